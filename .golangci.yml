@@ -1,0 +1,28 @@
+version: "2"
+run:
+  build-tags: [e2e]
+  allow-serial-runners: true
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  settings:
+    gosec:
+      # Disk formats convert between integer sizes throughout, and paths,
+      # programs and URLs come from the operator by design.
+      excludes: [G104, G115, G204, G301, G302, G304, G306, G702, G703, G704]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+      allow-unused: true
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Tests hold made-up passwords and use seeded random numbers.
+      - path: _test\.go
+        linters: [gosec]
+        text: "G101|G404"
+formatters:
+  enable: [gofmt, goimports]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,173 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// Code identifies a cause of failure. Codes are stable; messages are not.
+type Code string
+
+// Reasons to refuse a request.
+const (
+	CodeInvalid              Code = "Invalid"
+	CodeTooLarge             Code = "TooLarge"
+	CodeNotFound             Code = "NotFound"
+	CodeMethodNotAllowed     Code = "MethodNotAllowed"
+	CodeAlreadyExists        Code = "AlreadyExists"
+	CodeConflict             Code = "Conflict"
+	CodeWrongState           Code = "WrongState"
+	CodeInUse                Code = "InUse"
+	CodeProtected            Code = "Protected"
+	CodeUnknownScheme        Code = "UnknownScheme"
+	CodeDuplicateMachine     Code = "DuplicateMachine"
+	CodeIdempotencyKeyReused Code = "IdempotencyKeyReused"
+	CodeWatchExpired         Code = "WatchExpired"
+	CodeUnauthenticated      Code = "Unauthenticated"
+	CodeForbidden            Code = "Forbidden"
+	CodeNamespaceTerminating Code = "NamespaceTerminating"
+	CodeTenantTerminating    Code = "TenantTerminating"
+	CodeUnavailable          Code = "Unavailable"
+	CodeInternal             Code = "Internal"
+)
+
+// Reasons for a step to fail.
+const (
+	CodeBMCUnreachable      Code = "BMCUnreachable"
+	CodeBMCBusy             Code = "BMCBusy"
+	CodeBMCRefused          Code = "BMCRefused"
+	CodeCredentialsRejected Code = "CredentialsRejected" //nolint:gosec // an error code, not a credential
+	CodeCertificateChanged  Code = "CertificateChanged"
+	CodeCertificateInvalid  Code = "CertificateInvalid"
+	CodeAmbiguousSystem     Code = "AmbiguousSystem"
+	CodeUnsupported         Code = "Unsupported"
+	CodeGone                Code = "Gone"
+	CodeMissing             Code = "Missing"
+	CodeFoundPoweredOn      Code = "FoundPoweredOn"
+	CodeRamdiskMissing      Code = "RamdiskMissing"
+	CodeNotConfigured       Code = "NotConfigured"
+	CodeAgentLost           Code = "AgentLost"
+	CodeWrongMachine        Code = "WrongMachine"
+	CodeImageUnreachable    Code = "ImageUnreachable"
+	CodeImageInvalid        Code = "ImageInvalid"
+	CodeChecksumMismatch    Code = "ChecksumMismatch"
+	CodeImageTooLarge       Code = "ImageTooLarge"
+	CodeNoRootDisk          Code = "NoRootDisk"
+	CodeDiskFailed          Code = "DiskFailed"
+	CodeTimeout             Code = "Timeout"
+	CodeLapsed              Code = "Lapsed"
+	CodeCancelled           Code = "Cancelled"
+)
+
+// Class groups codes by what the lifecycle does about them.
+type Class string
+
+// The classes of error.
+const (
+	// ClassTransient is tried again, with back-off, until the step's deadline.
+	ClassTransient Class = "transient"
+	// ClassRejected allows no further login until the credential changes or a retry.
+	ClassRejected Class = "rejected"
+	// ClassPermanent stops the operation until a retry.
+	ClassPermanent Class = "permanent"
+	// ClassUnsupported means that the driver or the BMC cannot do this at all.
+	ClassUnsupported Class = "unsupported"
+	// ClassGone means that the thing acted on no longer exists.
+	ClassGone Class = "gone"
+	// ClassTerminating means that a namespace or tenant is being deleted.
+	ClassTerminating Class = "terminating"
+)
+
+// Class returns the class of the code. One that is not known is permanent.
+func (c Code) Class() Class {
+	switch c {
+	case CodeBMCUnreachable, CodeBMCBusy, CodeImageUnreachable, CodeAgentLost, CodeUnavailable, CodeInternal:
+		return ClassTransient
+	case CodeCredentialsRejected:
+		return ClassRejected
+	case CodeUnsupported:
+		return ClassUnsupported
+	case CodeGone:
+		return ClassGone
+	case CodeNamespaceTerminating, CodeTenantTerminating:
+		return ClassTerminating
+	default:
+		return ClassPermanent
+	}
+}
+
+// HTTPStatus returns the status with which the API sends the code.
+func (c Code) HTTPStatus() int {
+	switch c {
+	case CodeInvalid, CodeUnknownScheme, CodeUnsupported, CodeIdempotencyKeyReused:
+		return http.StatusUnprocessableEntity
+	case CodeTooLarge:
+		return http.StatusRequestEntityTooLarge
+	case CodeNotFound:
+		return http.StatusNotFound
+	case CodeMethodNotAllowed:
+		return http.StatusMethodNotAllowed
+	case CodeWatchExpired, CodeGone:
+		return http.StatusGone
+	case CodeUnauthenticated:
+		return http.StatusUnauthorized
+	case CodeForbidden:
+		return http.StatusForbidden
+	case CodeUnavailable:
+		return http.StatusServiceUnavailable
+	case CodeInternal:
+		return http.StatusInternalServerError
+	default:
+		return http.StatusConflict
+	}
+}
+
+// Error is the one type of failure in hostd.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// FromBMC marks a message that a driver wrote, which may hold the BMC's address.
+	FromBMC bool `json:"fromBMC,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf makes an Error with a formatted message.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsError returns err as an Error, with the text of every wrapper. An error
+// that has no code becomes CodeInternal, and nil stays nil.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	out := Error{Code: CodeInternal}
+	if e, ok := errors.AsType[*Error](err); ok {
+		out = *e
+	}
+	out.Message = err.Error()
+	return &out
+}
+
+// HasCode reports whether err is, or wraps, an Error with the code.
+func HasCode(err error, code Code) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e != nil && e.Code == code
+}
+
+// Problem is an Error as the API sends it (RFC 9457).
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	Code   Code   `json:"code"`
+}
+
+// Problem returns the error in its form for an HTTP reply.
+func (e *Error) Problem() Problem {
+	status := e.Code.HTTPStatus()
+	return Problem{Title: http.StatusText(status), Status: status, Detail: e.Message, Code: e.Code}
+}

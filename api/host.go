@@ -1,0 +1,203 @@
+package api
+
+import "time"
+
+// Host is one machine.
+type Host struct {
+	Meta
+	Spec   HostSpec   `json:"spec"`
+	Status HostStatus `json:"status"`
+}
+
+// NewHost is a request to enrol a machine.
+type NewHost struct {
+	NewMeta
+	Spec  HostSpec `json:"spec"`
+	Login *Login   `json:"login,omitempty" doc:"Becomes a credential that belongs to the host, in place of spec.bmc.credential."`
+}
+
+// HostSpec is what the operator wants. Editing it never writes or wipes a disk.
+type HostSpec struct {
+	BMC         BMC          `json:"bmc"`
+	MAC         string       `json:"mac,omitempty" doc:"The NIC on the provisioning network."`
+	BootMode    BootMode     `json:"bootMode,omitempty" enum:"uefi,legacy"`
+	Inspect     InspectMode  `json:"inspect,omitempty" enum:"agent,bmc,none"`
+	Cleaning    CleaningMode `json:"cleaning,omitempty" enum:"metadata,full,none"`
+	RootDisk    DiskHints    `json:"rootDisk,omitzero"`
+	Adopt       bool         `json:"adopt,omitempty" doc:"Enrol as provisioned, leaving power and disks alone."`
+	AllowReboot bool         `json:"allowReboot,omitempty" doc:"Enrol a machine that is found powered on, and reboot it as needed."`
+	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
+	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
+}
+
+// BMC says how to reach a host's management controller.
+type BMC struct {
+	Address     string `json:"address,omitempty" doc:"Its scheme picks the driver. Without one the host is discovered."`
+	Credential  string `json:"credential,omitempty" doc:"The name of a credential in the host's namespace."`
+	CACert      string `json:"caCert,omitempty" doc:"PEM certificates to check the BMC's against."`
+	Fingerprint string `json:"fingerprint,omitempty" doc:"sha256:HEX of the one certificate to accept."`
+}
+
+// BootMode is the kind of firmware that a host boots with.
+type BootMode string
+
+// The boot modes. UEFI is the default.
+const (
+	BootUEFI   BootMode = "uefi"
+	BootLegacy BootMode = "legacy"
+)
+
+// InspectMode says where a host's inventory comes from.
+type InspectMode string
+
+// The inspection modes. InspectAgent is the default.
+const (
+	InspectAgent InspectMode = "agent"
+	InspectBMC   InspectMode = "bmc"
+	InspectNone  InspectMode = "none"
+)
+
+// CleaningMode says how thoroughly disks are wiped.
+type CleaningMode string
+
+// The cleaning modes. CleanMetadata is the default.
+const (
+	CleanMetadata CleaningMode = "metadata"
+	CleanFull     CleaningMode = "full"
+	CleanNone     CleaningMode = "none"
+)
+
+// State is a host's place in the lifecycle.
+type State string
+
+// The states of a host.
+const (
+	StateDiscovered     State = "discovered"
+	StateRegistering    State = "registering"
+	StateInspecting     State = "inspecting"
+	StateAvailable      State = "available"
+	StateProvisioning   State = "provisioning"
+	StateProvisioned    State = "provisioned"
+	StateDeprovisioning State = "deprovisioning"
+	StateCleaning       State = "cleaning"
+	StateQuarantined    State = "quarantined"
+	StateDeleting       State = "deleting"
+)
+
+// States returns every state, in the order of the lifecycle.
+func States() []State {
+	return []State{
+		StateDiscovered, StateRegistering, StateInspecting, StateAvailable, StateProvisioning,
+		StateProvisioned, StateDeprovisioning, StateCleaning, StateQuarantined, StateDeleting,
+	}
+}
+
+// Power is whether a host is on.
+type Power string
+
+// The power states.
+const (
+	PowerOn      Power = "on"
+	PowerOff     Power = "off"
+	PowerUnknown Power = "unknown"
+)
+
+// DiskState is what is known about the data on a host's disks.
+type DiskState string
+
+// The disk states.
+const (
+	DisksUnknown DiskState = "unknown"
+	DisksDirty   DiskState = "dirty"
+	// DisksCleared means that partition tables and signatures are gone.
+	DisksCleared DiskState = "cleared"
+	// DisksErased means that every byte is gone.
+	DisksErased DiskState = "erased"
+)
+
+// HostStatus is what hostd has seen and is doing.
+type HostStatus struct {
+	State        State       `json:"state"`
+	Since        time.Time   `json:"since" doc:"When the state was entered."`
+	Step         string      `json:"step,omitempty" doc:"For people to read. Step names may change."`
+	Waiting      string      `json:"waiting,omitempty" doc:"What holds the host up, if anything."`
+	Progress     *Progress   `json:"progress,omitempty"`
+	Operation    string      `json:"operation,omitempty" doc:"The id of the latest operation."`
+	Error        *Failure    `json:"error,omitempty"`
+	Power        Power       `json:"power"`
+	PowerSeenAt  time.Time   `json:"powerSeenAt,omitzero"`
+	Disks        DiskState   `json:"disks"`
+	NeedsRamdisk bool        `json:"needsRamdisk" doc:"Whether a remaining step runs in the agent, and so needs the preprovisioning image."`
+	Boot         BootStage   `json:"boot,omitempty" doc:"How far the current boot of the agent has got."`
+	Adopted      bool        `json:"adopted,omitempty" doc:"The host runs an OS that hostd did not write."`
+	Driver       string      `json:"driver,omitempty"`
+	Fingerprint  string      `json:"fingerprint,omitempty" doc:"The BMC certificate that was pinned on first contact."`
+	Hardware     *Hardware   `json:"hardware,omitempty"`
+	Deployment   *Deployment `json:"deployment,omitempty"`
+	Deletion     *Deletion   `json:"deletion,omitempty"`
+}
+
+// Progress is how far a download, write or erase has got, in bytes.
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total" doc:"Zero if it is not known."`
+}
+
+// Failure is the latest error of a host.
+type Failure struct {
+	Error
+	Step     string    `json:"step,omitempty"`
+	At       time.Time `json:"at"`
+	Attempts int       `json:"attempts,omitempty"`
+	RetryAt  time.Time `json:"retryAt,omitzero" doc:"Set while hostd will try again by itself."`
+}
+
+// BootStage is the last thing that the daemon saw of a boot of the agent.
+type BootStage string
+
+// The stages of a boot, in order.
+const (
+	BootPrepared      BootStage = "prepared"
+	BootMediaInserted BootStage = "media-inserted"
+	BootFileFetched   BootStage = "file-fetched"
+	BootAgentCalled   BootStage = "agent-called"
+)
+
+// Deployment is the OS that a host has, or is being given.
+type Deployment struct {
+	Image    string `json:"image" doc:"The image's name, or its URL without the query."`
+	Checksum string `json:"checksum,omitempty"`
+	Hostname string `json:"hostname,omitempty"`
+	RootDisk *Disk  `json:"rootDisk,omitempty"`
+}
+
+// Event is one entry in a host's history.
+type Event struct {
+	Seq     uint64    `json:"seq"`
+	At      time.Time `json:"at"`
+	Type    EventType `json:"type"`
+	State   State     `json:"state"`
+	Step    string    `json:"step,omitempty"`
+	Message string    `json:"message"`
+	Millis  int64     `json:"millis,omitempty" doc:"How long the step took."`
+	Error   *Error    `json:"error,omitempty"`
+}
+
+// EventType says what an event is about.
+type EventType string
+
+// The types of event.
+const (
+	EventRequest EventType = "request"
+	EventState   EventType = "state"
+	EventStep    EventType = "step"
+	EventPower   EventType = "power"
+	EventError   EventType = "error"
+)
+
+// LogLine is one line of the agent's log. Its text comes from the machine.
+type LogLine struct {
+	Seq  uint64    `json:"seq"`
+	At   time.Time `json:"at"`
+	Text string    `json:"text"`
+}

@@ -1,0 +1,83 @@
+package api
+
+import "time"
+
+// Inventory is everything that an inspection found.
+type Inventory struct {
+	Source      InspectMode   `json:"source"`
+	At          time.Time     `json:"at,omitzero"`
+	System      System        `json:"system"`
+	BootMode    BootMode      `json:"bootMode,omitempty"`
+	SecureBoot  *bool         `json:"secureBoot,omitempty"`
+	CPU         CPU           `json:"cpu"`
+	MemoryBytes int64         `json:"memoryBytes"`
+	NICs        []NIC         `json:"nics,omitempty"`
+	Disks       []Disk        `json:"disks,omitempty"`
+	Ignored     []IgnoredDisk `json:"ignoredDisks,omitempty" doc:"Block devices that are never written or wiped."`
+}
+
+// System identifies a machine.
+type System struct {
+	Manufacturer string `json:"manufacturer,omitempty"`
+	Model        string `json:"model,omitempty"`
+	Serial       string `json:"serial,omitempty"`
+	UUID         string `json:"uuid,omitempty"`
+}
+
+// CPU describes a machine's processors.
+type CPU struct {
+	Arch    string `json:"arch,omitempty" doc:"As Go spells it: amd64, arm64."`
+	Model   string `json:"model,omitempty"`
+	Sockets int    `json:"sockets,omitempty"`
+	Threads int    `json:"threads" doc:"Logical processors in all."`
+}
+
+// NIC is a network interface.
+type NIC struct {
+	Name      string `json:"name,omitempty"`
+	MAC       string `json:"mac"`
+	LinkUp    bool   `json:"linkUp,omitempty"`
+	SpeedMbps int    `json:"speedMbps,omitempty"`
+	Driver    string `json:"driver,omitempty"`
+}
+
+// Disk is a drive or RAID volume.
+type Disk struct {
+	Name       string `json:"name" doc:"Such as /dev/sda. It can differ on the next boot."`
+	BusPath    string `json:"busPath,omitempty" doc:"As under /dev/disk/by-path."`
+	SizeBytes  int64  `json:"sizeBytes"`
+	SectorSize int    `json:"sectorSize,omitempty"`
+	Rotational bool   `json:"rotational"`
+	Vendor     string `json:"vendor,omitempty"`
+	Model      string `json:"model,omitempty"`
+	Serial     string `json:"serial,omitempty"`
+	WWN        string `json:"wwn,omitempty"`
+	HCTL       string `json:"hctl,omitempty"`
+}
+
+// IgnoredDisk is a block device that is not one of the machine's own disks.
+type IgnoredDisk struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+// Hardware is the summary of an inventory that a host's status carries.
+type Hardware struct {
+	System
+	CPUs        int      `json:"cpus,omitempty"`
+	MemoryBytes int64    `json:"memoryBytes,omitempty"`
+	DiskBytes   []int64  `json:"diskBytes,omitempty" doc:"The size of each disk."`
+	MACs        []string `json:"macs,omitempty"`
+}
+
+// DiskHints picks the root disk, which must match every hint that is set.
+type DiskHints struct {
+	DevicePath     string `json:"devicePath,omitempty" doc:"/dev/NAME or /dev/disk/by-path/NAME."`
+	HCTL           string `json:"hctl,omitempty"`
+	Serial         string `json:"serial,omitempty"`
+	WWN            string `json:"wwn,omitempty"`
+	ModelContains  string `json:"modelContains,omitempty"`
+	VendorContains string `json:"vendorContains,omitempty"`
+	MinSizeGiB     int64  `json:"minSizeGiB,omitempty"`
+	Rotational     *bool  `json:"rotational,omitempty"`
+}

@@ -1,0 +1,159 @@
+// Package drivers defines what hostd asks of a BMC or a provisioning backend.
+//
+// A driver is a set of small capabilities. The provisioner makes one call at a
+// time per BMC and gives each a deadline. Every call is safe to repeat, and a
+// write is confirmed by reading. Errors are *api.Error, and never hold a secret.
+package drivers
+
+import (
+	"context"
+	"net/url"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Driver serves the BMC addresses of some URL schemes.
+type Driver interface {
+	// Name is what a host's status shows.
+	Name() string
+	// Schemes lists every scheme served, in lower case.
+	Schemes() []string
+	// Locate checks an address and says what it leads to. It does no I/O.
+	Locate(address *url.URL) (Location, error)
+	// Open returns a handle on the machine. It does no I/O. The handle also
+	// implements the interfaces that the location's capabilities promise.
+	Open(target Target) (Machine, error)
+}
+
+// Location is what an address leads to.
+type Location struct {
+	// Endpoint identifies the BMC, and is equal for every spelling of its address.
+	Endpoint string
+	// System picks one of the BMC's machines. It is empty if the address does not.
+	System string
+	// NeedsLogin says that the address cannot work without a credential.
+	NeedsLogin   bool
+	Capabilities api.Capabilities
+}
+
+// Target is everything needed to talk to one machine.
+type Target struct {
+	Address *url.URL
+	// System is the Identity.System of an earlier Identify, which saves a search.
+	System string
+	Login  api.Login
+	Trust  Trust
+	// LastPower is for drivers that have no way to read the power state.
+	LastPower api.Power
+}
+
+// Trust says which TLS certificate the BMC may present. With neither a
+// fingerprint nor a CA, the system's roots decide.
+type Trust struct {
+	// Fingerprint is "sha256:HEX" of the one certificate to accept. It wins over CACert.
+	Fingerprint string
+	// CACert holds PEM certificates that replace the system's roots.
+	CACert string
+	// FirstContact accepts a certificate that the system's roots do not vouch
+	// for, and holds the handle to it. Identify reports it to be pinned.
+	FirstContact bool
+}
+
+// Machine is a handle on one machine.
+type Machine interface {
+	// Identify logs in and reads who the machine is. It changes nothing. With
+	// an error it still returns the fingerprint, if it got that far.
+	Identify(ctx context.Context) (Identity, error)
+	// Close gives up the handle's share of any session.
+	Close(ctx context.Context) error
+}
+
+// Identity is what registration learns.
+type Identity struct {
+	// System is the machine's id at its BMC, spelled as Location.System is.
+	System   string
+	Hardware api.System
+	MACs     []string
+	Power    api.Power
+	// Fingerprint is set only if the certificate was accepted on first contact.
+	Fingerprint string
+}
+
+// PowerReader reads the power state in one request. A machine that is between
+// states is api.PowerUnknown.
+type PowerReader interface {
+	Power(ctx context.Context) (api.Power, error)
+}
+
+// PowerSwitch changes the power state.
+type PowerSwitch interface {
+	// SetPower returns once the machine reads as on or off. Off is a hard cut.
+	SetPower(ctx context.Context, want api.Power) error
+}
+
+// Shutdowner asks the OS to shut down, and does not wait for it.
+type Shutdowner interface {
+	Shutdown(ctx context.Context) error
+}
+
+// Device is something to boot from.
+type Device string
+
+// The boot devices.
+const (
+	DeviceDisk    Device = "disk"
+	DeviceCD      Device = "cd"
+	DeviceNetwork Device = "network"
+)
+
+// Boot is a boot override.
+type Boot struct {
+	Device Device
+	Mode   api.BootMode
+	// Persistent asks for every boot, where the BMC can; otherwise the next one.
+	Persistent bool
+}
+
+// BootSetter picks what the machine boots next.
+type BootSetter interface {
+	SetBoot(ctx context.Context, boot Boot) error
+}
+
+// VirtualMedia attaches an ISO by URL.
+type VirtualMedia interface {
+	// InsertMedia replaces whatever the virtual CD drive holds.
+	InsertMedia(ctx context.Context, isoURL string) error
+	// EjectMedia succeeds if the drive is empty already.
+	EjectMedia(ctx context.Context) error
+}
+
+// InventoryReader reads what the BMC knows of the hardware, without a boot.
+type InventoryReader interface {
+	Inventory(ctx context.Context) (*api.Inventory, error)
+}
+
+// Job names one try at a long piece of work. It is the same after a restart.
+type Job string
+
+// Deployer is a backend that inspects, writes and wipes by itself. The long
+// calls start the job unless it has been started, and are repeated until done.
+type Deployer interface {
+	Inspect(ctx context.Context, job Job) (done bool, err error)
+	// Deploy leaves the machine running the image.
+	Deploy(ctx context.Context, job Job, d Deployment) (done bool, err error)
+	// Undeploy stops the OS or a deploy that is under way, and wipes nothing.
+	Undeploy(ctx context.Context, job Job) (done bool, err error)
+	// Clean is done only when every disk is wiped.
+	Clean(ctx context.Context, job Job, mode api.CleaningMode) (done bool, err error)
+	// Leave ends hostd's use of the machine.
+	Leave(ctx context.Context) error
+}
+
+// Deployment is the OS for a Deployer to write.
+type Deployment struct {
+	ImageURL   string
+	Checksum   string
+	RootDisk   api.DiskHints
+	InstanceID string
+	FirstBoot  api.FirstBoot
+}

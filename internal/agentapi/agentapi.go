@@ -1,0 +1,139 @@
+// Package agentapi is the protocol between the daemon and the agent.
+//
+// The agent only dials out, over TLS. It checks the daemon's key against
+// BootConfig.Pin, presents a client certificate for a key that it made, and
+// sends BootConfig.Token as a bearer token. The first contact binds the boot to
+// that key. Errors are api.Problem. 401, 403 and 410 mean that the boot is
+// over; anything else is worth another try, since the daemon may be restarting.
+package agentapi
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
+)
+
+// Version is the protocol's version. An agent can outlive a daemon's upgrade,
+// so a daemon keeps serving every earlier one.
+const Version = 1
+
+// The routes of the agent listener.
+const (
+	// PathNext takes a Poll and answers with Orders.
+	PathNext = "/agent/v1/next"
+	// PathReport takes a Report and answers 204.
+	PathReport = "/agent/v1/report"
+	// PathImage, with ?job=ID, serves that job's packed image, with ranges.
+	PathImage = "/agent/v1/image"
+)
+
+// PollHold is the longest that the daemon keeps a Poll waiting.
+const PollHold = 20 * time.Second
+
+// Limits on what an agent sends.
+const (
+	MaxMessageBytes = 4 << 20
+	MaxLineBytes    = 2048
+)
+
+// BootConfig is the JSON file that the per-boot cpio adds to the ramdisk.
+type BootConfig struct {
+	// Servers are https URLs of the agent listener, tried in turn.
+	Servers []string   `json:"servers"`
+	Pin     string     `json:"pin"`
+	Token   api.Secret `json:"token"`
+}
+
+// Pin identifies a certificate's key. Dates play no part, because a machine's
+// clock can be years off.
+func Pin(cert *x509.Certificate) string {
+	sum := sha256.Sum256(cert.RawSubjectPublicKeyInfo)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}
+
+// Poll tells the daemon where the agent stands. One is always in flight, as a
+// heartbeat. When a job ends the agent polls afresh, and every Poll repeats the
+// result until another job starts, so a daemon that restarts misses nothing.
+type Poll struct {
+	Version int `json:"version"`
+	// Job is the id of the job that is running or ran last.
+	Job    string  `json:"job,omitempty"`
+	Result *Result `json:"result,omitempty"`
+}
+
+// Orders answers a Poll, as soon as the daemon wants a job other than Poll.Job.
+type Orders struct {
+	// Job replaces the running job, which is stopped first. Nil means carry on.
+	Job *Job `json:"job,omitempty"`
+}
+
+// JobKind says what a job does.
+type JobKind string
+
+// The kinds of job.
+const (
+	// JobIdle does nothing, and so only stops the job before it.
+	JobIdle JobKind = "idle"
+	// JobInspect returns Result.Inventory.
+	JobInspect JobKind = "inspect"
+	// JobSelectDisk picks the root disk, checks that the image can go on it
+	// and returns it as Result.RootDisk. It writes nothing.
+	JobSelectDisk JobKind = "select-disk"
+	// JobWrite writes the image and the config drive to Job.Disk, and sets the UEFI boot entry.
+	JobWrite JobKind = "write"
+	// JobWipe wipes every disk and returns Result.Wiped and Result.Inventory.
+	JobWipe JobKind = "wipe"
+)
+
+// Job is one piece of work. The agent runs an id once.
+type Job struct {
+	ID   string  `json:"id"`
+	Kind JobKind `json:"kind"`
+	// Expect is checked before every job but JobIdle.
+	Expect Identity `json:"expect"`
+
+	// Hints pick the root disk, unless Disk names it.
+	Hints api.DiskHints `json:"hints,omitzero"`
+	// Disk is the root disk as seen earlier, perhaps in another boot under another name.
+	Disk       *api.Disk     `json:"disk,omitempty"`
+	Image      *images.Pack  `json:"image,omitempty"`
+	InstanceID string        `json:"instanceID,omitempty"`
+	FirstBoot  api.FirstBoot `json:"firstBoot,omitzero"`
+
+	// Cleaning is metadata or full.
+	Cleaning api.CleaningMode `json:"cleaning,omitempty"`
+}
+
+// Identity is the machine that the daemon means. Any part can be missing.
+type Identity struct {
+	UUID   string   `json:"uuid,omitempty"`
+	Serial string   `json:"serial,omitempty"`
+	MACs   []string `json:"macs,omitempty"`
+}
+
+// Result is how a job ended.
+type Result struct {
+	Error     *api.Error     `json:"error,omitempty"`
+	Inventory *api.Inventory `json:"inventory,omitempty"`
+	RootDisk  *api.Disk      `json:"rootDisk,omitempty"`
+	// Wiped has an entry for every disk, also when Error is set.
+	Wiped []WipedDisk `json:"wiped,omitempty"`
+}
+
+// WipedDisk is the result of wiping one disk.
+type WipedDisk struct {
+	Disk   api.Disk   `json:"disk"`
+	Method string     `json:"method"`
+	Error  *api.Error `json:"error,omitempty"`
+}
+
+// Report carries progress and new log lines. Losing one does no harm.
+type Report struct {
+	Job      string        `json:"job,omitempty"`
+	Progress *api.Progress `json:"progress,omitempty"`
+	Log      []string      `json:"log,omitempty"`
+}
