@@ -1,0 +1,173 @@
+// Package client is the Go client of hostd's REST API.
+//
+// Every error is, or wraps, an *api.Error. A daemon that cannot be reached is
+// api.CodeUnavailable.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// DefaultServer is the socket of a daemon with the usual data directory.
+const DefaultServer = "unix:///var/lib/hostd/hostd.sock"
+
+const (
+	maxReplyBytes   = 64 << 20
+	maxProblemBytes = 1 << 20
+)
+
+// Config says where the daemon is and how to trust it.
+type Config struct {
+	// Server is unix://PATH or https://HOST[:PORT]. The default is DefaultServer.
+	Server string
+	// Token is sent as a bearer token. The Unix socket needs none.
+	Token api.Secret
+	// CACert holds PEM certificates to check the daemon's against, in place of the system's.
+	CACert string
+	// Fingerprint is sha256:HEX of the one certificate to accept.
+	Fingerprint string
+	// Timeout bounds each request. The default is a minute.
+	Timeout time.Duration
+	// Reconnect is how long a wait, watch or follow keeps trying while the
+	// daemon is down. The default is two minutes.
+	Reconnect time.Duration
+}
+
+// Client talks to one daemon. It is safe for concurrent use.
+type Client struct {
+	config   Config
+	base     string
+	http     *http.Client
+	maxReply int64
+}
+
+// New checks the configuration and returns a client. It does no I/O.
+func New(config Config) (*Client, error) {
+	config.Server = cmp.Or(config.Server, DefaultServer)
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
+	config.Reconnect = cmp.Or(config.Reconnect, 2*time.Minute)
+	base, transport, err := newTransport(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{config: config, base: base, maxReply: maxReplyBytes, http: &http.Client{
+		Transport: transport,
+		// The API never redirects, and following one would turn a POST into a GET.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+type request struct {
+	method string // GET if empty
+	path   string
+	query  url.Values
+	body   any
+	key    string
+	accept string
+	err    error // why the path could not be made
+}
+
+// call sends r and decodes the reply as a T.
+func call[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var out T
+	limited, cancel := context.WithTimeout(ctx, c.config.Timeout)
+	defer cancel()
+	resp, err := c.send(limited, r)
+	if err != nil {
+		return out, c.explain(ctx, err)
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, c.maxReply+1))
+	if err != nil {
+		return out, c.explain(ctx, err)
+	}
+	if int64(len(data)) > c.maxReply {
+		return out, c.tooLarge()
+	}
+	if err := json.Unmarshal(data, &out); err != nil {
+		return out, c.unreadable(err)
+	}
+	return out, nil
+}
+
+// send returns a response only if it is a success.
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	req, err := c.newRequest(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode/100 != 2 {
+		defer resp.Body.Close()
+		return nil, c.problem(resp)
+	}
+	return resp, nil
+}
+
+func (c *Client) newRequest(ctx context.Context, r request) (*http.Request, error) {
+	if r.err != nil {
+		return nil, r.err
+	}
+	if !fitsHeader(r.key) {
+		return nil, api.Errorf(api.CodeInvalid, "an idempotency key cannot hold control characters")
+	}
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, api.Errorf(api.CodeInvalid, "cannot encode the request: %v", err)
+		}
+		// The daemon would hang up in mid-upload, which reads as a broken pipe.
+		if len(body) > api.MaxRequestBytes {
+			return nil, api.Errorf(api.CodeTooLarge, "the request has %d bytes, and the limit is %d", len(body), api.MaxRequestBytes)
+		}
+	}
+	target := c.base + r.path
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(body))
+	if err != nil {
+		return nil, api.Errorf(api.CodeInvalid, "cannot make the request: %v", err)
+	}
+	req.Header.Set("Accept", cmp.Or(r.accept, "application/json"))
+	switch {
+	case r.method == http.MethodPatch:
+		req.Header.Set("Content-Type", "application/merge-patch+json")
+	case body != nil:
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if r.key != "" {
+		req.Header.Set("Idempotency-Key", r.key)
+	}
+	if c.config.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.config.Token.Reveal())
+	}
+	return req, nil
+}
+
+// query makes a query from name and value pairs, leaving out the empty values.
+func query(pairs ...string) url.Values {
+	q := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			q.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return q
+}

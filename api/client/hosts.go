@@ -1,0 +1,117 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/http"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Hosts is the hosts in a scope. Each action returns an operation to Wait on.
+type Hosts struct {
+	Collection[api.Host, api.NewHost]
+}
+
+// Hosts returns the hosts in a scope.
+func (c *Client) Hosts(scope api.Scope) Hosts {
+	return Hosts{collection[api.Host, api.NewHost](c, scope, "hosts")}
+}
+
+func (h Hosts) act(ctx context.Context, name string, verb api.Verb, body any, pre api.Preconditions) (api.Operation, error) {
+	r := h.at(h.plural, name, string(verb))
+	r.method, r.body, r.key, r.query = http.MethodPost, body, pre.IdempotencyKey, query("uid", pre.UID)
+	return call[api.Operation](ctx, h.client, r)
+}
+
+// Provision writes an OS to an available host.
+func (h Hosts) Provision(ctx context.Context, name string, p api.Provision, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbProvision, p, pre)
+}
+
+// Rebuild writes a provisioned host's root disk again. What p leaves out keeps its value.
+func (h Hosts) Rebuild(ctx context.Context, name string, p api.Provision, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbRebuild, p, pre)
+}
+
+// Deprovision wipes a host as its cleaning mode says. It also withdraws a provision under way.
+func (h Hosts) Deprovision(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbDeprovision, nil, pre)
+}
+
+// Clean wipes every disk of a host.
+func (h Hosts) Clean(ctx context.Context, name string, c api.Clean, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbClean, c, pre)
+}
+
+// Power turns a host on or off, or reboots it.
+func (h Hosts) Power(ctx context.Context, name string, p api.SetPower, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbPower, p, pre)
+}
+
+// Inspect takes a host's inventory again.
+func (h Hosts) Inspect(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbInspect, nil, pre)
+}
+
+// Retry resumes a host that has stopped on an error.
+func (h Hosts) Retry(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbRetry, nil, pre)
+}
+
+// Abort stops a host's running operation. It never wipes.
+func (h Hosts) Abort(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbAbort, nil, pre)
+}
+
+// Inventory returns what the last inspection found.
+func (h Hosts) Inventory(ctx context.Context, name string) (api.Inventory, error) {
+	return call[api.Inventory](ctx, h.client, h.at(h.plural, name, "inventory"))
+}
+
+// HistoryOptions picks a host's events or log lines.
+type HistoryOptions struct {
+	// After leaves out the entries up to this sequence number.
+	After uint64
+	// Follow goes on yielding new entries until the context ends or the host
+	// is gone. It rides out a restart of the daemon.
+	Follow bool
+}
+
+// Events yields a host's history, oldest first. An error is the last thing yielded.
+func (h Hosts) Events(ctx context.Context, name string, o HistoryOptions) iter.Seq2[api.Event, error] {
+	return history(ctx, h.client, h.at(h.plural, name, "events"), o, func(e api.Event) uint64 { return e.Seq })
+}
+
+// Logs yields the agent's log, oldest first. An error is the last thing yielded.
+func (h Hosts) Logs(ctx context.Context, name string, o HistoryOptions) iter.Seq2[api.LogLine, error] {
+	return history(ctx, h.client, h.at(h.plural, name, "logs"), o, func(l api.LogLine) uint64 { return l.Seq })
+}
+
+func history[T any](ctx context.Context, c *Client, r request, o HistoryOptions, seq func(T) uint64) iter.Seq2[T, error] {
+	return items(func(yield func(api.List[T], error) bool) {
+		r, after := r, o.After
+		retry := outage{limit: c.config.Reconnect}
+		for {
+			r.query = query("after", number(after))
+			page, err := call[api.List[T]](ctx, c, r)
+			if o.Follow && retry.again(ctx, &err) {
+				continue
+			}
+			if !yield(page, err) || err != nil {
+				return
+			}
+			before := after
+			if n := len(page.Items); n > 0 {
+				after = seq(page.Items[n-1])
+			}
+			if page.Next != "" && after > before {
+				continue
+			}
+			if !o.Follow {
+				return
+			}
+			pause(ctx, pollInterval)
+		}
+	})
+}

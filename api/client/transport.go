@@ -1,0 +1,82 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// newTransport returns the URL that paths are appended to, and the way there.
+func newTransport(config Config) (string, *http.Transport, error) {
+	if !fitsHeader(config.Token.Reveal()) {
+		return "", nil, api.Errorf(api.CodeInvalid, "the token holds a line break or another control character")
+	}
+	dialer := &net.Dialer{Timeout: 10 * time.Second}
+	transport := &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second}
+
+	// Not parsed as a URL: the path may be relative, or hold '%', '?' or '#'.
+	if path, ok := strings.CutPrefix(config.Server, "unix://"); ok && path != "" {
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return dialer.DialContext(ctx, "unix", path)
+		}
+		return "http://hostd", transport, nil
+	}
+
+	u, err := url.Parse(config.Server)
+	switch {
+	case strings.Contains(config.Server, "@"):
+		return "", nil, api.Errorf(api.CodeInvalid, "the server's address cannot hold a login; use a token")
+	case err != nil || u.Scheme != "https" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "":
+		return "", nil, api.Errorf(api.CodeInvalid,
+			"server %.200q: want unix://DIR/hostd.sock or https://HOST:PORT", config.Server)
+	}
+	if transport.TLSClientConfig, err = newTLSConfig(config); err != nil {
+		return "", nil, err
+	}
+	transport.Proxy = http.ProxyFromEnvironment
+	transport.DialContext = dialer.DialContext
+	transport.TLSHandshakeTimeout = 10 * time.Second
+	return strings.TrimRight(u.String(), "/"), transport, nil
+}
+
+func newTLSConfig(config Config) (*tls.Config, error) {
+	out := &tls.Config{MinVersion: tls.VersionTLS12}
+	if config.CACert != "" {
+		out.RootCAs = x509.NewCertPool()
+		if !out.RootCAs.AppendCertsFromPEM([]byte(config.CACert)) {
+			return nil, api.Errorf(api.CodeInvalid, "the server's CA holds no PEM certificate")
+		}
+	}
+	if config.Fingerprint == "" {
+		return out, nil
+	}
+	digits := strings.TrimPrefix(strings.ToLower(config.Fingerprint), "sha256:")
+	want, err := hex.DecodeString(strings.ReplaceAll(digits, ":", ""))
+	if err != nil || len(want) != sha256.Size {
+		return nil, api.Errorf(api.CodeInvalid, "fingerprint %.200q: want sha256: and 64 hex digits", config.Fingerprint)
+	}
+	// The pin stands in for the chain, unless there is a CA too: then both must hold.
+	out.InsecureSkipVerify = config.CACert == ""
+	out.VerifyConnection = func(state tls.ConnectionState) error {
+		if got := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(got[:], want) {
+			return api.Errorf(api.CodeCertificateChanged,
+				"%s has the certificate sha256:%x, not the pinned sha256:%x; if it was replaced on purpose, pin the new one",
+				config.Server, got, want)
+		}
+		return nil
+	}
+	return out, nil
+}
+
+func fitsHeader(value string) bool { return !strings.ContainsFunc(value, unicode.IsControl) }
