@@ -1,0 +1,116 @@
+package qemu
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+// args is QEMU's command line for one boot.
+//
+// A boot override is expressed with bootindex. When any device has one, OVMF
+// rewrites BootOrder to match and deletes the entries of devices that have
+// none. So a boot from disk sets no index and leaves the choice to the
+// firmware's own entries, and any other boot lists the disks after its device,
+// to keep their entries.
+func (c Config) args(device drivers.Device) []string {
+	args := c.boardArgs()
+	next := 0
+	bootIndex := func() string {
+		if device != drivers.DeviceCD && device != drivers.DeviceNetwork {
+			return ""
+		}
+		next++
+		return strconv.Itoa(next)
+	}
+
+	// The drive is empty unless it is booted from: an earlier override has left
+	// it first in BootOrder, where a real one-time override would not.
+	drive, cd := option("if=none", "id", "cd", "media", "cdrom", "readonly", "on"), "ide-cd,drive=cd,bus=ide.0"
+	if device == drivers.DeviceCD {
+		drive, cd = option(drive, "format", "raw", "file", c.mediaPath()), option(cd, "bootindex", bootIndex())
+	}
+	args = append(args, "-drive", drive, "-device", cd)
+
+	// Every NIC is plugged into one switch, whose uplink is the user network.
+	args = append(args, "-netdev", "user,id=uplink,ipv6=off", "-netdev", "hubport,id=switch,hubid=0,netdev=uplink")
+	for i, nic := range c.Hardware.NICs {
+		id := fmt.Sprintf("net%d", i)
+		// With no option ROM, network boot is the firmware's own.
+		dev := option("virtio-net-pci,romfile=", "netdev", id, "mac", nic.MAC)
+		if device == drivers.DeviceNetwork {
+			dev = option(dev, "bootindex", bootIndex())
+		}
+		args = append(args, "-netdev", option("hubport", "id", id, "hubid", "0"), "-device", dev)
+	}
+
+	args = append(args, "-device", "virtio-scsi-pci,id=scsi")
+	for i, disk := range c.Hardware.Disks {
+		id := fmt.Sprintf("disk%d", i)
+		args = append(args,
+			"-drive", option("if=none", "id", id, "format", "raw", "file", c.diskPath(i),
+				"cache", "unsafe", "discard", "unmap", "detect-zeroes", "unmap"),
+			"-device", option(diskDevice(i, disk), "drive", id, "bootindex", bootIndex()))
+	}
+	return args
+}
+
+func (c Config) boardArgs() []string {
+	hw := c.Hardware
+	code, _ := c.firmware()
+	board := "q35,smm=off"
+	if c.SecureBoot {
+		board = "q35,smm=on"
+	}
+	args := []string{
+		"-nodefaults", "-no-user-config", "-display", "none",
+		"-machine", board, "-accel", c.Accel,
+		"-m", fmt.Sprintf("%dB", hw.MemoryBytes), "-smp", strconv.Itoa(hw.CPU.Threads),
+		"-smbios", option("type=1", "manufacturer", hw.System.Manufacturer, "product", hw.System.Model,
+			"serial", hw.System.Serial, "uuid", hw.System.UUID),
+		"-drive", option("if=pflash,unit=0,format=raw,readonly=on", "file", code),
+		"-drive", option("if=pflash,unit=1,format=raw", "file", c.varsPath()),
+		"-chardev", option("file,id=console,append=on", "path", c.consolePath()), "-serial", "chardev:console",
+		"-qmp", "stdio",
+		// An emulated processor has no random source, and a guest would wait for one.
+		"-device", "virtio-rng-pci",
+	}
+	if c.SecureBoot {
+		args = append(args, "-global", "driver=cfi.pflash01,property=secure,value=on")
+	}
+	return args
+}
+
+func diskDevice(i int, d api.Disk) string {
+	var dev string
+	switch {
+	case strings.HasPrefix(d.Name, "/dev/nvme"):
+		dev = option("nvme", "serial", cmp.Or(d.Serial, fmt.Sprintf("nvme%d", i)))
+	case strings.HasPrefix(d.Name, "/dev/vd"):
+		dev = option("virtio-blk-pci", "serial", d.Serial)
+	default:
+		rpm := "1" // SCSI's way to say solid state
+		if d.Rotational {
+			rpm = "7200"
+		}
+		dev = option("scsi-hd,bus=scsi.0", "scsi-id", strconv.Itoa(i), "serial", d.Serial,
+			"vendor", d.Vendor, "product", d.Model, "wwn", d.WWN, "rotation_rate", rpm)
+	}
+	sector := strconv.Itoa(d.SectorSize)
+	return option(dev, "logical_block_size", sector, "physical_block_size", sector)
+}
+
+// option adds keys and values to a QEMU option, leaving out empty values. A
+// comma is doubled, or it would start another key.
+func option(head string, pairs ...string) string {
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if value := pairs[i+1]; value != "" {
+			head += "," + pairs[i] + "=" + strings.ReplaceAll(value, ",", ",,")
+		}
+	}
+	return head
+}

@@ -1,0 +1,118 @@
+// Package qemu is a simulated machine that boots real firmware: QEMU with OVMF.
+//
+// Its network is QEMU's user network, on which the guest gets an address by
+// DHCP and reaches the host's loopback at HostAddress.
+package qemu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// HostAddress is where a guest reaches the host's loopback interface.
+const HostAddress = "10.0.2.2"
+
+const (
+	program            = "qemu-system-x86_64"
+	defaultFirmwareDir = "/usr/share/OVMF"
+	defaultMemory      = 512 << 20
+	// maxDevices keeps the disks and NICs within the slots of one PCI bus.
+	maxDevices = 24
+)
+
+// Config describes a machine.
+type Config struct {
+	// Dir holds the disks, the firmware's variables and the console. They
+	// last, so a later machine on the same Dir is the same machine.
+	Dir string
+	// Hardware gives the SMBIOS identity, the memory (512 MiB if zero), the
+	// processor count, the NICs and the disks. A disk is NVMe if its name starts
+	// with /dev/nvme, virtio if with /dev/vd, and otherwise SCSI.
+	Hardware api.Inventory
+	// SecureBoot enforces signatures, with Microsoft's keys enrolled.
+	SecureBoot bool
+	// FirmwareDir holds OVMF under Debian's file names. It defaults to /usr/share/OVMF.
+	FirmwareDir string
+	// Accel is QEMU's accelerator. It defaults to tcg, which works everywhere.
+	Accel string
+}
+
+func (c Config) withDefaults() Config {
+	c.FirmwareDir = cmp.Or(c.FirmwareDir, defaultFirmwareDir)
+	c.Accel = cmp.Or(c.Accel, "tcg")
+	hw := &c.Hardware
+	hw.BootMode, hw.SecureBoot = api.BootUEFI, new(c.SecureBoot)
+	hw.MemoryBytes = cmp.Or(hw.MemoryBytes, defaultMemory)
+	hw.CPU.Threads = cmp.Or(hw.CPU.Threads, 1)
+	hw.NICs, hw.Disks = slices.Clone(hw.NICs), slices.Clone(hw.Disks)
+	for i := range hw.Disks {
+		hw.Disks[i].SectorSize = cmp.Or(hw.Disks[i].SectorSize, 512)
+	}
+	return c
+}
+
+func (c Config) validate() error {
+	hw := c.Hardware
+	if c.Dir == "" {
+		return errors.New("a QEMU machine needs a folder for its disks")
+	}
+	if n := len(hw.Disks) + len(hw.NICs); n > maxDevices {
+		return fmt.Errorf("a QEMU machine takes at most %d disks and NICs, not %d", maxDevices, n)
+	}
+	if id := hw.System.UUID; id != "" && (len(id) != 36 || uuid.Validate(id) != nil) {
+		return fmt.Errorf("system UUID %q is not a UUID", id)
+	}
+	for _, nic := range hw.NICs {
+		if mac, err := net.ParseMAC(nic.MAC); err != nil || len(mac) != 6 {
+			return fmt.Errorf("%q is not an Ethernet address", nic.MAC)
+		}
+	}
+	for i, d := range hw.Disks {
+		if d.SectorSize != 512 && d.SectorSize != 4096 {
+			return fmt.Errorf("disk %d has sectors of %d bytes: use 512 or 4096", i, d.SectorSize)
+		}
+		if d.SizeBytes <= 0 || d.SizeBytes%int64(d.SectorSize) != 0 {
+			return fmt.Errorf("disk %d has %d bytes: give it one or more whole sectors", i, d.SizeBytes)
+		}
+	}
+	return nil
+}
+
+// firmware returns OVMF's code and the variables that it leaves the factory with.
+func (c Config) firmware() (code, vars string) {
+	code, vars = "OVMF_CODE_4M.fd", "OVMF_VARS_4M.fd"
+	if c.SecureBoot {
+		code, vars = "OVMF_CODE_4M.secboot.fd", "OVMF_VARS_4M.ms.fd"
+	}
+	return filepath.Join(c.FirmwareDir, code), filepath.Join(c.FirmwareDir, vars)
+}
+
+// checkInstalled names the package to install for whatever is missing.
+func (c Config) checkInstalled() error {
+	if runtime.GOOS != "linux" {
+		return errors.New("QEMU machines run only on Linux: use light machines")
+	}
+	var missing []error
+	if _, err := exec.LookPath(program); err != nil {
+		missing = append(missing, fmt.Errorf("%s is not on the PATH: install Debian's qemu-system-x86 package", program))
+	}
+	code, vars := c.firmware()
+	for _, path := range []string{code, vars} {
+		if _, err := os.Stat(path); err != nil {
+			missing = append(missing, fmt.Errorf("no UEFI firmware (%w): install Debian's ovmf package", err))
+			break
+		}
+	}
+	return errors.Join(missing...)
+}

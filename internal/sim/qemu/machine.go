@@ -1,0 +1,193 @@
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/sim/machine"
+)
+
+// Machine is a QEMU guest. It has a process only while it is powered on, and
+// that process ends with this one at the latest.
+type Machine struct {
+	config Config
+
+	mu   sync.Mutex
+	last *session
+}
+
+var _ machine.Machine = (*Machine)(nil)
+
+// session lasts from a power-on until the power is cut or the guest turns it off.
+type session struct {
+	cut    context.CancelFunc
+	button chan struct{}
+	done   chan struct{}
+}
+
+func (s *session) running() bool {
+	if s == nil {
+		return false
+	}
+	select {
+	case <-s.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// New returns a machine that is powered off.
+func New(c Config) (*Machine, error) {
+	c = c.withDefaults()
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	if err := c.checkInstalled(); err != nil {
+		return nil, err
+	}
+	if err := c.createFiles(); err != nil {
+		return nil, fmt.Errorf("preparing a QEMU machine: %w", err)
+	}
+	return &Machine{config: c}, nil
+}
+
+// DiskPaths lists the raw files behind the disks, in the order of Hardware's.
+func (m *Machine) DiskPaths() []string {
+	paths := make([]string, len(m.config.Hardware.Disks))
+	for i := range paths {
+		paths[i] = m.config.diskPath(i)
+	}
+	return paths
+}
+
+// ConsolePath is the file that the serial console is appended to. Whatever
+// keeps the machine from starting is written there too.
+func (m *Machine) ConsolePath() string { return m.config.consolePath() }
+
+// Hardware is what the BMC knows about the machine.
+func (m *Machine) Hardware() api.Inventory {
+	hw := m.config.Hardware
+	hw.NICs, hw.Disks, hw.SecureBoot = slices.Clone(hw.NICs), slices.Clone(hw.Disks), new(m.config.SecureBoot)
+	return hw
+}
+
+// Power reports whether the machine is running.
+func (m *Machine) Power() api.Power {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.last.running() {
+		return api.PowerOn
+	}
+	return api.PowerOff
+}
+
+// PowerOn starts a boot, unless the machine is running. The override holds
+// until the power goes off, so also when the guest restarts itself.
+func (m *Machine) PowerOn(boot machine.Boot) error {
+	if boot.Mode != "" && boot.Mode != api.BootUEFI {
+		return fmt.Errorf("a QEMU machine cannot boot in %s mode: use %s", boot.Mode, api.BootUEFI)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.last.running() {
+		return nil
+	}
+	console, err := m.config.openConsole()
+	if err != nil {
+		return err
+	}
+	ctx, cut := context.WithCancel(context.Background())
+	s := &session{cut: cut, button: make(chan struct{}, 1), done: make(chan struct{})}
+	m.last = s
+	go func() {
+		defer close(s.done)
+		defer cut()
+		defer console.Close()
+		if err := m.run(ctx, boot, s.button, console); err != nil && ctx.Err() == nil {
+			fmt.Fprintf(console, "\nhostsim: QEMU failed: %v\n", err)
+		}
+	}()
+	return nil
+}
+
+// PowerOff kills QEMU and waits until it has gone.
+func (m *Machine) PowerOff() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.last != nil {
+		m.last.cut()
+		<-m.last.done
+	}
+	return nil
+}
+
+// PressPowerButton raises the ACPI event, which a guest is free to ignore.
+func (m *Machine) PressPowerButton() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.last.running() {
+		select {
+		case m.last.button <- struct{}{}:
+		default: // It is being pressed already.
+		}
+	}
+	return nil
+}
+
+func (m *Machine) run(ctx context.Context, boot machine.Boot, button <-chan struct{}, console *os.File) error {
+	if boot.Device == drivers.DeviceCD {
+		defer os.Remove(m.config.mediaPath())
+		err := errors.New("the drive is empty")
+		if boot.MediaURL != "" {
+			err = fetchMedia(ctx, boot.MediaURL, m.config.mediaPath())
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			// Real firmware goes on to its next boot entry too.
+			fmt.Fprintf(console, "\nhostsim: cannot boot from the virtual CD: %v\n", err)
+			boot.Device = drivers.DeviceDisk
+		}
+	}
+
+	// The kernel kills QEMU when the thread that started it ends, so keep that thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd := exec.CommandContext(ctx, program, m.config.args(boot.Device)...)
+	cmd.SysProcAttr = dieWithParent()
+	cmd.Stderr = console
+	qmp, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go relayButton(ctx, button, qmp)
+	return cmd.Wait()
+}
+
+// relayButton speaks QMP. Neither command can be refused, so it reads no
+// replies, and a write fails only once QEMU has gone.
+func relayButton(ctx context.Context, button <-chan struct{}, qmp io.Writer) {
+	fmt.Fprintln(qmp, `{"execute":"qmp_capabilities"}`)
+	for {
+		select {
+		case <-button:
+			fmt.Fprintln(qmp, `{"execute":"system_powerdown"}`)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
