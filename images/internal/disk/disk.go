@@ -1,0 +1,179 @@
+// Package disk reads, writes and zeroes block devices, and files that stand in for them.
+package disk
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+var zeros [256 << 10]byte
+
+// IsZero reports whether every byte is zero.
+func IsZero(data []byte) bool {
+	for len(data) > 0 {
+		n := min(len(data), len(zeros))
+		if !bytes.Equal(data[:n], zeros[:n]) {
+			return false
+		}
+		data = data[n:]
+	}
+	return true
+}
+
+// Disk is an open block device or regular file. It never grows.
+type Disk struct {
+	file   *os.File
+	size   int64
+	sector int
+	block  bool
+}
+
+// Open opens a disk for reading and writing. sectorSize is for a file.
+func Open(path string, sectorSize int) (*Disk, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode().Type() == os.ModeDevice {
+		return openBlock(path)
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is neither a block device nor a regular file", path)
+	}
+	if sectorSize != 512 && sectorSize != 4096 {
+		return nil, fmt.Errorf("%s: the sector size must be 512 or 4096, not %d", path, sectorSize)
+	}
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Disk{file: file, size: info.Size(), sector: sectorSize}, nil
+}
+
+// Size returns the disk's size in bytes.
+func (d *Disk) Size() int64 { return d.size }
+
+// SectorSize returns the size of a logical sector.
+func (d *Disk) SectorSize() int { return d.sector }
+
+// Close closes the disk.
+func (d *Disk) Close() error { return d.file.Close() }
+
+// ReadAt implements io.ReaderAt.
+func (d *Disk) ReadAt(p []byte, off int64) (int, error) { return d.file.ReadAt(p, off) }
+
+// WriteAt implements io.WriterAt.
+func (d *Disk) WriteAt(p []byte, off int64) (int, error) {
+	if err := d.check(off, int64(len(p))); err != nil {
+		return 0, err
+	}
+	return d.file.WriteAt(p, off)
+}
+
+// Sync makes writes durable. Later reads of a block device come from the device itself.
+func (d *Disk) Sync() error {
+	if err := d.file.Sync(); err != nil || !d.block {
+		return err
+	}
+	return dropCache(d.file)
+}
+
+// Zero makes a range read as zeros, by the cheapest means that guarantees it.
+func (d *Disk) Zero(off, length int64) error {
+	if d.block {
+		return d.zero(off, length, punchHole, zeroOut)
+	}
+	return d.zero(off, length, punchHole)
+}
+
+// Overwrite is Zero, except that a block device may not just unmap the range.
+func (d *Disk) Overwrite(off, length int64) error {
+	if d.block {
+		return d.zero(off, length, zeroOut)
+	}
+	return d.Zero(off, length)
+}
+
+// NextData returns the first offset from off on that may hold data, or the disk's size.
+func (d *Disk) NextData(off int64) int64 {
+	if d.block {
+		return off
+	}
+	return NextData(d.file, off, d.size)
+}
+
+// zero tries each means on the whole sectors of the range, and writes what is left.
+func (d *Disk) zero(off, length int64, means ...func(f *os.File, off, length int64) error) error {
+	if err := d.check(off, length); err != nil {
+		return err
+	}
+	sector, end := int64(d.sector), off+length
+	first, last := (off+sector-1)/sector*sector, end/sector*sector
+	for _, try := range means {
+		if first < last && try(d.file, first, last-first) == nil {
+			return errors.Join(d.writeZeros(off, first), d.writeZeros(last, end))
+		}
+	}
+	return d.writeZeros(off, end)
+}
+
+func (d *Disk) writeZeros(off, end int64) error {
+	for off < end {
+		n, err := d.file.WriteAt(zeros[:min(end-off, int64(len(zeros)))], off)
+		if err != nil {
+			return err
+		}
+		off += int64(n)
+	}
+	return nil
+}
+
+func (d *Disk) check(off, length int64) error {
+	if off < 0 || length < 0 || length > d.size-off {
+		return fmt.Errorf("%d bytes at offset %d lie outside %s, which has %d", length, off, d.file.Name(), d.size)
+	}
+	return nil
+}
+
+// InSteps calls do on successive pieces of a range, each of which a slow disk
+// finishes in about a second, and stops when ctx ends.
+func InSteps(ctx context.Context, off, length int64, do func(off, length int64) error) error {
+	const step = 128 << 20
+	for end := off + length; off < end; off += step {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := do(off, min(step, end-off)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read returns exactly length bytes from off.
+func Read(r io.ReaderAt, off int64, length int) ([]byte, error) {
+	data := make([]byte, length)
+	if err := ReadFull(r, data, off); err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// ReadFull fills p from off. A range past the end gives io.ErrUnexpectedEOF.
+func ReadFull(r io.ReaderAt, p []byte, off int64) error {
+	if off < 0 {
+		return io.ErrUnexpectedEOF
+	}
+	n, err := r.ReadAt(p, off)
+	switch {
+	case n == len(p):
+		return nil
+	case err == nil || errors.Is(err, io.EOF):
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}

@@ -1,0 +1,167 @@
+package agent
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agentapi"
+)
+
+// The bounds of the pause between tries.
+const (
+	minPause = 50 * time.Millisecond
+	maxPause = 2 * time.Second
+)
+
+// Options are what the agent runs with.
+type Options struct {
+	Boot    agentapi.BootConfig
+	Machine Machine
+	// Console also gets the log. It may be nil.
+	Console io.Writer
+	// Backlog is lines logged before Run, to send on to the daemon.
+	Backlog []string
+}
+
+// Run takes jobs from the daemon until ctx ends or the daemon ends the boot,
+// and returns ctx's cause or ErrBootOver. Nothing writes once it has returned.
+func Run(ctx context.Context, o Options) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	client, err := newClient(o.Boot, stop)
+	if err != nil {
+		return err
+	}
+	defer client.http.CloseIdleConnections()
+	a := &agent{
+		machine: o.Machine,
+		client:  client,
+		log:     newReporter(client, o.Console, o.Backlog),
+		runs:    map[string]*run{},
+	}
+	var reporting sync.WaitGroup
+	reporting.Go(func() { a.log.stream(ctx) })
+	a.serve(ctx)
+	a.current.stop()
+	reporting.Wait()
+	return context.Cause(ctx)
+}
+
+type agent struct {
+	machine Machine
+	client  *client
+	log     *reporter
+
+	// runs has every job of this boot, so that none runs twice.
+	runs    map[string]*run
+	current *run
+}
+
+// run is one job, running or over.
+type run struct {
+	id     string
+	cancel context.CancelFunc
+	// ended ends when result is set.
+	ended  context.Context
+	result agentapi.Result
+}
+
+func (r *run) stop() {
+	if r != nil {
+		r.cancel()
+		<-r.ended.Done()
+	}
+}
+
+// serve polls until ctx ends.
+func (a *agent) serve(ctx context.Context) {
+	pause, lastFailure := minPause, ""
+	for ctx.Err() == nil {
+		orders, err := a.poll(ctx)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			if err.Error() != lastFailure {
+				lastFailure = err.Error()
+				a.log.printf("cannot reach the daemon, still trying: %v", err)
+			}
+			sleep(ctx, pause)
+			pause = min(2*pause, maxPause)
+		default:
+			if lastFailure != "" {
+				a.log.printf("reached the daemon")
+			}
+			pause, lastFailure = minPause, ""
+			if orders.Job != nil {
+				a.take(ctx, *orders.Job)
+			}
+		}
+	}
+}
+
+// poll asks for orders. It returns early, with none, when the running job ends.
+func (a *agent) poll(parent context.Context) (agentapi.Orders, error) {
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	poll := agentapi.Poll{Version: agentapi.Version}
+	if r := a.current; r != nil {
+		poll.Job = r.id
+		if r.ended.Err() != nil {
+			poll.Result = &r.result
+		} else {
+			defer context.AfterFunc(r.ended, cancel)()
+		}
+	}
+	began := time.Now()
+	orders, err := a.client.poll(ctx, poll)
+	if err != nil && ctx.Err() != nil {
+		return agentapi.Orders{}, nil //nolint:nilerr // cut short on purpose
+	}
+	if err == nil && (orders.Job == nil || orders.Job.ID == poll.Job) {
+		// A daemon that does not hold polls, as when it shuts down, must not make this spin.
+		sleep(ctx, minPause-time.Since(began))
+		orders.Job = nil
+	}
+	return orders, err
+}
+
+// take stops the running job and starts another, or brings back its result if it has run.
+func (a *agent) take(ctx context.Context, job agentapi.Job) {
+	a.current.stop()
+	if a.current = a.runs[job.ID]; a.current != nil {
+		return
+	}
+	jobCtx, cancel := context.WithCancel(ctx)
+	ended, end := context.WithCancel(context.Background())
+	r := &run{id: job.ID, cancel: cancel, ended: ended}
+	a.current, a.runs[job.ID] = r, r
+	a.log.begin(job.ID)
+	go func() {
+		defer end()
+		defer cancel()
+		a.log.printf("%s: started", job.Kind)
+		err := a.do(jobCtx, job, &r.result)
+		if err != nil && jobCtx.Err() != nil {
+			err = api.Errorf(api.CodeCancelled, "the %s job was stopped", job.Kind)
+		}
+		if r.result.Error = api.AsError(err); err != nil {
+			a.log.printf("%s: failed: %v", job.Kind, err)
+		} else {
+			a.log.printf("%s: done", job.Kind)
+		}
+		// The daemon may power the machine off as soon as it has the result.
+		flushCtx, cancelFlush := context.WithTimeout(jobCtx, maxPause)
+		defer cancelFlush()
+		a.log.flush(flushCtx)
+	}()
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,217 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agentapi"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	// idleTimeout is how long the daemon may send nothing, beyond holding a poll.
+	idleTimeout = 30 * time.Second
+	// maxOrdersBytes has room for the largest first-boot data in base64.
+	maxOrdersBytes = 2 * api.MaxRequestBytes
+)
+
+// ErrBootOver means that the daemon has no further use for this boot.
+var ErrBootOver = errors.New("the daemon has ended this boot")
+
+// client makes single attempts at the daemon's routes, and moves on to the
+// next server after a failure.
+type client struct {
+	boot    agentapi.BootConfig
+	http    *http.Client
+	current atomic.Int64
+	// over is told when the daemon ends the boot, on whichever route.
+	over func(error)
+}
+
+func newClient(boot agentapi.BootConfig, over func(error)) (*client, error) {
+	if len(boot.Servers) == 0 || boot.Pin == "" || boot.Token == "" {
+		return nil, api.Errorf(api.CodeInvalid, "the boot configuration needs a server, a pin and a token")
+	}
+	for _, server := range boot.Servers {
+		if u, err := url.Parse(server); err != nil || u.Scheme != "https" || u.Host == "" {
+			return nil, api.Errorf(api.CodeInvalid, "the boot configuration's server %q is not an https URL", server)
+		}
+	}
+	cert, err := newCertificate()
+	if err != nil {
+		return nil, fmt.Errorf("making the agent's key: %w", err)
+	}
+	return &client{boot: boot, over: over, http: &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSHandshakeTimeout: connectTimeout,
+			IdleConnTimeout:     idleTimeout,
+			DisableCompression:  true,
+			TLSClientConfig: &tls.Config{
+				MinVersion:           tls.VersionTLS13,
+				GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return cert, nil },
+				InsecureSkipVerify:   true, //nolint:gosec // the pin takes the place of names and dates
+				VerifyConnection: func(state tls.ConnectionState) error {
+					if pin := agentapi.Pin(state.PeerCertificates[0]); pin != boot.Pin {
+						return fmt.Errorf("the server's key is %s, not the pinned %s", pin, boot.Pin)
+					}
+					return nil
+				},
+			},
+		},
+	}}, nil
+}
+
+func newCertificate() (*tls.Certificate, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "hostagent"},
+		NotBefore:   time.Unix(0, 0),
+		NotAfter:    time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
+}
+
+func (c *client) poll(ctx context.Context, poll agentapi.Poll) (agentapi.Orders, error) {
+	var orders agentapi.Orders
+	body, err := json.Marshal(poll)
+	if err != nil {
+		return orders, err
+	}
+	reply, err := c.send(ctx, request{path: agentapi.PathNext, body: body, want: http.StatusOK, idle: agentapi.PollHold + idleTimeout})
+	if err != nil {
+		return orders, err
+	}
+	defer reply.Close()
+	if body, err = io.ReadAll(io.LimitReader(reply, maxOrdersBytes)); err != nil {
+		return orders, err
+	}
+	return orders, json.Unmarshal(body, &orders)
+}
+
+func (c *client) report(ctx context.Context, report agentapi.Report) error {
+	body, err := json.Marshal(report)
+	if err != nil {
+		return err
+	}
+	reply, err := c.send(ctx, request{path: agentapi.PathReport, body: body, want: http.StatusNoContent, idle: idleTimeout})
+	if err != nil {
+		return err
+	}
+	return reply.Close()
+}
+
+// image opens a range of a job's packed image.
+func (c *client) image(ctx context.Context, job string, offset, length int64) (io.ReadCloser, error) {
+	return c.send(ctx, request{
+		path: agentapi.PathImage + "?job=" + url.QueryEscape(job),
+		span: fmt.Sprintf("bytes=%d-%d", offset, offset+length-1),
+		want: http.StatusPartialContent,
+		idle: idleTimeout,
+	})
+}
+
+// request is a POST of body or, without one, a GET of span.
+type request struct {
+	path string
+	body []byte
+	span string
+	want int
+	idle time.Duration
+}
+
+func (c *client) send(parent context.Context, r request) (io.ReadCloser, error) {
+	turn := c.current.Load()
+	server := strings.TrimSuffix(c.boot.Servers[turn%int64(len(c.boot.Servers))], "/")
+	ctx, cancel := context.WithCancelCause(parent)
+	body := &watchedBody{idle: r.idle, cancel: cancel}
+	body.timer = time.AfterFunc(r.idle, func() { cancel(fmt.Errorf("%s sent nothing for %s", server, r.idle)) })
+	if err := c.exchange(ctx, server, r, body); err != nil {
+		body.Close()
+		if parent.Err() == nil {
+			c.current.CompareAndSwap(turn, turn+1)
+		}
+		return nil, err
+	}
+	return body, nil
+}
+
+func (c *client) exchange(ctx context.Context, server string, r request, body *watchedBody) error {
+	method, header := http.MethodPost, http.Header{"Content-Type": {"application/json"}}
+	if r.body == nil {
+		method, header = http.MethodGet, http.Header{"Range": {r.span}}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, server+r.path, bytes.NewReader(r.body))
+	if err != nil {
+		return err
+	}
+	req.Header = header
+	req.Header.Set("Authorization", "Bearer "+c.boot.Token.Reveal())
+	resp, err := c.http.Do(req) //nolint:bodyclose // closed through body
+	if err != nil {
+		return err
+	}
+	body.body = resp.Body
+	if resp.StatusCode == r.want {
+		return nil
+	}
+	// The status is enough when the body is not a Problem.
+	problem := api.Problem{Detail: http.StatusText(resp.StatusCode)}
+	_ = json.NewDecoder(io.LimitReader(body, 64<<10)).Decode(&problem)
+	switch resp.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusGone:
+		err := fmt.Errorf("%w: %s", ErrBootOver, problem.Detail)
+		c.over(err)
+		return err
+	case http.StatusRequestedRangeNotSatisfiable:
+		return api.Errorf(api.CodeChecksumMismatch, "the daemon's copy of the image has changed since the job began; retry")
+	}
+	return api.Errorf(api.CodeUnavailable, "%s answered %d: %s", server, resp.StatusCode, problem.Detail)
+}
+
+// watchedBody ends its request when a read waits too long. The time between
+// reads, which a slow disk can stretch, does not count.
+type watchedBody struct {
+	body   io.ReadCloser
+	idle   time.Duration
+	timer  *time.Timer
+	cancel context.CancelCauseFunc
+}
+
+func (w *watchedBody) Read(p []byte) (int, error) {
+	w.timer.Reset(w.idle)
+	defer w.timer.Stop()
+	return w.body.Read(p)
+}
+
+func (w *watchedBody) Close() error {
+	w.timer.Stop()
+	defer w.cancel(nil)
+	if w.body == nil {
+		return nil
+	}
+	return w.body.Close()
+}

@@ -1,0 +1,33 @@
+// Package agent is the program that runs on a machine in place of its OS. It
+// takes jobs from the daemon: to inspect, to write an image and to wipe.
+package agent
+
+import (
+	"context"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
+)
+
+// Machine is the hardware that the agent works on.
+type Machine interface {
+	// Inventory inspects the machine. Disks holds only its own writable disks.
+	Inventory(ctx context.Context) (*api.Inventory, error)
+	// OpenDisk opens a disk of the latest inventory. Several may be opened at once.
+	OpenDisk(disk api.Disk) (images.Device, error)
+	// SetBootEntry is called after a write, and only when the boot mode is UEFI.
+	SetBootEntry(entry BootEntry) error
+}
+
+// BootEntry is a UEFI boot option for a loader on a disk's EFI system partition.
+type BootEntry struct {
+	Label string
+	// Partition counts from 1.
+	Partition         int
+	FirstLBA, Sectors uint64
+	// PartitionGUID is in its byte order on disk. It is zero on an MBR disk.
+	PartitionGUID [16]byte
+	MBRSignature  uint32
+	// Loader is a path such as \EFI\debian\shimx64.efi.
+	Loader string
+}
