@@ -1,0 +1,51 @@
+package qemu
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+func testHardware() api.Inventory {
+	return api.Inventory{
+		System: api.System{Serial: "S,uuid=1", UUID: "8f2b6c1e-5d3a-4e7b-9c10-2a4b6c8d0e1f"},
+		NICs:   []api.NIC{{MAC: "52:54:00:00:00:01"}},
+		Disks: []api.Disk{
+			{SizeBytes: 1 << 30, Serial: "A"},
+			{Name: "/dev/nvme0n1", SizeBytes: 2 << 30, SectorSize: 4096},
+		},
+	}
+}
+
+func TestBootOrder(t *testing.T) {
+	indexed := regexp.MustCompile(`^([\w-]+),.*bootindex=(\d+)`)
+	for device, want := range map[drivers.Device][]string{
+		"":                    nil,
+		drivers.DeviceDisk:    nil,
+		drivers.DeviceCD:      {"1 ide-cd", "2 scsi-hd", "3 nvme"},
+		drivers.DeviceNetwork: {"1 virtio-net-pci", "2 scsi-hd", "3 nvme"},
+	} {
+		var got []string
+		for _, arg := range (Config{Hardware: testHardware()}).withDefaults().args(device) {
+			if m := indexed.FindStringSubmatch(arg); m != nil {
+				got = append(got, m[2]+" "+m[1])
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("booting from %q orders %q, want %q", device, got, want)
+		}
+	}
+}
+
+func TestCommasStayInTheirValues(t *testing.T) {
+	line := strings.Join(Config{Dir: "/a,b", Hardware: testHardware()}.withDefaults().args(drivers.DeviceCD), " ")
+	for _, want := range []string{"serial=S,,uuid=1,", "file=/a,,b/disk0.raw", "file=/a,,b/cd.iso", "path=/a,,b/console.log"} {
+		if !strings.Contains(line, want) {
+			t.Errorf("no %q in %s", want, line)
+		}
+	}
+}
