@@ -1,0 +1,140 @@
+package images
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/u-root/u-root/pkg/cpio"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/bootiso"
+)
+
+// BootConfigPath is where the agent finds what BootArchive was given.
+const BootConfigPath = "/hostd-boot.json"
+
+const (
+	isoFolder   = "hostd/"
+	isoSlotFile = "boot.cpio"
+	isoESPFile  = "boot/efi.img"
+
+	// The slot is all zeros in the shared ISO. Linux skips zeros after an archive.
+	isoSlotSize        = 64 << 10
+	maxBootConfigBytes = isoSlotSize - 1<<10
+)
+
+// BootArchive returns the second initrd of one boot, which holds bootConfig
+// (at most 63 KiB). The same input gives the same bytes.
+func BootArchive(bootConfig []byte) ([]byte, error) {
+	if len(bootConfig) > maxBootConfigBytes {
+		return nil, api.Errorf(api.CodeTooLarge, "the boot settings take %d bytes, and the limit is %d", len(bootConfig), maxBootConfigBytes)
+	}
+	var b bytes.Buffer
+	err := writeCPIO(&b, []cpio.Record{cpioFile(BootConfigPath[1:], bootConfig, 0o400)})
+	return b.Bytes(), err
+}
+
+// ISO returns the ISO of one boot: the shared one, with BootArchive(bootConfig)
+// laid over its slot as it is read.
+func (r *Ramdisk) ISO(bootConfig []byte) (*io.SectionReader, error) {
+	archive, err := BootArchive(bootConfig)
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(isoOverlay{base: r.file, at: r.slot.Offset, data: archive}, 0, r.size), nil
+}
+
+type isoOverlay struct {
+	base io.ReaderAt
+	at   int64
+	data []byte
+}
+
+func (o isoOverlay) ReadAt(p []byte, off int64) (int, error) {
+	n, err := o.base.ReadAt(p, off)
+	if from, to := max(off, o.at), min(off+int64(n), o.at+int64(len(o.data))); from < to {
+		copy(p[from-off:to-off], o.data[from-o.at:])
+	}
+	return n, err
+}
+
+// ReadBootConfig returns the boot settings in what Ramdisk.ISO or BootArchive
+// made. It reads at most twice.
+func ReadBootConfig(isoOrArchive io.ReaderAt) ([]byte, error) {
+	archive, err := readISOHead(isoOrArchive)
+	if err != nil {
+		return nil, fmt.Errorf("read the boot media: %w", err)
+	}
+	const magic = "070701"
+	if !bytes.HasPrefix(archive, []byte(magic)) {
+		slot, err := bootiso.Find(archive, isoFolder+isoSlotFile)
+		if err != nil {
+			return nil, api.Errorf(api.CodeInvalid, "the boot media cannot start the agent: %v", err)
+		}
+		archive = make([]byte, min(slot.Size, isoSlotSize))
+		if n, err := isoOrArchive.ReadAt(archive, slot.Offset); n < len(archive) {
+			return nil, fmt.Errorf("read the boot settings: %w", err)
+		}
+	}
+	record, err := cpio.Newc.Reader(bytes.NewReader(archive)).ReadRecord()
+	if err == nil && record.Name == BootConfigPath[1:] && record.FileSize <= maxBootConfigBytes {
+		config := make([]byte, record.FileSize)
+		if n, _ := record.ReadAt(config, 0); n == len(config) {
+			return config, nil
+		}
+	}
+	return nil, api.Errorf(api.CodeInvalid, "the boot media holds no boot settings")
+}
+
+// readISOHead returns enough for an ISO's folders or a whole boot archive.
+func readISOHead(r io.ReaderAt) ([]byte, error) {
+	head := make([]byte, max(bootiso.HeadSize, isoSlotSize))
+	n, err := r.ReadAt(head, 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return head[:n], err
+}
+
+// isoContent is what goes into the shared ISO.
+type isoContent struct {
+	arch                             ramdiskArch
+	args                             []string
+	shim, grub, kernel, initrd, info []byte
+}
+
+func (c isoContent) encode() ([]byte, error) {
+	// GRUB's root is already this disc, unless it was built to start in the EFI
+	// partition. Searching only then keeps it from taking files from a used disk.
+	script := fmt.Appendf(nil, `if [ ! -e /%[1]s%[2]s ]; then
+	search --no-floppy --file --set=root /%[1]s%[2]s
+fi
+echo Loading the hostd agent
+linux /%[1]s%[3]s %[5]s
+initrd /%[1]s%[4]s /%[1]s%[2]s
+boot
+`, isoFolder, isoSlotFile, ramdiskKernelFile, ramdiskInitrdFile, strings.Join(c.args, " "))
+	esp, err := bootiso.ESP([]bootiso.File{
+		{Path: "boot" + c.arch.efi + ".efi", Data: c.shim},
+		{Path: "grub" + c.arch.efi + ".efi", Data: c.grub},
+		{Path: "grub.cfg", Data: script},
+	})
+	if err != nil {
+		return nil, err
+	}
+	var b bytes.Buffer
+	err = bootiso.Write(&b, "HOSTD", []bootiso.File{
+		// Debian's GRUB for discs knows its own disc by this file.
+		{Path: ".disk/info", Data: []byte("hostd agent\n")},
+		{Path: "boot/grub/grub.cfg", Data: script},
+		{Path: isoFolder + ramdiskInfoFile, Data: c.info},
+		{Path: isoFolder + isoSlotFile, Data: make([]byte, isoSlotSize)},
+		{Path: isoESPFile, Data: esp},
+		{Path: isoFolder + ramdiskKernelFile, Data: c.kernel},
+		{Path: isoFolder + ramdiskInitrdFile, Data: c.initrd},
+	}, isoESPFile)
+	return b.Bytes(), err
+}
