@@ -1,0 +1,111 @@
+// Package trust checks a BMC's TLS certificate as a drivers.Trust says.
+package trust
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"strings"
+	"sync"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+// Verifier judges the certificates of one BMC. It does so during the handshake,
+// so nothing is ever sent to a peer that it refuses.
+type Verifier struct {
+	host         string
+	roots        *x509.CertPool // nil for the system's
+	firstContact bool
+
+	mu      sync.Mutex
+	pin     string
+	learned bool // the pin is from first contact
+}
+
+// New returns a Verifier for the BMC at host, a name or IP address without a port.
+func New(host string, t drivers.Trust) (*Verifier, error) {
+	v := &Verifier{host: host}
+	switch {
+	case t.Fingerprint != "":
+		digits, ok := strings.CutPrefix(strings.ToLower(t.Fingerprint), "sha256:")
+		sum, err := hex.DecodeString(strings.ReplaceAll(digits, ":", ""))
+		if !ok || err != nil || len(sum) != sha256.Size {
+			return nil, api.Errorf(api.CodeInvalid, "the BMC's fingerprint must be sha256: and 64 hex digits")
+		}
+		v.pin = "sha256:" + hex.EncodeToString(sum)
+	case t.CACert != "":
+		v.roots = x509.NewCertPool()
+		if !v.roots.AppendCertsFromPEM([]byte(t.CACert)) {
+			return nil, api.Errorf(api.CodeInvalid, "the BMC's CA holds no PEM certificate")
+		}
+	default:
+		v.firstContact = t.FirstContact
+	}
+	return v, nil
+}
+
+// Fingerprint returns "sha256:HEX" of a DER certificate.
+func Fingerprint(der []byte) string {
+	sum := sha256.Sum256(der)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}
+
+// TLSConfig returns a client configuration whose handshake fails with an
+// *api.Error if the certificate is not trusted.
+func (v *Verifier) TLSConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection does the checking
+		VerifyConnection:   func(s tls.ConnectionState) error { return v.verify(s.PeerCertificates) },
+	}
+}
+
+// Learned returns the fingerprint that was accepted on first contact, if any.
+func (v *Verifier) Learned() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.learned {
+		return ""
+	}
+	return v.pin
+}
+
+func (v *Verifier) verify(chain []*x509.Certificate) error {
+	if len(chain) == 0 {
+		return api.Errorf(api.CodeCertificateInvalid, "the BMC presented no certificate")
+	}
+	got := Fingerprint(chain[0].Raw)
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.pin == got {
+		return nil
+	}
+	if v.pin != "" {
+		return api.Errorf(api.CodeCertificateChanged,
+			"the BMC's certificate changed from %s to %s; if you expected that, accept it with `hostctl host set NAME --bmc-fingerprint %s`",
+			v.pin, got, got)
+	}
+
+	options := x509.VerifyOptions{DNSName: v.host, Roots: v.roots, Intermediates: x509.NewCertPool()}
+	for _, cert := range chain[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	_, err := chain[0].Verify(options)
+	switch {
+	case err == nil:
+		// A BMC that the roots vouched for may not turn self-signed later.
+		v.firstContact = false
+		return nil
+	case v.firstContact:
+		v.pin, v.learned = got, true
+		return nil
+	}
+	// The cause quotes names from the certificate, so it is bounded and escaped.
+	return api.Errorf(api.CodeCertificateInvalid,
+		"the BMC's certificate is not trusted (%.200q); give the host its CA, or accept it with `hostctl host set NAME --bmc-fingerprint %s`",
+		err.Error(), got)
+}

@@ -1,0 +1,137 @@
+package redfish
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const (
+	rootPath    = "/redfish/v1"
+	systemsPath = rootPath + "/Systems"
+)
+
+type scheme struct {
+	name string
+	boot api.BootMethod
+}
+
+var schemes = []scheme{
+	{"redfish", api.BootByNetwork},
+	{"redfish-virtualmedia", api.BootByVirtualMedia},
+	{"idrac-redfish", api.BootByNetwork},
+	{"idrac-virtualmedia", api.BootByVirtualMedia},
+	{"ilo5-redfish", api.BootByNetwork},
+	{"ilo5-virtualmedia", api.BootByVirtualMedia},
+}
+
+var hostName = regexp.MustCompile(`^([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?\.?$`)
+
+// address is a checked and normalised BMC address.
+type address struct {
+	boot      api.BootMethod
+	protocol  string // http or https
+	host      string
+	port      int
+	system    string
+	basicAuth bool
+}
+
+// parseAddress quotes no part of the address in its errors, since a mistyped
+// password can end up in any of them.
+func parseAddress(u *url.URL) (address, error) {
+	invalid := func(why string) (address, error) {
+		return address{}, api.Errorf(api.CodeInvalid, "the BMC address %s", why)
+	}
+	if u == nil {
+		return invalid("is missing")
+	}
+	name, protocol, explicit := strings.Cut(strings.ToLower(u.Scheme), "+")
+	if !explicit {
+		protocol = "https"
+	}
+	i := slices.IndexFunc(schemes, func(s scheme) bool { return s.name == name })
+	if i < 0 || protocol != "http" && protocol != "https" {
+		return address{}, api.Errorf(api.CodeUnknownScheme, "the BMC address does not have a Redfish scheme, such as redfish:// or redfish-virtualmedia://")
+	}
+	a := address{boot: schemes[i].boot, protocol: protocol, port: 443}
+	if protocol == "http" {
+		a.port = 80
+	}
+
+	if u.User != nil || strings.Contains(u.Path, "@") {
+		return invalid("must not hold a username or password; give them as a credential")
+	}
+	var ok bool
+	if a.host, ok = normalHost(u); !ok {
+		return invalid("needs a host name or IP address after //, with an IPv6 address in brackets")
+	}
+	if u.Port() != "" || strings.HasSuffix(u.Host, ":") {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil || port == 0 {
+			return invalid("needs a port from 1 to 65535")
+		}
+		a.port = int(port)
+	}
+
+	switch p := path.Clean("/" + u.Path); {
+	case p == "/" || strings.EqualFold(p, "/redfish") || strings.EqualFold(p, rootPath) || strings.EqualFold(p, systemsPath):
+	case strings.EqualFold(path.Dir(p), systemsPath) && len(p) <= api.MaxTextLength:
+		a.system = systemsPath + "/" + url.PathEscape(path.Base(p))
+	default:
+		return invalid("must have no path, or that of a system: " + systemsPath + "/ID")
+	}
+
+	a.basicAuth = u.RawQuery == "auth=basic"
+	if u.Fragment != "" || !a.basicAuth && u.RawQuery != "" {
+		return invalid("takes no option but ?auth=basic")
+	}
+	return a, nil
+}
+
+func normalHost(u *url.URL) (string, bool) {
+	if ip, err := netip.ParseAddr(u.Hostname()); err == nil {
+		bracketed := strings.HasPrefix(u.Host, "[")
+		ok := ip.Is6() == bracketed
+		ip = ip.Unmap()
+		return ip.String(), ok && !ip.IsUnspecified() && !ip.IsMulticast()
+	}
+	host := strings.ToLower(u.Hostname())
+	// Digits and dots alone are a mistyped IP address, not a name.
+	return host, len(host) <= 254 && hostName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
+}
+
+func (a address) hostPort() string { return net.JoinHostPort(a.host, strconv.Itoa(a.port)) }
+
+func (a address) origin() string {
+	return (&url.URL{Scheme: a.protocol, Host: a.hostPort()}).String()
+}
+
+// endpoint leaves out both standard ports, as one BMC answers on the two.
+func (a address) endpoint() string {
+	a.host = strings.TrimSuffix(a.host, ".")
+	if a.port == 80 || a.port == 443 {
+		return strings.TrimSuffix(a.hostPort(), ":"+strconv.Itoa(a.port))
+	}
+	return a.hostPort()
+}
+
+// systemID spells the link to a system as Locate spells an address's path.
+func systemID(link string) string {
+	u, err := url.Parse(link)
+	if err != nil {
+		return link
+	}
+	p := path.Clean("/" + u.Path)
+	if strings.EqualFold(path.Dir(p), systemsPath) {
+		return systemsPath + "/" + url.PathEscape(path.Base(p))
+	}
+	return (&url.URL{Path: p}).EscapedPath()
+}

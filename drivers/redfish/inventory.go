@@ -1,0 +1,197 @@
+package redfish
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers/internal/redact"
+)
+
+// Inventory reads what the BMC knows of the hardware. A part that the BMC
+// declines to show, for want of a licence say, is left out.
+func (h *handle) Inventory(ctx context.Context) (*api.Inventory, error) {
+	inv := &api.Inventory{Source: api.InspectBMC}
+	err := h.call(ctx, "read the inventory", func(ctx context.Context) error {
+		sys, err := h.system(ctx)
+		if err != nil {
+			return err
+		}
+		inv.System = sys.identity()
+		for mode, name := range bootModes {
+			if name == sys.Boot.Mode {
+				inv.BootMode = mode
+			}
+		}
+		if inv.CPU, err = h.cpu(ctx, sys); err != nil {
+			return err
+		}
+		if inv.MemoryBytes, err = h.memory(ctx, sys); err != nil {
+			return err
+		}
+		if inv.NICs, err = h.nics(ctx, sys); err != nil {
+			return err
+		}
+		inv.Disks, err = h.disks(ctx, sys)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return inv, nil
+}
+
+// tidy makes a BMC's name for something fit to store and show.
+func tidy(text string) string { return redact.Text(text) }
+
+// getAll reads those members of a collection that the BMC will show.
+func getAll[T any](ctx context.Context, h *handle, collection link) ([]T, error) {
+	links, err := h.members(ctx, collection)
+	if err != nil && !declined(err) {
+		return nil, err
+	}
+	return getEach[T](ctx, h, links)
+}
+
+func getEach[T any](ctx context.Context, h *handle, links []link) ([]T, error) {
+	var all []T
+	for _, l := range links {
+		resource, err := get[T](ctx, h, l.Path)
+		if declined(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, resource)
+	}
+	return all, nil
+}
+
+var architectures = map[string]string{"x86-64": "amd64", "ARM-A64": "arm64"}
+
+func (h *handle) cpu(ctx context.Context, sys system) (api.CPU, error) {
+	processors, err := getAll[struct {
+		ProcessorType, InstructionSet, Model string
+		TotalThreads                         number
+		Status                               status
+	}](ctx, h, sys.Processors)
+	var cpu api.CPU
+	for _, p := range processors {
+		if p.Status.absent() || cmp.Or(p.ProcessorType, "CPU") != "CPU" {
+			continue
+		}
+		cpu.Sockets++
+		cpu.Threads += int(p.TotalThreads)
+		cpu.Arch = cmp.Or(cpu.Arch, architectures[p.InstructionSet])
+		cpu.Model = cmp.Or(cpu.Model, tidy(p.Model))
+	}
+	summary := sys.ProcessorSummary
+	cpu.Model = cmp.Or(cpu.Model, tidy(summary.Model))
+	cpu.Sockets = cmp.Or(int(summary.Count), cpu.Sockets)
+	cpu.Threads = cmp.Or(int(summary.LogicalProcessorCount), cpu.Threads)
+	return cpu, err
+}
+
+func (h *handle) memory(ctx context.Context, sys system) (int64, error) {
+	const maxGiB = 1 << 30 // more is junk, and would overflow
+	if gib := sys.MemorySummary.TotalSystemMemoryGiB; gib > 0 && gib < maxGiB {
+		return int64(gib * (1 << 30)), nil
+	}
+	modules, err := getAll[struct {
+		CapacityMiB number
+		Status      status
+	}](ctx, h, sys.Memory)
+	var total int64
+	for _, m := range modules {
+		if !m.Status.absent() && m.CapacityMiB < maxGiB {
+			total += int64(m.CapacityMiB) << 20
+		}
+	}
+	return total, err
+}
+
+func (h *handle) nics(ctx context.Context, sys system) ([]api.NIC, error) {
+	interfaces, err := getAll[struct {
+		ID, MACAddress, PermanentMACAddress, LinkStatus string
+		SpeedMbps                                       number
+	}](ctx, h, sys.EthernetInterfaces)
+	var nics []api.NIC
+	for _, i := range interfaces {
+		mac := cmp.Or(parseMAC(i.MACAddress), parseMAC(i.PermanentMACAddress))
+		// On Lenovo and Supermicro, ToManager is the USB link to the BMC.
+		if mac == "" || i.ID == "ToManager" || slices.ContainsFunc(nics, func(n api.NIC) bool { return n.MAC == mac }) {
+			continue
+		}
+		nics = append(nics, api.NIC{Name: tidy(i.ID), MAC: mac, LinkUp: i.LinkStatus == "LinkUp", SpeedMbps: int(i.SpeedMbps)})
+	}
+	return nics, err
+}
+
+// parseMAC returns "" for a placeholder.
+func parseMAC(text string) string {
+	mac, err := net.ParseMAC(strings.TrimSpace(text))
+	if err != nil || len(mac) != 6 || mac[0]&1 != 0 || slices.Max(mac) == 0 {
+		return ""
+	}
+	return mac.String()
+}
+
+type drive struct {
+	ID, Name, Manufacturer, Model, SerialNumber, MediaType string
+	CapacityBytes                                          number
+	Identifiers                                            []struct{ DurableName, DurableNameFormat string }
+	Status                                                 status
+}
+
+func (h *handle) disks(ctx context.Context, sys system) ([]api.Disk, error) {
+	drives, err := h.drives(ctx, sys)
+	var disks []api.Disk
+	for _, d := range drives {
+		if d.Status.absent() || d.CapacityBytes == 0 {
+			continue
+		}
+		disk := api.Disk{
+			Name: tidy(cmp.Or(d.ID, d.Name)), SizeBytes: int64(d.CapacityBytes), Rotational: d.MediaType == "HDD",
+			Vendor: tidy(d.Manufacturer), Model: tidy(d.Model), Serial: tidy(d.SerialNumber),
+		}
+		for _, id := range d.Identifiers {
+			if id.DurableNameFormat == "NAA" || id.DurableNameFormat == "EUI" {
+				disk.WWN = tidy(id.DurableName)
+			}
+		}
+		disks = append(disks, disk)
+	}
+	return disks, err
+}
+
+// drives reads Storage, or else the older SimpleStorage, which repeats it.
+func (h *handle) drives(ctx context.Context, sys system) ([]drive, error) {
+	controllers, err := getAll[struct{ Drives []link }](ctx, h, sys.Storage)
+	if err != nil {
+		return nil, err
+	}
+	var links []link
+	for _, c := range controllers {
+		for _, l := range c.Drives {
+			if len(links) == maxMembers {
+				return nil, failf(api.CodeBMCRefused, "the BMC lists more than %d drives", maxMembers)
+			}
+			if !slices.Contains(links, l) {
+				links = append(links, l)
+			}
+		}
+	}
+	drives, err := getEach[drive](ctx, h, links)
+	if err != nil || len(drives) > 0 {
+		return drives, err
+	}
+	simple, err := getAll[struct{ Devices []drive }](ctx, h, sys.SimpleStorage)
+	for _, c := range simple {
+		drives = append(drives, c.Devices...)
+	}
+	return drives[:min(len(drives), maxMembers)], err
+}

@@ -1,0 +1,114 @@
+// Package redfish drives BMCs that speak Redfish.
+//
+// An address is SCHEME://HOST[:PORT][/redfish/v1/Systems/ID][?auth=basic].
+// Without a system, the BMC must have exactly one that can boot.
+package redfish
+
+import (
+	"context"
+	"net/url"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+// Driver is the Redfish driver. Its handles share one session per BMC and login.
+type Driver struct {
+	sessions sessionPool
+	limits   timeLimits
+}
+
+// New returns the driver.
+func New() *Driver { return &Driver{limits: defaultLimits} }
+
+// Name returns "redfish".
+func (*Driver) Name() string { return "redfish" }
+
+// Schemes lists Metal3's spellings, each also with +http and +https.
+func (*Driver) Schemes() []string {
+	var all []string
+	for _, s := range schemes {
+		all = append(all, s.name, s.name+"+http", s.name+"+https")
+	}
+	return all
+}
+
+// Locate checks an address and says what it leads to.
+func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
+	a, err := parseAddress(u)
+	if err != nil {
+		return drivers.Location{}, err
+	}
+	return drivers.Location{
+		Endpoint:     a.endpoint(),
+		System:       a.system,
+		NeedsLogin:   true,
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Boot: a.boot},
+	}, nil
+}
+
+// Open returns a handle on the machine.
+func (d *Driver) Open(target drivers.Target) (drivers.Machine, error) {
+	a, err := parseAddress(target.Address)
+	if err != nil {
+		return nil, err
+	}
+	if target.Login.Username == "" {
+		return nil, api.Errorf(api.CodeInvalid, "a Redfish BMC needs a username and password; give the host a credential")
+	}
+	w, err := newWire(a, target.Trust, d.limits)
+	if err != nil {
+		return nil, err
+	}
+	h := &handle{driver: d, wire: w, systemPath: a.system}
+	if h.systemPath == "" {
+		h.systemPath = target.System
+	}
+	h.session = d.sessions.acquire(sessionKey{origin: a.origin(), login: target.Login, basic: a.basicAuth})
+	return h, nil
+}
+
+// handle is one machine at one BMC.
+type handle struct {
+	driver  *Driver
+	wire    *wire
+	session *session
+	closed  atomic.Bool
+
+	mu           sync.Mutex
+	systemPath   string   // empty until found
+	mediaSecrets []string // of the latest ISO URLs, which a BMC may quote
+}
+
+var _ interface {
+	drivers.Machine
+	drivers.PowerReader
+	drivers.PowerSwitch
+	drivers.Shutdowner
+	drivers.BootSetter
+	drivers.VirtualMedia
+	drivers.InventoryReader
+} = (*handle)(nil)
+
+// call frames every exported method: it bounds the work, and is the one place
+// where a failure becomes an error that is safe to show. doing completes "cannot ...".
+func (h *handle) call(ctx context.Context, doing string, work func(context.Context) error) error {
+	if h.closed.Load() {
+		return api.Errorf(api.CodeInternal, "cannot %s: the BMC's handle is closed", doing)
+	}
+	ctx, cancel := context.WithTimeout(ctx, h.driver.limits.call)
+	defer cancel()
+	// BMCs cut idle connections without a word, so none is kept between calls.
+	defer h.wire.hangUp()
+	return h.explain(doing, work(ctx))
+}
+
+// Close deletes the session if no other handle shares it.
+func (h *handle) Close(ctx context.Context) error {
+	if h.closed.Swap(true) || !h.driver.sessions.release(h.session) {
+		return nil
+	}
+	return h.explain("log out", h.session.logOut(ctx))
+}
