@@ -1,0 +1,226 @@
+package statemachine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const (
+	defaultDeadline = 30 * time.Minute
+	eraseDeadline   = 48 * time.Hour
+	// grace is the time for the power-off when a deadline passed during downtime.
+	grace = time.Minute
+	// maxReserve is the most time that is kept from the wipe for the later steps.
+	maxReserve = 2 * time.Minute
+
+	// revokeBoot is in the record of cleanup but in no plan: removal itself does it.
+	revokeBoot Step = "revoke-boot"
+)
+
+// DefaultDeadline is the time that a delete gets when it wipes in this mode.
+func DefaultDeadline(wipe api.CleaningMode) time.Duration {
+	if wipe == api.CleanFull {
+		return eraseDeadline
+	}
+	return defaultDeadline
+}
+
+func (m *machine) delete(r Request) {
+	first := !m.Deleting()
+	if first {
+		m.Deletion = Deletion{RequestedAt: m.now}
+		m.Deletion.Wipe, m.Deletion.Leave = m.wipeOnDelete(r)
+	}
+	d := &m.Deletion
+	deadline := r.Deadline
+	switch {
+	case r.Delete.Force:
+		deadline = m.now
+	case !deadline.IsZero():
+	case r.Delete.Deadline > 0:
+		deadline = m.now.Add(r.Delete.Deadline)
+	default:
+		deadline = m.now.Add(DefaultDeadline(d.Wipe))
+	}
+	asked := r.Delete.Force || r.Delete.Deadline > 0 || !r.Deadline.IsZero()
+	if first || (asked && deadline.Before(d.Deadline)) {
+		d.Deadline, d.Allowed = deadline, max(0, deadline.Sub(m.now))
+		if !r.Deadline.IsZero() && !r.Delete.Force && d.Allowed == 0 {
+			d.Allowed = grace // the scope's time ran out, but nobody said to skip cleanup
+		}
+	}
+	if first {
+		m.beginCleanup()
+	}
+}
+
+// wipeOnDelete returns the wipe that a delete owes, or why it leaves the machine alone.
+func (m *machine) wipeOnDelete(r Request) (wipe api.CleaningMode, leave string) {
+	mode := m.env.Spec.Cleaning
+	switch {
+	case m.wiping() && (m.Task.Touched || !r.Delete.KeepRunning):
+		return m.Task.Wipe, ""
+	case r.Delete.KeepRunning:
+		return "", "the delete asked to keep it running"
+	case r.Delete.Wipe:
+		return stronger(stronger(mode, api.CleanMetadata), r.Wipe), ""
+	case m.Adopted && m.State != api.StateDeprovisioning:
+		return "", "the host was adopted"
+	case mode == api.CleanNone:
+		return "", ""
+	case m.Disks == api.DisksDirty:
+		return stronger(stronger(mode, m.Owed), r.Wipe), ""
+	default:
+		return m.Owed, ""
+	}
+}
+
+// wiping reports whether a wipe is under way, or the agent is being booted for one.
+func (m *machine) wiping() bool {
+	return m.Task.Wipe != "" && m.Task.Dropped == nil && (m.Task.Step == "" || slices.Contains(wipeSteps, m.Task.Step))
+}
+
+func (m *machine) beginCleanup() {
+	if m.wiping() && m.Deletion.Leave == "" {
+		if m.Task.Halted {
+			m.resume()
+		}
+		return
+	}
+	m.interrupt()
+	switch m.State {
+	case api.StateProvisioning, api.StateProvisioned, api.StateDeprovisioning:
+		m.begin(api.StateDeprovisioning, Task{Verb: api.VerbDelete, Wipe: m.wipeDue()})
+	default:
+		m.beginDeleting()
+	}
+}
+
+func (m *machine) beginDeleting() {
+	m.begin(api.StateDeleting, Task{Verb: api.VerbDelete, Wipe: m.wipeDue()})
+}
+
+// wipeDue is the wipe that the delete has yet to try.
+func (m *machine) wipeDue() api.CleaningMode {
+	if _, tried := m.recorded(StepWipe); tried || m.WipedTo(m.Deletion.Wipe) {
+		return ""
+	}
+	return m.Deletion.Wipe
+}
+
+// cleanupCutoff is when the current step must make way for those after it.
+func (m *machine) cleanupCutoff() time.Time {
+	d := m.Deletion
+	reserve := min(d.Allowed/4, maxReserve)
+	rest := m.remaining()[1:]
+	switch {
+	case slices.Contains(wipeSteps, m.Task.Step):
+		return d.Deadline.Add(-reserve)
+	case !slices.ContainsFunc(rest, m.applies):
+		return d.Deadline
+	case m.Task.Step == StepPowerOff:
+		return d.Deadline.Add(-reserve / 4)
+	default:
+		return d.Deadline.Add(-reserve / 8)
+	}
+}
+
+func (m *machine) deadlinePassed() bool {
+	d := &m.Deletion
+	switch {
+	case m.out.Remove:
+	case d.Allowed == 0:
+		m.remove("the delete was forced")
+	case d.Grace || !m.env.Started.After(d.Deadline):
+		m.remove("the deadline passed")
+	default:
+		if m.wipeDue() != "" {
+			m.recordCleanup(api.CleanupStep{
+				Step: string(StepWipe), Outcome: api.OutcomeSkipped, Reason: "the deadline passed while hostd was down",
+			})
+		}
+		d.Grace, d.Deadline, d.Allowed = true, m.now.Add(grace), grace
+		m.beginDeleting()
+		return true
+	}
+	return false
+}
+
+func (m *machine) recordCleanup(step api.CleanupStep) {
+	if _, done := m.recorded(Step(step.Step)); m.Deleting() && !done {
+		m.Deletion.Steps = append(slices.Clip(m.Deletion.Steps), step)
+	}
+}
+
+func (m *machine) recorded(step Step) (api.CleanupStep, bool) {
+	i := slices.IndexFunc(m.Deletion.Steps, func(s api.CleanupStep) bool { return s.Step == string(step) })
+	if i < 0 {
+		return api.CleanupStep{}, false
+	}
+	return m.Deletion.Steps[i], true
+}
+
+// remove completes the record of cleanup. cut is why steps that are still due
+// were not reached.
+func (m *machine) remove(cut string) {
+	names := []Step{StepWipe, StepPowerOff, StepEject, revokeBoot}
+	if m.env.Driver.Deploy {
+		names = []Step{StepWipe, StepPowerOff, StepLeave}
+		if _, ok := m.recorded(StepUndeploy); ok || (m.applies(StepUndeploy) && slices.Contains(m.remaining(), StepUndeploy)) {
+			names = slices.Insert(names, 0, StepUndeploy)
+		}
+	}
+	var steps []api.CleanupStep
+	for _, name := range names {
+		step, ok := m.recorded(name)
+		if !ok {
+			step = m.unreached(name, cut)
+		}
+		steps = append(steps, step)
+	}
+	m.enter(api.StateDeleting)
+	m.Deletion.Steps, m.Boot, m.out.Remove = steps, Boot{}, true
+}
+
+func (m *machine) unreached(name Step, cut string) api.CleanupStep {
+	step := api.CleanupStep{Step: string(name), Outcome: api.OutcomeNotNeeded, Reason: m.notNeeded(name)}
+	switch {
+	case name == StepWipe && !m.Registered && m.Deletion.Wipe != "":
+		step.Outcome = api.OutcomeSkipped
+	case step.Reason != "":
+	case name == revokeBoot:
+		step.Outcome = api.OutcomeDone
+	default:
+		step.Outcome, step.Reason = api.OutcomeSkipped, cut
+		if m.Error != nil {
+			err := m.Error.Error
+			step.Error = &err
+		}
+	}
+	return step
+}
+
+// notNeeded says why a step of cleanup was never due, or returns "".
+func (m *machine) notNeeded(name Step) string {
+	d := m.Deletion
+	switch {
+	case !m.Registered:
+		return "the host never finished registering"
+	case d.Leave != "" && (name == StepWipe || name == StepPowerOff):
+		return d.Leave
+	case name == StepWipe && m.WipedTo(d.Wipe):
+		return "the disks were already " + string(m.Disks)
+	case name == StepWipe && d.Wipe == "" && m.Disks == api.DisksDirty:
+		return "cleaning is off"
+	case name == StepWipe && d.Wipe == "":
+		return "hostd never wrote to the disks"
+	case name == StepPowerOff && !m.env.Driver.Power:
+		return "the driver cannot switch the power"
+	case name == StepEject && !m.Media:
+		return "no media was inserted"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,129 @@
+// Package statemachine is a host's lifecycle as a pure function. It does no
+// I/O, reads no clock and starts no goroutine. The scenarios in testdata are
+// its specification.
+package statemachine
+
+import (
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Host is the stored lifecycle of one machine. The zero value is a new host.
+type Host struct {
+	State api.State     `json:"state"`
+	Since time.Time     `json:"since"`
+	Power api.Power     `json:"power"`
+	Disks api.DiskState `json:"disks"`
+	Error *api.Failure  `json:"error,omitempty"`
+
+	// Registered is set once hostd may act on the machine.
+	Registered bool `json:"registered,omitempty"`
+	// Adopted is set while the machine runs an OS that hostd did not write.
+	Adopted bool `json:"adopted,omitempty"`
+	// Media is set from before an insert until after an eject.
+	Media bool `json:"media,omitempty"`
+	// Awake is set from before a power-on for the agent until the machine is seen off.
+	Awake bool `json:"awake,omitempty"`
+	// Owed is the wipe that a quarantined host did not get.
+	Owed api.CleaningMode `json:"owed,omitempty"`
+	// ParkAt is when an idle agent is powered off and its media ejected.
+	ParkAt time.Time `json:"parkAt,omitzero"`
+	// Run numbers the tries at steps, so that a late result is never mistaken
+	// for that of the current one.
+	Run uint64 `json:"run"`
+
+	Task     Task     `json:"task,omitzero"`
+	Boot     Boot     `json:"boot,omitzero"`
+	Deletion Deletion `json:"deletion,omitzero"`
+}
+
+// Task is the work in hand. One that writes or wipes is the single-use intent
+// to do so: only a Request makes it, and it is gone when its plan ends.
+type Task struct {
+	Verb  api.Verb         `json:"verb"`
+	At    time.Time        `json:"at"`
+	Wipe  api.CleaningMode `json:"wipe,omitempty"`
+	Power api.SetPower     `json:"power,omitzero"`
+	// From is the state to go back to if the task is dropped. It is empty when
+	// there is no way back.
+	From api.State `json:"from,omitempty"`
+
+	Step      Step      `json:"step,omitempty"`
+	StepSince time.Time `json:"stepSince,omitzero"`
+	// Job is the Run at which the step was entered. Back-off does not change it.
+	Job      uint64    `json:"job,omitempty"`
+	Attempts int       `json:"attempts,omitempty"`
+	RetryAt  time.Time `json:"retryAt,omitzero"`
+	Reboots  int       `json:"reboots,omitempty"`
+
+	// Admitted is set while the task holds a deploy slot.
+	Admitted bool `json:"admitted,omitempty"`
+	// Begun is set once the machine may have been disturbed.
+	Begun bool `json:"begun,omitempty"`
+	// Touched is set once a disk may have been changed.
+	Touched bool `json:"touched,omitempty"`
+	// Halted is set while the task waits for a person.
+	Halted bool `json:"halted,omitempty"`
+	Paused bool `json:"paused,omitempty"`
+	// Dropped is why the task's write or wipe will not happen.
+	Dropped *api.Failure `json:"dropped,omitempty"`
+}
+
+// Boot is one boot of the agent. Its token is good for as long as it is here.
+type Boot struct {
+	ID string `json:"id"`
+	// On is set once the machine has been powered on for this boot.
+	On bool `json:"on,omitempty"`
+}
+
+// Deletion is a stored delete.
+type Deletion struct {
+	RequestedAt time.Time `json:"requestedAt"`
+	Deadline    time.Time `json:"deadline"`
+	// Allowed is the time that was left when the deadline was set.
+	Allowed time.Duration    `json:"allowed"`
+	Wipe    api.CleaningMode `json:"wipe,omitempty"`
+	// Leave is why power and disks are left alone, if they are.
+	Leave string `json:"leave,omitempty"`
+	// Grace is set once a deadline missed during downtime has been extended.
+	Grace bool `json:"grace,omitempty"`
+	// Steps is what has become of the cleanup so far; all of it at removal.
+	Steps []api.CleanupStep `json:"steps,omitempty"`
+}
+
+// Env is what the lifecycle depends on besides the host itself.
+type Env struct {
+	Spec   api.HostSpec
+	Driver api.Capabilities
+	// SlotFree says whether this host could take a deploy slot.
+	SlotFree bool
+	// Started is when the daemon started. Downtime does not count against a step.
+	Started time.Time
+	// AgentIdle is how long an agent with no work stays up.
+	AgentIdle time.Duration
+	// BootStage goes into the error when a boot times out.
+	BootStage api.BootStage
+}
+
+// Busy reports whether there is a task, stopped or not.
+func (h Host) Busy() bool { return h.Task.Verb != "" }
+
+// Deleting reports whether a delete is stored.
+func (h Host) Deleting() bool { return !h.Deletion.RequestedAt.IsZero() }
+
+// Queued reports whether the host waits for a deploy slot.
+func (h Host) Queued() bool {
+	t := h.Task
+	return h.State == api.StateProvisioning && !t.Admitted && !t.Halted && !t.Paused && t.Dropped == nil
+}
+
+// Resting reports whether the host is in a state that it stays in until asked.
+func (h Host) Resting() bool {
+	return h.State == api.StateAvailable || h.State == api.StateProvisioned || h.State == api.StateQuarantined
+}
+
+// WipedTo reports whether the disks are at least as clean as mode leaves them.
+func (h Host) WipedTo(mode api.CleaningMode) bool {
+	return h.Disks == api.DisksErased || (h.Disks == api.DisksCleared && mode != api.CleanFull)
+}

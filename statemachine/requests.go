@@ -1,0 +1,194 @@
+package statemachine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Request is something that a user asked for. Nothing else makes an intent to
+// write or wipe a disk.
+type Request struct {
+	Verb api.Verb
+	// Wipe is the mode of a clean. In a deprovision or delete it is what the
+	// host's claim owes its pool, and makes the deprovision a release.
+	Wipe   api.CleaningMode
+	Power  api.SetPower
+	Delete api.DeleteOptions
+	// Deadline is set when a delete is part of a larger one, and replaces Delete's.
+	Deadline time.Time
+}
+
+func (r Request) apply(m *machine) error {
+	if m.env.Spec.Protected && r.Verb != api.VerbRetry && r.Verb != api.VerbAbort &&
+		r.Verb != api.VerbInspect && r.Power.Action != api.TurnOn {
+		return protected(r.Verb)
+	}
+	if m.Deleting() && r.Verb != api.VerbDelete && r.Verb != api.VerbRetry {
+		return api.Errorf(api.CodeWrongState, "the host is being deleted")
+	}
+	switch r.Verb {
+	case api.VerbProvision:
+		return m.deploy(r.Verb, api.StateAvailable)
+	case api.VerbRebuild:
+		return m.deploy(r.Verb, api.StateProvisioned)
+	case api.VerbDeprovision:
+		return m.deprovision(r.Wipe)
+	case api.VerbClean:
+		return m.start(api.StateCleaning, Task{Verb: r.Verb, Wipe: r.Wipe}, api.StateAvailable, api.StateQuarantined)
+	case api.VerbInspect:
+		return m.start(api.StateInspecting, Task{Verb: r.Verb}, api.StateAvailable)
+	case api.VerbPower:
+		if m.Registered && !m.env.Driver.Power {
+			return api.Errorf(api.CodeUnsupported, "the host's driver cannot switch its power")
+		}
+		return m.start(m.State, Task{Verb: r.Verb, Power: r.Power},
+			api.StateAvailable, api.StateProvisioned, api.StateQuarantined)
+	case api.VerbRetry:
+		return m.retry()
+	case api.VerbAbort:
+		return m.abort()
+	case api.VerbDelete:
+		m.delete(r)
+		return nil
+	default:
+		return api.Errorf(api.CodeInvalid, "%q is not something that a host can be asked", r.Verb)
+	}
+}
+
+func protected(verb api.Verb) error {
+	return api.Errorf(api.CodeProtected,
+		"the host is protected, so %s is refused; `hostctl host set NAME --protected=false` lifts that", verb)
+}
+
+// start begins a task, if the host is in one of the states that allow it.
+func (m *machine) start(state api.State, t Task, from ...api.State) error {
+	if !slices.Contains(from, m.State) {
+		return m.wrongState(t.Verb)
+	}
+	t.From = m.State
+	m.begin(state, t)
+	return nil
+}
+
+func (m *machine) wrongState(verb api.Verb) error {
+	hint := ""
+	switch {
+	case m.Task.Halted:
+		hint = " and has stopped on an error; see `hostctl host get NAME`"
+	case m.Busy() && !m.Resting():
+		hint = "; wait for that to end"
+	case m.State == api.StateProvisioned:
+		hint = "; deprovision or rebuild it"
+	case m.State == api.StateQuarantined:
+		hint = "; clean it first"
+	}
+	return api.Errorf(api.CodeWrongState, "cannot %s: the host is %s%s", verb, m.State, hint)
+}
+
+func (m *machine) deploy(verb api.Verb, from api.State) error {
+	old := m.Task
+	if m.State != api.StateProvisioning || !old.Halted {
+		return m.start(api.StateProvisioning, Task{Verb: verb}, from)
+	}
+	// A deploy that has stopped is asked for again, most often with a mended image.
+	t := Task{Verb: old.Verb, From: old.From, Begun: old.Begun}
+	if old.Touched {
+		t.From = ""
+	}
+	m.begin(api.StateProvisioning, t)
+	return nil
+}
+
+func (m *machine) deprovision(release api.CleaningMode) error {
+	t := Task{Verb: api.VerbDeprovision}
+	switch {
+	case release != "":
+		// Whatever happens, the host does not go back to its tenant.
+		t.From = api.StateQuarantined
+		if !m.WipedTo(release) {
+			t.Wipe = stronger(release, m.env.Spec.Cleaning)
+		}
+	case m.State != api.StateProvisioned && m.State != api.StateProvisioning:
+		return m.wrongState(t.Verb)
+	default:
+		if m.State == api.StateProvisioned {
+			t.From = m.State
+		}
+		if m.Disks == api.DisksDirty {
+			t.Wipe = stronger("", m.env.Spec.Cleaning)
+		}
+	}
+	m.interrupt()
+	m.begin(api.StateDeprovisioning, t)
+	return nil
+}
+
+// interrupt ends the boot of an agent that is cut off in the middle of a job.
+// It may be hung, and only a power-off makes sure that it has stopped writing.
+func (m *machine) interrupt() {
+	if m.Task.Step.InAgent(m.env.Driver) && !m.Task.Halted {
+		m.Boot = Boot{}
+	}
+}
+
+// stronger returns the more thorough mode, or "" if neither wipes.
+func stronger(a, b api.CleaningMode) api.CleaningMode {
+	for _, mode := range []api.CleaningMode{api.CleanFull, api.CleanMetadata} {
+		if a == mode || b == mode {
+			return mode
+		}
+	}
+	return ""
+}
+
+func (m *machine) retry() error {
+	writes := m.State == api.StateProvisioning || m.Task.Wipe != "" || m.State == api.StateQuarantined
+	switch {
+	case writes && m.env.Spec.Protected:
+		return protected(api.VerbRetry)
+	case m.Busy() && m.Error != nil:
+		m.Task.At = m.now
+		m.resume()
+	case m.Busy():
+		return api.Errorf(api.CodeWrongState, "there is nothing to retry: the host is %s, with no error", m.State)
+	case m.State == api.StateQuarantined && m.Owed != "":
+		m.begin(api.StateCleaning, Task{Verb: api.VerbClean, Wipe: m.Owed, From: m.State})
+	default:
+		m.Error = nil
+	}
+	return nil
+}
+
+func (m *machine) abort() error {
+	if !m.Busy() {
+		return api.Errorf(api.CodeWrongState, "there is nothing to abort: the host is %s", m.State)
+	}
+	m.withdraw(api.Errorf(api.CodeCancelled, "the %s was aborted", m.Task.Verb))
+	return nil
+}
+
+// withdraw drops the task, and leaves the host as near to how it was as it
+// can. It never leads to a wipe.
+func (m *machine) withdraw(err *api.Error) {
+	t := m.Task
+	m.interrupt()
+	m.note(err, "withdrawn")
+	why := m.Error
+	switch {
+	case m.Resting():
+		m.rest(m.State, why)
+	case !t.Begun && t.From != "":
+		m.rest(t.From, why)
+	case m.State == api.StateInspecting:
+		m.rest(api.StateAvailable, why)
+	case m.State == api.StateProvisioning && t.Verb == api.VerbProvision:
+		m.begin(api.StateDeprovisioning, Task{Verb: api.VerbAbort, Dropped: why})
+	case m.State == api.StateProvisioning && t.From != "" && !t.Touched, m.cleaningUp() && t.Wipe != "":
+		// The rest of the plan still runs: it boots the old OS, or powers off.
+		m.Task.Dropped, m.Task.Admitted, m.Task.Step, m.Task.Halted = why, false, "", false
+	default:
+		m.Task.Halted, m.Task.Admitted, m.Task.RetryAt = true, false, time.Time{}
+	}
+}

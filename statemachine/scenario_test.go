@@ -1,0 +1,301 @@
+package statemachine
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in testdata")
+
+var (
+	epoch       = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	driverKinds = map[string]api.Capabilities{
+		"virtual-media": {Power: true, BootDevice: true, Inventory: true, Boot: api.BootByVirtualMedia},
+		"network":       {Power: true, BootDevice: true, Boot: api.BootByNetwork},
+		"backend":       {Power: true, Inventory: true, Deploy: true},
+	}
+)
+
+// TestScenarios runs testdata/*.txt. testdata/README.md has the commands.
+func TestScenarios(t *testing.T) {
+	files, _ := filepath.Glob("testdata/*.txt")
+	if len(files) == 0 {
+		t.Fatal("no scenarios")
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			want, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := play(t, string(want))
+			if *update {
+				if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
+					t.Fatal(err)
+				}
+				return
+			}
+			gotLines := strings.Split(got, "\n")
+			for i, line := range strings.Split(string(want), "\n") {
+				if i >= len(gotLines) || gotLines[i] != line {
+					t.Fatalf("%s:%d: want %q, and from there got:\n%s", file, i+1, line, strings.Join(gotLines[min(i, len(gotLines)):], "\n"))
+				}
+			}
+		})
+	}
+}
+
+// play returns the script with the indented lines replaced by what happened.
+func play(t *testing.T, script string) string {
+	var out strings.Builder
+	w := &world{t: t}
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(line, " ") {
+			continue
+		}
+		out.WriteString(line)
+		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
+			for _, reply := range w.do(words[0], words[1:]) {
+				out.WriteString("  " + reply + "\n")
+			}
+		}
+	}
+	return out.String()
+}
+
+// world is one host, with a clock and the last decision.
+type world struct {
+	t   *testing.T
+	env Env
+	now time.Time
+	Decision
+	// found is the power that registration reads.
+	found api.Power
+}
+
+func newWorld(t *testing.T, settings ...string) *world {
+	w := &world{t: t}
+	w.do("host", settings)
+	return w
+}
+
+func (w *world) feed(in Input) error {
+	d, err := Next(w.Host, w.env, in, w.now)
+	if err == nil {
+		w.Decision = d
+	}
+	return err
+}
+
+func (w *world) do(command string, args []string) []string {
+	var lines []string
+	switch command {
+	case "host":
+		*w = world{t: w.t, now: epoch, found: api.PowerOff, env: Env{
+			Spec:   api.HostSpec{BMC: api.BMC{Address: "bmc"}, Inspect: api.InspectAgent, Cleaning: api.CleanMetadata},
+			Driver: driverKinds["virtual-media"], SlotFree: true, Started: epoch, AgentIdle: 10 * time.Minute,
+		}}
+		fallthrough
+	case "set":
+		w.set(args)
+		_ = w.feed(nil)
+	case "given":
+		w.reach(api.State(args[0]))
+	case "mend":
+		w.set(args)
+		_ = w.feed(Mended{})
+	case "run":
+		lines = append(lines, "ran: "+strings.Join(w.run(strings.Join(args[min(1, len(args)):], "")), ", "))
+	case "fail":
+		_ = w.feed(Result{Run: w.Host.Run, Err: testError(args[0])})
+	case "late-success":
+		_ = w.feed(Result{Run: w.Host.Run - 1})
+	case "poll":
+		poll := Poll{Run: w.Host.Run, Power: api.Power(args[0])}
+		if args[0] != "on" && args[0] != "off" {
+			poll.Err = testError(args[0])
+		}
+		_ = w.feed(poll)
+	case "wait":
+		w.wait(w.duration(args[0]), args[1:])
+	case "down":
+		w.now = w.now.Add(w.duration(args[0]))
+		w.env.Started = w.now
+		_ = w.feed(nil)
+	case "message":
+		return []string{w.Host.Error.Message}
+	default:
+		if err := w.feed(w.request(command, args)); err != nil {
+			return []string{fmt.Sprintf("refused (%s): %s", api.AsError(err).Code, err)}
+		}
+	}
+	return append(lines, w.describe()...)
+}
+
+func testError(code string) *api.Error {
+	fromBMC := strings.HasPrefix(code, "BMC") || strings.HasPrefix(code, "C") && code != string(api.CodeChecksumMismatch)
+	return &api.Error{Code: api.Code(code), Message: "a test's " + code, FromBMC: fromBMC}
+}
+
+func (w *world) duration(text string) time.Duration {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return d
+}
+
+func (w *world) set(settings []string) {
+	spec := &w.env.Spec
+	for _, setting := range settings {
+		switch key, value, _ := strings.Cut(setting, "="); key {
+		case "driver":
+			w.env.Driver = driverKinds[value]
+		case "bmc":
+			spec.BMC.Address = value
+		case "inspect":
+			spec.Inspect = api.InspectMode(value)
+		case "cleaning":
+			spec.Cleaning = api.CleaningMode(value)
+		case "adopt":
+			spec.Adopt = true
+		case "allow-reboot":
+			spec.AllowReboot = true
+		case "protected":
+			spec.Protected = value != "no"
+		case "maintenance":
+			spec.Maintenance = value
+		case "found":
+			w.found = api.Power(value)
+		case "slot":
+			w.env.SlotFree = value == "free"
+		case "stage":
+			w.env.BootStage = api.BootStage(value)
+		default:
+			w.t.Fatalf("unknown setting %q", setting)
+		}
+	}
+}
+
+func (w *world) request(verb string, args []string) Request {
+	r := Request{Verb: api.Verb(verb)}
+	if verb == "release" {
+		r.Verb = api.VerbDeprovision
+	}
+	for _, arg := range args {
+		switch key, value, _ := strings.Cut(arg, "="); key {
+		case "metadata", "full":
+			r.Wipe = api.CleaningMode(key)
+		case "on", "off", "reboot":
+			r.Power.Action = api.PowerAction(key)
+		case "hard":
+			r.Power.Hard = true
+		case "deadline":
+			r.Delete.Deadline = w.duration(value)
+		case "force":
+			r.Delete.Force = true
+		case "wipe":
+			r.Delete.Wipe = true
+		case "keep-running":
+			r.Delete.KeepRunning = true
+		default:
+			w.t.Fatalf("unknown argument %q", arg)
+		}
+	}
+	return r
+}
+
+// run lets steps succeed until there is none, or the named one is next.
+func (w *world) run(until string) (ran []string) {
+	for w.Step != "" && string(w.Step) != until {
+		ran = append(ran, string(w.Step))
+		result := Result{Run: w.Host.Run}
+		if w.Step == StepConnect {
+			result.Power = w.found
+		}
+		_ = w.feed(result)
+	}
+	return ran
+}
+
+// wait lets time pass. Steps hang, or, with "failing CODE", fail at once.
+func (w *world) wait(d time.Duration, failing []string) {
+	for end := w.now.Add(d); !w.Remove; {
+		switch {
+		case w.Step != "" && len(failing) > 0:
+			_ = w.feed(Result{Run: w.Host.Run, Err: testError(failing[1])})
+		case !w.WakeAt.IsZero() && !w.WakeAt.After(end):
+			w.now = w.WakeAt
+			_ = w.feed(nil)
+		default:
+			w.now = end
+			return
+		}
+	}
+}
+
+// reach takes a new host to a resting state, and parks its agent.
+func (w *world) reach(state api.State) {
+	w.run("")
+	if state != api.StateAvailable {
+		_ = w.feed(Request{Verb: api.VerbProvision})
+		w.run("")
+	}
+	if state == api.StateQuarantined {
+		_ = w.feed(Request{Verb: api.VerbDeprovision, Wipe: api.CleanMetadata})
+		w.run(string(StepWipe))
+		_ = w.feed(Result{Run: w.Host.Run, Err: testError("DiskFailed")})
+	}
+	w.run("")
+	w.wait(w.env.AgentIdle, nil)
+	w.run("")
+	if w.Host.State != state {
+		w.t.Fatalf("wanted to reach %s, and got to %s", state, w.Host.State)
+	}
+}
+
+func (w *world) describe() []string {
+	h := w.Host
+	if w.Remove {
+		lines := []string{fmt.Sprintf("removed after %s, power=%s disks=%s", w.now.Sub(h.Deletion.RequestedAt), h.Power, h.Disks)}
+		for _, s := range h.Deletion.Steps {
+			line := fmt.Sprintf("  %s: %s", s.Step, s.Outcome)
+			if s.Reason != "" {
+				line += ", " + s.Reason
+			}
+			if s.Error != nil {
+				line += fmt.Sprintf(" (%s)", s.Error.Code)
+			}
+			lines = append(lines, line)
+		}
+		return lines
+	}
+	words := []string{string(h.State)}
+	add := func(when bool, format string, args ...any) {
+		if when {
+			words = append(words, fmt.Sprintf(format, args...))
+		}
+	}
+	add(w.Step != "", "step=%s", w.Step)
+	add(true, "power=%s disks=%s", h.Power, h.Disks)
+	add(NeedsRamdisk(h, w.env), "needs-ramdisk")
+	add(h.Boot.On, "agent-up")
+	add(h.Media, "media")
+	add(h.Adopted, "adopted")
+	add(h.Queued(), "queued")
+	add(h.Task.Paused, "paused")
+	add(h.Task.Halted, "stopped")
+	if h.Error != nil {
+		add(true, "error=%s", h.Error.Code)
+	}
+	add(h.Task.RetryAt.After(w.now), "retry-in=%s", h.Task.RetryAt.Sub(w.now))
+	add(h.Deleting(), "deadline-in=%s", h.Deletion.Deadline.Sub(w.now))
+	return []string{strings.Join(words, " ")}
+}
