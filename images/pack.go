@@ -1,7 +1,32 @@
 package images
 
-// Pack describes a verified OS image in the form that the agent streams.
+import (
+	"context"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/pack"
+)
+
+// Pack describes a verified OS image in the form that the agent streams: a
+// file of compressed chunks, and an index of their places and digests.
 type Pack struct {
+	// Version is that of the packed file's layout.
+	Version int `json:"version"`
+	// Format is that of the image as it was fetched: raw or qcow2.
+	Format string `json:"format"`
+	// Digest is the verified checksum of the image as it was fetched, as ALGO:HEX.
+	Digest string `json:"digest"`
 	// VirtualSize is the size of the disk that the image describes.
 	VirtualSize int64 `json:"virtualSize"`
+
+	IndexOffset int64  `json:"indexOffset"`
+	IndexLength int64  `json:"indexLength"`
+	IndexSHA256 string `json:"indexSHA256"`
+}
+
+func (p Pack) open(ctx context.Context, file pack.Opener) (*pack.Reader, error) {
+	if p.Version != pack.Version {
+		return nil, api.Errorf(api.CodeUnsupported, "the image is packed in layout %d, and this program reads %d; rebuild the ramdisk and boot it again", p.Version, pack.Version)
+	}
+	return pack.Open(ctx, file, pack.Summary{VirtualSize: p.VirtualSize, IndexOffset: p.IndexOffset, IndexLength: p.IndexLength, IndexSHA256: p.IndexSHA256})
 }

@@ -1,0 +1,226 @@
+package images
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/fetch"
+	"github.com/hostd-project/hostd/images/internal/pack"
+)
+
+const (
+	packSuffix    = ".pack"
+	partialSuffix = ".partial"
+)
+
+// CacheConfig configures a Cache. Only Dir is required.
+type CacheConfig struct {
+	// Dir belongs to one cache at a time.
+	Dir string
+	Log *slog.Logger
+	// MaxDownloadBytes bounds an image as fetched. The default is 256 GiB.
+	MaxDownloadBytes int64
+	// MaxVirtualBytes bounds the disk that an image describes. The default is
+	// 1 TiB, and the most is 2 TiB.
+	MaxVirtualBytes int64
+	// IdleTimeout is how long a server may send nothing. The default is a minute.
+	IdleTimeout time.Duration
+}
+
+// Cache fetches each OS image once, verifies it and keeps it packed.
+type Cache struct {
+	config  CacheConfig
+	client  *fetch.Client
+	ctx     context.Context
+	stop    context.CancelFunc
+	filling sync.WaitGroup
+
+	mu sync.Mutex
+	// entries has the sources that are leased and have not failed.
+	entries map[string]*cacheEntry
+}
+
+type cacheEntry struct {
+	key    string
+	cancel context.CancelFunc
+	leases int // guarded by Cache.mu
+
+	fetched, length atomic.Int64
+
+	// done is closed when pack or err is set.
+	done chan struct{}
+	pack Pack
+	err  error
+}
+
+// OpenCache opens or makes a cache, and clears what a crash left half made.
+func OpenCache(config CacheConfig) (*Cache, error) {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	config.MaxDownloadBytes = cmp.Or(config.MaxDownloadBytes, 256<<30)
+	config.MaxVirtualBytes = cmp.Or(config.MaxVirtualBytes, 1<<40)
+	config.IdleTimeout = cmp.Or(config.IdleTimeout, time.Minute)
+	if config.MaxDownloadBytes < 0 || config.IdleTimeout < 0 || config.MaxVirtualBytes < 0 || config.MaxVirtualBytes > pack.MaxVirtualSize {
+		return nil, api.Errorf(api.CodeInvalid, "the image cache's limits must be positive, and the virtual size at most 2 TiB")
+	}
+	if err := prepareCacheDir(config.Dir); err != nil {
+		return nil, fmt.Errorf("opening the image cache: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	return &Cache{config: config, client: fetch.NewClient(config.IdleTimeout), ctx: ctx, stop: stop, entries: map[string]*cacheEntry{}}, nil
+}
+
+func prepareCacheDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		if strings.HasSuffix(file.Name(), partialSuffix) {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
+		}
+	}
+	return err
+}
+
+// Close cancels every download and waits for it to stop.
+func (c *Cache) Close() error {
+	c.mu.Lock()
+	c.stop()
+	c.mu.Unlock()
+	c.filling.Wait()
+	return nil
+}
+
+// Acquire joins or starts the one download of a source. It does not block, and
+// a failure is reported by Wait. A later Acquire tries a failed source again.
+func (c *Cache) Acquire(source Source) *Lease {
+	from, err := source.parse()
+	if err == nil {
+		err = from.allowed()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && c.ctx.Err() != nil {
+		err = errDownloadStopped()
+	}
+	if err != nil {
+		failed := &cacheEntry{cancel: func() {}, leases: 1, done: make(chan struct{}), err: err}
+		close(failed.done)
+		return &Lease{cache: c, entry: failed}
+	}
+	entry := c.entries[from.key]
+	if entry == nil {
+		entry = c.start(from)
+		c.entries[from.key] = entry
+	}
+	entry.leases++
+	return &Lease{cache: c, entry: entry}
+}
+
+func (c *Cache) start(from origin) *cacheEntry {
+	ctx, cancel := context.WithCancel(c.ctx)
+	entry := &cacheEntry{key: from.key, cancel: cancel, done: make(chan struct{})}
+	c.filling.Go(func() {
+		defer close(entry.done)
+		if entry.pack, entry.err = c.fill(ctx, from, entry); entry.err == nil {
+			return
+		}
+		if ctx.Err() != nil {
+			entry.err = errDownloadStopped()
+		} else if _, known := errors.AsType[*api.Error](entry.err); !known {
+			entry.err = api.Errorf(api.CodeInternal, "caching %s: %v", fetch.Redact(from.image), entry.err)
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.forget(entry)
+	})
+	return entry
+}
+
+func errDownloadStopped() error {
+	return api.Errorf(api.CodeUnavailable, "the image's download was stopped")
+}
+
+// forget makes the next Acquire start afresh. The caller holds mu.
+func (c *Cache) forget(entry *cacheEntry) {
+	if c.entries[entry.key] == entry {
+		delete(c.entries, entry.key)
+	}
+}
+
+func (c *Cache) path(key string) string { return filepath.Join(c.config.Dir, key+packSuffix) }
+
+// Lease is one user's hold on an image. While it is held, the image does not change.
+type Lease struct {
+	cache   *Cache
+	entry   *cacheEntry
+	release sync.Once
+}
+
+// Wait returns the image once it is verified and packed. Of its errors,
+// api.CodeImageUnreachable is worth another Acquire. None holds a URL's query.
+func (l *Lease) Wait(ctx context.Context) (Pack, error) {
+	if !l.entry.ended() {
+		select {
+		case <-l.entry.done:
+		case <-ctx.Done():
+			return Pack{}, ctx.Err()
+		}
+	}
+	return l.entry.pack, l.entry.err
+}
+
+func (e *cacheEntry) ended() bool {
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Progress returns how far the download has got. It is zero for an image that was cached.
+func (l *Lease) Progress() api.Progress {
+	return api.Progress{Done: l.entry.fetched.Load(), Total: l.entry.length.Load()}
+}
+
+// Open opens the packed file, once Wait has succeeded. The caller closes it.
+func (l *Lease) Open() (*os.File, error) {
+	if !l.entry.ended() {
+		return nil, api.Errorf(api.CodeUnavailable, "the image is not ready yet")
+	}
+	if l.entry.err != nil {
+		return nil, l.entry.err
+	}
+	file, err := os.Open(l.cache.path(l.entry.key))
+	if err != nil {
+		l.cache.mu.Lock()
+		defer l.cache.mu.Unlock()
+		l.cache.forget(l.entry)
+		return nil, api.Errorf(api.CodeInternal, "opening the cached image: %v", err)
+	}
+	return file, nil
+}
+
+// Release gives up the lease. It never blocks, and may be repeated. The last
+// release of an unfinished download cancels it.
+func (l *Lease) Release() {
+	l.release.Do(func() {
+		l.cache.mu.Lock()
+		defer l.cache.mu.Unlock()
+		if l.entry.leases--; l.entry.leases == 0 {
+			l.entry.cancel()
+			l.cache.forget(l.entry)
+		}
+	})
+}

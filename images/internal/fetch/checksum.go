@@ -1,0 +1,139 @@
+package fetch
+
+import (
+	"context"
+	"crypto/md5" //nolint:gosec // some publishers offer nothing else; its use is warned of
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const maxChecksumFile = 4 << 20
+
+// Digest is a checksum in lower-case hex. Its length gives the algorithm.
+type Digest string
+
+var algorithms = map[int]struct {
+	name string
+	new  func() hash.Hash
+}{
+	2 * md5.Size:    {"md5", md5.New},
+	2 * sha256.Size: {"sha256", sha256.New},
+	2 * sha512.Size: {"sha512", sha512.New},
+}
+
+// ParseDigest accepts HEX or ALGO:HEX.
+func ParseDigest(text string) (Digest, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	name, digits, named := strings.Cut(text, ":")
+	if !named {
+		digits = text
+	}
+	algorithm, ok := algorithms[len(digits)]
+	if _, err := hex.DecodeString(digits); err != nil || !ok {
+		return "", errors.New("must be a SHA-256, SHA-512 or MD5 digest (64, 128 or 32 hex digits) or the http(s) URL of a checksum file")
+	}
+	if named && strings.ReplaceAll(name, "-", "") != algorithm.name {
+		return "", fmt.Errorf("has the length of %s, but names another algorithm", algorithm.name)
+	}
+	return Digest(digits), nil
+}
+
+// Algorithm returns md5, sha256 or sha512.
+func (d Digest) Algorithm() string { return algorithms[len(d)].name }
+
+// NewHash returns a hash of the digest's algorithm.
+func (d Digest) NewHash() hash.Hash { return algorithms[len(d)].new() }
+
+func (d Digest) String() string { return d.Algorithm() + ":" + string(d) }
+
+// Digest finds an image's digest in a checksum file.
+func (c *Client) Digest(ctx context.Context, file, image *url.URL, policy Policy) (Digest, error) {
+	body, err := c.Get(ctx, file, policy, maxChecksumFile)
+	if err != nil {
+		return "", err
+	}
+	defer body.Close()
+	if file.Scheme == "https" && !body.overTLS {
+		return "", api.Errorf(api.CodeImageInvalid, "the checksum file %s redirects to plain HTTP; give the digest itself", Redact(file))
+	}
+	text, err := io.ReadAll(body)
+	if err != nil {
+		return "", err
+	}
+	digest, err := findDigest(string(text), image.Path)
+	if err != nil {
+		return "", api.Errorf(api.CodeImageInvalid, "the checksum file %s %v; give the digest itself", Redact(file), err)
+	}
+	return digest, nil
+}
+
+var (
+	// HEX, HEX  NAME or HEX *NAME
+	gnuLine = regexp.MustCompile(`^([[:xdigit:]]+)(?:[ \t]+\*?(.+))?$`)
+	// SHA256 (NAME) = HEX, or OpenSSL's SHA2-256(NAME)= HEX
+	bsdLine = regexp.MustCompile(`^(?i:(MD5|SHA(?:2?-)?(?:256|512))) ?\((.+)\) ?= ?([[:xdigit:]]+)$`)
+)
+
+// findDigest returns the strongest digest listed for the image. A name that
+// fits more of the image's path beats one that shares only the base name.
+func findDigest(text, imagePath string) (Digest, error) {
+	var best Digest
+	bestFit, conflict, entries := 0, false, 0
+	var nameless []Digest
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line = strings.TrimSpace(line)
+		if line == "-----BEGIN PGP SIGNATURE-----" {
+			break
+		}
+		var digits, name string
+		if m := gnuLine.FindStringSubmatch(line); m != nil {
+			digits, name = m[1], m[2]
+		} else if m := bsdLine.FindStringSubmatch(line); m != nil {
+			digits, name = m[3], m[2]
+		}
+		digest, err := ParseDigest(digits)
+		if err != nil {
+			continue
+		}
+		entries++
+		if name == "" || name == "-" {
+			nameless = append(nameless, digest)
+			continue
+		}
+		if path.Base(name) != path.Base(imagePath) {
+			continue
+		}
+		fit := 1
+		if name = path.Clean("/" + name); strings.HasSuffix(imagePath, name) {
+			fit = len(name)
+		}
+		switch {
+		case fit > bestFit || (fit == bestFit && len(digest) > len(best)):
+			best, bestFit, conflict = digest, fit, false
+		case fit == bestFit && len(digest) == len(best) && digest != best:
+			conflict = true
+		}
+	}
+	switch {
+	case conflict:
+		return "", fmt.Errorf("has several different digests for %q", path.Base(imagePath))
+	case best != "":
+		return best, nil
+	case entries == 1 && len(nameless) == 1:
+		return nameless[0], nil
+	case entries == 0:
+		return "", errors.New("holds no SHA-256, SHA-512 or MD5 digest")
+	}
+	return "", fmt.Errorf("does not list %q", path.Base(imagePath))
+}

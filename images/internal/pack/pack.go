@@ -1,0 +1,95 @@
+// Package pack is the form in which the daemon keeps an OS image and the agent
+// streams it.
+//
+// The disk is cut into chunks. A pack is one zstd frame for each chunk that is
+// not all zeros, in order, followed by an index with an entry for each frame.
+package pack
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"sort"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const (
+	// Version changes with the layout. An agent can outlive a daemon's upgrade.
+	Version = 1
+	// ChunkSize is how much of the disk a frame holds. The last may hold less.
+	ChunkSize = 1 << 20
+	// MaxVirtualSize bounds the index, which the agent holds in memory, at 96 MiB.
+	MaxVirtualSize = 2 << 40
+
+	// An entry is the chunk's number (4 bytes), its frame's length (4), the
+	// frame's offset (8) and the frame's SHA-256, big-endian.
+	entrySize    = 16 + sha256.Size
+	maxFrameSize = ChunkSize + 4096
+)
+
+// Summary is what a reader needs to find and trust the index.
+type Summary struct {
+	VirtualSize int64
+	IndexOffset int64
+	IndexLength int64
+	IndexSHA256 string
+}
+
+// index is kept as it is stored, which is its smallest form.
+type index []byte
+
+// entry locates one chunk on the disk and its frame in the pack.
+type entry struct {
+	diskOffset     int64
+	offset, length int64
+	sum            [sha256.Size]byte
+}
+
+func (x index) len() int { return len(x) / entrySize }
+
+func (x index) at(i int) entry {
+	raw := x[i*entrySize:]
+	return entry{
+		diskOffset: int64(binary.BigEndian.Uint32(raw)) * ChunkSize,
+		length:     int64(binary.BigEndian.Uint32(raw[4:])),
+		offset:     int64(binary.BigEndian.Uint64(raw[8:])),
+		sum:        [sha256.Size]byte(raw[16:]),
+	}
+}
+
+func (x index) add(e entry) index {
+	x = binary.BigEndian.AppendUint32(x, uint32(e.diskOffset/ChunkSize))
+	x = binary.BigEndian.AppendUint32(x, uint32(e.length))
+	x = binary.BigEndian.AppendUint64(x, uint64(e.offset))
+	return append(x, e.sum[:]...)
+}
+
+func (x index) find(diskOffset int64) (int, bool) {
+	return sort.Find(x.len(), func(i int) int { return int((diskOffset - x.at(i).diskOffset) / ChunkSize) })
+}
+
+func (x index) digest() string {
+	sum := sha256.Sum256(x)
+	return hex.EncodeToString(sum[:])
+}
+
+func damaged(what string) error {
+	return api.Errorf(api.CodeChecksumMismatch, "%s of the cached image is damaged or has changed; a retry checks the cache and downloads it again", what)
+}
+
+// The codecs are shared, since each is large and a simulator runs many agents.
+// Their options are fixed, so making them cannot fail.
+var (
+	encoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(ChunkSize), zstd.WithEncoderConcurrency(workers()))
+		return e
+	})
+	decoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(ChunkSize))
+		return d
+	})
+)

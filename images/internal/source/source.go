@@ -1,0 +1,115 @@
+// Package source reads the disk inside a downloaded image file.
+package source
+
+import (
+	"bytes"
+	"os"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/disk"
+	"github.com/hostd-project/hostd/images/internal/pack"
+)
+
+// Format is a kind of image file.
+type Format string
+
+// The formats that can be read.
+const (
+	Raw   Format = "raw"
+	QCOW2 Format = "qcow2"
+)
+
+// HeadSize is how much of a file's start Detect needs.
+const HeadSize = 512
+
+const (
+	unpack  = "; unpack it and serve the raw or qcow2 file"
+	convert = "; convert it with qemu-img convert -O qcow2"
+)
+
+var refused = []struct {
+	offset      int
+	magic, what string
+}{
+	{0, "\x1f\x8b\x08", "compressed with gzip" + unpack},
+	{0, "\xfd7zXZ\x00", "compressed with xz" + unpack},
+	{0, "\x28\xb5\x2f\xfd", "compressed with zstd" + unpack},
+	{0, "\x50\x2a\x4d\x18", "compressed with zstd" + unpack}, // pzstd starts with a skippable frame
+	{0, "BZh", "compressed with bzip2" + unpack},
+	{0, "\x04\x22\x4d\x18", "compressed with lz4" + unpack},
+	{0, "PK\x03\x04", "a zip archive" + unpack},
+	{0, "7z\xbc\xaf\x27\x1c", "a 7z archive" + unpack},
+	{257, "ustar", "a tar archive or OVA" + unpack},
+	{0, "KDMV", "in VMDK format" + convert},
+	{0, "COWD", "in VMDK format" + convert},
+	{0, "# Disk DescriptorFile", "in VMDK format" + convert},
+	{0, "vhdxfile", "in VHDX format" + convert},
+	{0, "conectix", "in VHD format" + convert},
+	{64, "\x7f\x10\xda\xbe", "in VDI format" + convert},
+	{0, "QED\x00", "in QED format" + convert},
+	{0, "WithoutFreeSpace", "in Parallels format" + convert},
+	{0, "WithouFreSpacExt", "in Parallels format" + convert},
+	{0, "version https://git-lfs", "a Git LFS pointer; use the URL of the file itself"},
+}
+
+// Detect names a file's format from its first bytes, or says why it cannot be used.
+func Detect(head []byte) (Format, error) {
+	if len(head) == 0 {
+		return "", invalid("the image is empty")
+	}
+	if bytes.HasPrefix(head, []byte(qcow2Magic)) {
+		return QCOW2, nil
+	}
+	for _, r := range refused {
+		if len(head) > r.offset && bytes.HasPrefix(head[r.offset:], []byte(r.magic)) {
+			return "", invalid("the image is not raw or qcow2: it is %s", r.what)
+		}
+	}
+	text := bytes.ToLower(bytes.TrimLeft(head, "\ufeff \t\r\n"))
+	for _, tag := range []string{"<!doctype", "<html", "<head", "<body", "<!--", "<?xml"} {
+		if bytes.HasPrefix(text, []byte(tag)) {
+			return "", invalid("the server sent an HTML or XML page, not an image; check that the URL is a direct download and needs no login")
+		}
+	}
+	return Raw, nil
+}
+
+// Open returns the disk in a file, which may describe at most maxSize bytes.
+func Open(file *os.File, format Format, maxSize int64) (pack.Image, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if format == QCOW2 {
+		return openQCOW2(file, info.Size(), maxSize)
+	}
+	return raw{file, info.Size()}, checkSize(uint64(info.Size()), maxSize)
+}
+
+func checkSize(size uint64, maxSize int64) error {
+	if size == 0 {
+		return invalid("the image describes an empty disk")
+	}
+	if size > uint64(maxSize) {
+		return api.Errorf(api.CodeImageTooLarge, "the image describes a disk of %d bytes, and the limit is %d", size, maxSize)
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return api.Errorf(api.CodeImageInvalid, format, args...)
+}
+
+type raw struct {
+	file *os.File
+	size int64
+}
+
+func (r raw) Size() int64 { return r.size }
+
+func (r raw) ReadData(p []byte, off int64) (bool, error) {
+	if disk.NextData(r.file, off, r.size) >= off+int64(len(p)) {
+		return false, nil
+	}
+	return true, disk.ReadFull(r.file, p, off)
+}
