@@ -3,8 +3,12 @@ package agent
 import (
 	"context"
 	"fmt"
+	"io"
+	"strings"
+	"sync"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/internal/agentapi"
 )
 
@@ -24,7 +28,132 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 	case agentapi.JobInspect:
 		result.Inventory = inv
 		return nil
+	case agentapi.JobSelectDisk, agentapi.JobWrite:
+		disk, err := rootDisk(job, inv)
+		if err != nil {
+			return err
+		}
+		a.log.printf("the root disk is %s", describe(disk))
+		if err := a.deploy(ctx, job, inv, disk); err != nil {
+			return fmt.Errorf("%s: %w", disk.Name, err)
+		}
+		result.RootDisk = &disk
+		return nil
+	case agentapi.JobWipe:
+		result.Inventory = inv
+		result.Wiped, err = a.wipeAll(ctx, job.Cleaning, inv)
+		return err
 	default:
 		return api.Errorf(api.CodeUnsupported, "this agent does not know the job %q; rebuild the ramdisk", job.Kind)
 	}
+}
+
+// deploy checks that the image suits the disk and, for JobWrite, writes it.
+func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory, disk api.Disk) error {
+	if job.Image == nil {
+		return api.Errorf(api.CodeInvalid, "the %s job has no image", job.Kind)
+	}
+	device, err := a.machine.OpenDisk(disk)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	plan, err := images.PlanWrite(ctx, device, images.WriteOptions{
+		Pack: *job.Image,
+		Fetch: func(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
+			return a.client.image(ctx, job.ID, offset, length)
+		},
+		InstanceID: job.InstanceID,
+		FirstBoot:  job.FirstBoot,
+		Arch:       inv.CPU.Arch,
+		Progress:   a.log.setProgress,
+		Warn:       func(message string) { a.log.printf("warning: %s", message) },
+	})
+	if err != nil || job.Kind == agentapi.JobSelectDisk {
+		return err
+	}
+	if err := plan.Write(ctx); err != nil {
+		return err
+	}
+	a.log.printf("wrote %s to %s", job.Image.Digest, disk.Name)
+	if inv.BootMode != api.BootUEFI {
+		return nil
+	}
+	return a.setBootEntry(plan)
+}
+
+func (a *agent) setBootEntry(plan *images.WritePlan) error {
+	loader, why := plan.Loader()
+	if why != nil {
+		a.log.printf("warning: no boot entry is set, and the machine may not boot under UEFI: %v", why)
+		return nil
+	}
+	err := a.machine.SetBootEntry(BootEntry{
+		Label: loader.Label, Loader: loader.Path,
+		Partition: loader.Partition, FirstLBA: loader.FirstLBA, Sectors: loader.Sectors,
+		PartitionGUID: loader.PartitionGUID, MBRSignature: loader.MBRSignature,
+	})
+	switch {
+	case err == nil:
+		a.log.printf("set the boot entry %q to %s", loader.Label, loader.Path)
+	case loader.HasDefault:
+		a.log.printf("warning: the firmware refused the boot entry, and must find the image's default loader itself: %v", err)
+	default:
+		return api.Errorf(api.CodeDiskFailed, "the image is written, but it has no default loader and the firmware refused its boot entry: %v; clear old entries in the firmware's setup", err)
+	}
+	return nil
+}
+
+// wipeAll wipes every disk at once. One that fails does not stop the others.
+func (a *agent) wipeAll(ctx context.Context, mode api.CleaningMode, inv *api.Inventory) ([]agentapi.WipedDisk, error) {
+	if len(inv.Disks) == 0 {
+		return nil, api.Errorf(api.CodeDiskFailed, "found no disk to wipe; check that the ramdisk has the storage controller's driver, or turn cleaning off for a machine with none. %s", listDisks(inv))
+	}
+	var (
+		wiping sync.WaitGroup
+		mu     sync.Mutex
+		total  api.Progress
+	)
+	wiped := make([]agentapi.WipedDisk, len(inv.Disks))
+	for i, disk := range inv.Disks {
+		var last api.Progress
+		options := images.WipeOptions{Mode: mode, Progress: func(now api.Progress) {
+			mu.Lock()
+			defer mu.Unlock()
+			total.Done += now.Done - last.Done
+			total.Total += now.Total - last.Total
+			last = now
+			a.log.setProgress(total)
+		}}
+		wiping.Go(func() {
+			result, err := a.wipe(ctx, disk, options)
+			wiped[i] = agentapi.WipedDisk{Disk: disk, Method: result.Method, Error: api.AsError(err)}
+		})
+	}
+	wiping.Wait()
+
+	var failures []string
+	var code api.Code
+	for _, w := range wiped {
+		if w.Error != nil {
+			failures, code = append(failures, w.Disk.Name+": "+w.Error.Message), w.Error.Code
+		}
+	}
+	if len(failures) > 0 {
+		return wiped, api.Errorf(code, "%d of %d disks are not wiped: %s", len(failures), len(wiped), strings.Join(failures, "; "))
+	}
+	return wiped, nil
+}
+
+func (a *agent) wipe(ctx context.Context, disk api.Disk, options images.WipeOptions) (images.WipeResult, error) {
+	device, err := a.machine.OpenDisk(disk)
+	if err != nil {
+		return images.WipeResult{}, err
+	}
+	defer device.Close()
+	result, err := images.Wipe(ctx, device, options)
+	if err == nil {
+		a.log.printf("wiped %s: %s", describe(disk), result.Method)
+	}
+	return result, err
 }

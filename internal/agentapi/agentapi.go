@@ -28,6 +28,7 @@ const (
 	// PathReport takes a Report and answers 204.
 	PathReport = "/agent/v1/report"
 	// PathImage, with ?job=ID, serves that job's packed image, with ranges.
+	// JobSelectDisk reads it as well as JobWrite.
 	PathImage = "/agent/v1/image"
 )
 
