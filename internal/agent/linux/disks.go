@@ -1,0 +1,140 @@
+//go:build linux
+
+package linux
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+var (
+	hctlPattern = regexp.MustCompile(`^\d+:\d+:\d+:\d+$`)
+	// fabricPattern finds Fibre Channel, iSCSI and NVMe over fabrics in a device's path.
+	fabricPattern = regexp.MustCompile(`/(rport-\d+:[\d-]+|session\d+|nvme-fabrics)(/|$)`)
+	// bmcNamePattern matches what BMCs call their USB drives. It is for USB only,
+	// since RAID volumes and VMware's disks are "Virtual Disk" too.
+	bmcNamePattern = regexp.MustCompile(`(?i)virtual|idrac|openbmc|file-stor gadget`)
+	// bmcUSBVendors are AMI, ATEN, Avocent, Raritan and Linux's own gadget.
+	bmcUSBVendors = []string{"046b", "0557", "0624", "14dd", "1d6b"}
+)
+
+var kindByPrefix = map[string]string{
+	"sr": "a CD drive", "fd": "a floppy drive", "loop": "a loop device", "zram": "held in memory", "ram": "held in memory",
+}
+
+// disks returns the machine's own writable disks, and every other block device.
+func (t tree) disks() (disks []api.Disk, ignored []api.IgnoredDisk) {
+	sasPaths := map[api.Disk]string{}
+	for _, name := range t.list("sys/block") {
+		if t.text("sys/block", name, "hidden") == "1" {
+			continue // one path to an NVMe namespace, with no device file
+		}
+		device := t.deviceOf(name)
+		disk := t.disk(name, device)
+		reason := t.whyIgnored(name, device, disk)
+		// RAID controllers can give every volume one WWN, so only SAS drives are merged.
+		if reason == "" && disk.WWN != "" && disk.Serial != "" && strings.Contains(device, "/end_device-") {
+			identity := api.Disk{WWN: disk.WWN, Serial: disk.Serial, SizeBytes: disk.SizeBytes}
+			if first, ok := sasPaths[identity]; ok {
+				reason = "another path to " + first
+			} else {
+				sasPaths[identity] = disk.Name
+			}
+		}
+		if reason == "" {
+			disks = append(disks, disk)
+		} else {
+			ignored = append(ignored, api.IgnoredDisk{Name: disk.Name, Reason: reason})
+		}
+	}
+	return disks, ignored
+}
+
+// deviceOf returns the folder of the hardware behind a block device, if any.
+func (t tree) deviceOf(name string) string {
+	device := t.resolve("sys/block", name, "device")
+	if strings.HasPrefix(path.Base(device), "nvme-subsys") {
+		for _, entry := range t.list(device) {
+			if strings.HasPrefix(entry, "nvme") && t.exists(device, entry, "transport") {
+				return t.resolve(device, entry)
+			}
+		}
+	}
+	return device
+}
+
+func (t tree) disk(name, device string) api.Disk {
+	block := "sys/block/" + name
+	disk := api.Disk{
+		Name:       "/dev/" + strings.ReplaceAll(name, "!", "/"),
+		SizeBytes:  t.number(block, "size") * 512, // whatever the sector size
+		SectorSize: int(t.number(block, "queue/logical_block_size")),
+		Rotational: t.text(block, "queue/rotational") == "1",
+	}
+	if device == "" {
+		return disk
+	}
+	disk.BusPath = t.busPath(device, t.text(block, "nsid"))
+	disk.Vendor = t.text(device, "vendor")
+	disk.Model = cmp.Or(ataModel(t.bytes(device, "vpd_pg89")), t.text(device, "model"), t.text(device, "name"))
+	disk.Serial = cmp.Or(t.text(block, "serial"), t.text(device, "serial"))
+	if page := t.bytes(device, "vpd_pg80"); disk.Serial == "" && len(page) > 4 {
+		disk.Serial = trim(page[4:])
+	}
+	// These are udev's spellings, which root disk hints are copied from.
+	disk.WWN = t.text(block, "wwid")
+	if kind, id, _ := strings.Cut(t.text(device, "wwid"), "."); kind == "naa" || kind == "eui" {
+		disk.WWN = "0x" + id
+	}
+	if hctlPattern.MatchString(path.Base(device)) {
+		disk.HCTL = path.Base(device)
+	}
+	return disk
+}
+
+// ataModel returns a SATA drive's whole model, which SCSI cuts to 16 letters.
+func ataModel(page []byte) string {
+	const at, size = 60 + 27*2, 40 // words 27 to 46 of IDENTIFY DEVICE
+	if len(page) < at+size {
+		return ""
+	}
+	model := make([]byte, size)
+	for i := range model {
+		model[i] = page[at+(i^1)]
+	}
+	return trim(model)
+}
+
+func (t tree) whyIgnored(name, device string, disk api.Disk) string {
+	switch kind := kindByPrefix[strings.TrimRight(name, "0123456789")]; {
+	case kind != "":
+		return kind
+	case device == "":
+		return "not backed by hardware"
+	case t.isBMCDrive(device, disk):
+		return "virtual media of the BMC"
+	case fabricPattern.MatchString(device):
+		return "on a storage network, where other machines may use it"
+	case disk.SizeBytes == 0:
+		return "its size is zero"
+	case t.text("sys/block", name, "ro") == "1":
+		return "read-only"
+	}
+	return ""
+}
+
+func (t tree) isBMCDrive(device string, disk api.Disk) bool {
+	for dir := device; dir != "."; dir = path.Dir(dir) {
+		// The nearest USB device is the drive; real ones can hang off a BMC's hub.
+		if vendor := t.text(dir, "idVendor"); vendor != "" {
+			return slices.Contains(bmcUSBVendors, vendor) ||
+				bmcNamePattern.MatchString(disk.Vendor+" "+disk.Model+" "+t.text(dir, "product"))
+		}
+	}
+	return false
+}

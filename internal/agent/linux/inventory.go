@@ -1,0 +1,136 @@
+//go:build linux
+
+package linux
+
+import (
+	"bytes"
+	"encoding/binary"
+	"net"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+func (t tree) inventory() *api.Inventory {
+	const dmi = "sys/class/dmi/id"
+	inv := &api.Inventory{
+		Source: api.InspectAgent,
+		System: api.System{
+			Manufacturer: t.text(dmi, "sys_vendor"),
+			Model:        t.text(dmi, "product_name"),
+			Serial:       t.text(dmi, "product_serial"),
+			UUID:         strings.ToLower(t.text(dmi, "product_uuid")),
+		},
+		BootMode: api.BootLegacy,
+		CPU:      t.cpu(),
+		// The kernel's count leaves out what firmware and the kernel itself use.
+		MemoryBytes: max(installedMemory(t.bytes("sys/firmware/dmi/tables/DMI")), t.memTotal()),
+		NICs:        t.nics(),
+	}
+	if t.exists("sys/firmware/efi") {
+		inv.BootMode = api.BootUEFI
+		// Four bytes of attributes come first.
+		if value := t.bytes(efivarsDir, "SecureBoot-"+efiGlobal.String()); len(value) == 5 {
+			inv.SecureBoot = new(value[4] == 1)
+		}
+	}
+	inv.Disks, inv.Ignored = t.disks()
+	return inv
+}
+
+func (t tree) cpu() api.CPU {
+	const dir = "sys/devices/system/cpu"
+	cpu := api.CPU{Arch: runtime.GOARCH, Model: t.field("proc/cpuinfo", "model name")}
+	sockets := map[string]bool{}
+	for _, name := range t.list(dir) {
+		if _, err := strconv.Atoi(strings.TrimPrefix(name, "cpu")); err != nil {
+			continue
+		}
+		cpu.Threads++
+		if id := t.text(dir, name, "topology/physical_package_id"); id != "" {
+			sockets[id] = true
+		}
+	}
+	cpu.Sockets = len(sockets)
+	return cpu
+}
+
+// field returns the first value of a key in a file of "key: value" lines.
+func (t tree) field(file, key string) string {
+	for line := range strings.Lines(string(t.bytes(file))) {
+		if k, value, _ := strings.Cut(line, ":"); strings.TrimSpace(k) == key {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+func (t tree) memTotal() int64 {
+	kib, _ := strconv.ParseInt(strings.TrimSuffix(t.field("proc/meminfo", "MemTotal"), " kB"), 10, 64)
+	return kib << 10
+}
+
+// installedMemory adds up the memory modules in an SMBIOS table.
+func installedMemory(table []byte) int64 {
+	const (
+		typeArray, typeModule = 16, 17
+		useSystemMemory       = 3
+	)
+	le := binary.LittleEndian
+	sizes, otherUse := map[uint16]int64{}, map[uint16]bool{} // by the handle of an array
+	for len(table) >= 4 && table[1] >= 4 && int(table[1]) <= len(table) {
+		s := table[:table[1]]
+		switch {
+		case s[0] == typeArray && len(s) > 5:
+			otherUse[le.Uint16(s[2:])] = s[5] != useSystemMemory // the BIOS's flash, for one
+		case s[0] == typeModule && len(s) >= 0x0e:
+			array := le.Uint16(s[4:])
+			switch size := int64(le.Uint16(s[0x0c:])); {
+			case size == 0xffff: // unknown
+			case size == 0x7fff && len(s) >= 0x20:
+				sizes[array] += int64(le.Uint32(s[0x1c:])&0x7fffffff) << 20
+			case size&0x8000 != 0:
+				sizes[array] += (size & 0x7fff) << 10
+			default:
+				sizes[array] += size << 20
+			}
+		}
+		// Strings follow a structure, and end with two zeros.
+		end := bytes.Index(table[len(s):], []byte{0, 0})
+		if end < 0 {
+			break
+		}
+		table = table[len(s)+end+2:]
+	}
+	var total int64
+	for array, size := range sizes {
+		if !otherUse[array] {
+			total += size
+		}
+	}
+	return total
+}
+
+// isNIC is true of Ethernet ports, and not of loopback, bonds or VLANs.
+func (t tree) isNIC(name string) bool {
+	return t.text("sys/class/net", name, "type") == "1" && t.exists("sys/class/net", name, "device")
+}
+
+func (t tree) nics() []api.NIC {
+	var nics []api.NIC
+	for _, name := range t.list("sys/class/net") {
+		dir := "sys/class/net/" + name
+		mac, err := net.ParseMAC(t.text(dir, "address"))
+		if err != nil || !t.isNIC(name) {
+			continue
+		}
+		nic := api.NIC{Name: name, MAC: mac.String(), LinkUp: t.text(dir, "carrier") == "1", Driver: t.driver(dir, "device")}
+		if nic.LinkUp {
+			nic.SpeedMbps = int(max(t.number(dir, "speed"), 0)) // -1 is unknown
+		}
+		nics = append(nics, nic)
+	}
+	return nics
+}

@@ -1,0 +1,151 @@
+//go:build linux
+
+package linux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+)
+
+// routeMetric, plus a NIC's index, lets every NIC have a default route.
+const routeMetric = 100
+
+// network keeps every NIC up and configured.
+type network struct {
+	sys     tree
+	servers []string
+	log     *console
+	started map[string]bool
+	// addressed ends when the first NIC has an address.
+	addressed     context.Context
+	markAddressed context.CancelFunc
+
+	mu        sync.Mutex
+	settings  map[string]settings // by NIC
+	preferred string
+}
+
+// settings configure a NIC, wherever they come from.
+type settings struct {
+	address net.IPNet
+	routes  []route
+	dns     []net.IP
+	search  []string
+}
+
+// route has no gateway when its destination is on the link.
+type route struct {
+	to      *net.IPNet
+	gateway net.IP
+}
+
+func newNetwork(sys tree, servers []string, log *console) *network {
+	n := &network{sys: sys, servers: servers, log: log, started: map[string]bool{}, settings: map[string]settings{}}
+	n.addressed, n.markAddressed = context.WithCancel(context.Background())
+	return n
+}
+
+// watchLinks starts DHCP on each NIC that appears.
+func (n *network) watchLinks() {
+	// With two NICs on one subnet, each has to answer ARP for its own address only.
+	for name, value := range map[string]string{"arp_ignore": "1", "arp_announce": "2"} {
+		if err := os.WriteFile("/proc/sys/net/ipv4/conf/all/"+name, []byte(value), 0); err != nil {
+			n.log.printf("cannot set %s: %v", name, err)
+		}
+	}
+	if _, err := bringUp("lo"); err != nil {
+		n.log.printf("lo: %v", err)
+	}
+	for ; ; time.Sleep(500 * time.Millisecond) {
+		for _, name := range n.sys.list("sys/class/net") {
+			if !n.started[name] && n.sys.isNIC(name) {
+				n.started[name] = true
+				n.log.printf("%s: found %s", name, n.sys.text("sys/class/net", name, "address"))
+				n.log.keepRunning("DHCP on "+name, (&dhcpClient{network: n, nic: name}).run)
+			}
+		}
+	}
+}
+
+func bringUp(nic string) (netlink.Link, error) {
+	link, err := netlink.LinkByName(nic)
+	if err != nil {
+		return nil, err
+	}
+	return link, netlink.LinkSetUp(link)
+}
+
+// apply replaces a NIC's IPv4 settings. The zero value takes them away. An
+// address that stays is not disturbed, so neither are its connections.
+func (n *network) apply(link netlink.Link, s settings) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	nic := link.Attrs().Name
+	if old := n.settings[nic].address; old.IP != nil && old.String() != s.address.String() {
+		_ = netlink.AddrDel(link, &netlink.Addr{IPNet: &old}) // its routes go with it; it may be gone already
+	}
+	delete(n.settings, nic)
+	if s.address.IP == nil {
+		return nil
+	}
+	if err := netlink.AddrReplace(link, &netlink.Addr{IPNet: &s.address}); err != nil {
+		return fmt.Errorf("set the address %s: %w", &s.address, err)
+	}
+	n.settings[nic] = s
+	n.markAddressed()
+	var errs []error
+	for _, r := range s.routes {
+		if err := addRoute(link.Attrs().Index, r, s.address.IP, routeMetric+link.Attrs().Index); err != nil {
+			errs = append(errs, fmt.Errorf("add the route to %s: %w", r.to, err))
+		}
+	}
+	return errors.Join(append(errs, n.writeResolvConf())...)
+}
+
+func addRoute(index int, r route, source net.IP, metric int) error {
+	added := &netlink.Route{LinkIndex: index, Dst: r.to, Src: source, Priority: metric, Scope: netlink.SCOPE_LINK}
+	if r.gateway != nil && !r.gateway.IsUnspecified() {
+		// On-link allows a gateway outside the subnet, as comes with a /32.
+		added.Gw, added.Scope, added.Flags = r.gateway, netlink.SCOPE_UNIVERSE, int(netlink.FLAG_ONLINK)
+	}
+	return netlink.RouteReplace(added)
+}
+
+func (n *network) writeResolvConf() error {
+	const file = "/etc/resolv.conf"
+	if err := os.WriteFile(file+".new", []byte(resolvConf(n.settings, n.preferred)), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(file+".new", file)
+}
+
+// resolvConf lists the preferred NIC's servers first, since only three are used.
+func resolvConf(byNIC map[string]settings, preferred string) string {
+	var servers, search []string
+	for _, nic := range append([]string{preferred}, slices.Sorted(maps.Keys(byNIC))...) {
+		for _, ip := range byNIC[nic].dns {
+			if line := "nameserver " + ip.String() + "\n"; !slices.Contains(servers, line) {
+				servers = append(servers, line)
+			}
+		}
+		for _, domain := range byNIC[nic].search {
+			if domain = printable(domain); domain != "" && !slices.Contains(search, domain) {
+				search = append(search, domain)
+			}
+		}
+	}
+	if len(search) > 0 {
+		servers = append(servers, "search "+strings.Join(search, " ")+"\n")
+	}
+	return strings.Join(servers, "") + "options timeout:2\n"
+}

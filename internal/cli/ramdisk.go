@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/images"
+)
+
+func ramdiskCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ramdisk",
+		Short: "Make the image that hosts boot to be inspected, written and wiped",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageErrorf("unknown command %q for %q", args[0], cmd.CommandPath())
+			}
+			return cmd.Help()
+		},
+	}
+	cmd.AddCommand(ramdiskBuildCommand())
+	return cmd
+}
+
+func ramdiskBuildCommand() *cobra.Command {
+	in := images.RamdiskInputs{Verify: true}
+	var dir string
+	cmd := &cobra.Command{
+		Use:   "build --kernel FILE --modules DIR --shim FILE --grub FILE --output DIR",
+		Short: "Build the ramdisk and its ISO from a distribution's files",
+		Long: `Build the ramdisk and its ISO from a distribution's files.
+
+It needs no root, no daemon and no other program. In the source tree,
+"make ramdisk" fetches Debian's files and runs this command.`,
+		Example: `  hostctl ramdisk build --kernel /boot/vmlinuz-$(uname -r) --modules /lib/modules/$(uname -r) \
+    --firmware /lib/firmware --shim /usr/lib/shim/shimx64.efi.signed \
+    --grub /usr/lib/grub/x86_64-efi-signed/gcdx64.efi.signed --output /var/lib/hostd/ramdisks/default`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageErrorf("ramdisk build takes only flags, but got %q", args[0])
+			}
+			var missing []string
+			for _, name := range []string{"kernel", "modules", "shim", "grub", "output"} {
+				if cmd.Flag(name).Value.String() == "" {
+					missing = append(missing, "--"+name)
+				}
+			}
+			if len(missing) > 0 {
+				return usageErrorf("ramdisk build needs %s", strings.Join(missing, ", "))
+			}
+			if in.Agent == "" {
+				self, err := os.Executable()
+				if err != nil {
+					return fmt.Errorf("cannot look for hostagent beside this program, so give --agent: %w", err)
+				}
+				in.Agent = filepath.Join(filepath.Dir(self), "hostagent")
+			}
+			if err := images.BuildRamdisk(cmd.Context(), in, dir); err != nil {
+				return err
+			}
+			return describeRamdisk(cmd.OutOrStdout(), dir)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&in.Kernel, "kernel", "", "the kernel's `file`; signed, for Secure Boot")
+	flags.StringVar(&in.Modules, "modules", "", "that kernel's `folder` lib/modules/RELEASE")
+	flags.StringVar(&in.Firmware, "firmware", "", "a lib/firmware `folder`; only files that the drivers name are taken")
+	flags.StringVar(&in.Shim, "shim", "", "the signed shim's `file`")
+	flags.StringVar(&in.GRUB, "grub", "", "the signed GRUB's `file`, such as gcdx64.efi.signed")
+	flags.StringVar(&in.Agent, "agent", "", "a static hostagent's `file` (default: the one beside hostctl)")
+	flags.StringVar(&in.Arch, "arch", runtime.GOARCH, "the hosts' `architecture`: amd64 or arm64")
+	flags.StringArrayVar(&in.KernelArgs, "kernel-arg", nil, "one more kernel `argument`; can be repeated")
+	flags.StringVar(&dir, "output", "", "the `folder` to write, such as DATA_DIR/ramdisks/default")
+	return cmd
+}
+
+func describeRamdisk(w io.Writer, dir string) error {
+	ramdisk, err := images.OpenRamdisk(dir)
+	if err != nil {
+		return err
+	}
+	defer ramdisk.Close()
+	iso, err := ramdisk.ISO(nil)
+	if err != nil {
+		return err
+	}
+	const mib = 1 << 20
+	info := ramdisk.Info()
+	fmt.Fprintf(w, "Built %s: Linux %s for %s, %d modules, %d firmware files.\n", dir, info.KernelRelease, info.Arch, info.Modules, info.FirmwareFiles)
+	fmt.Fprintf(w, "The ramdisk takes %.1f MiB, and the ISO %.1f MiB.\n", float64(ramdisk.Initrd().Size())/mib, float64(iso.Size())/mib)
+	if len(info.LackFirmware) > 0 {
+		fmt.Fprintf(w, "These drivers got no firmware, which some of their cards need: %s.\n", strings.Join(info.LackFirmware, ", "))
+	}
+	return nil
+}

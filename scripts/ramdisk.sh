@@ -1,0 +1,84 @@
+#!/bin/sh
+# Builds the ramdisk from Debian's signed kernel, shim and GRUB, as this
+# machine's apt sources have them. It needs no root and installs nothing.
+#
+#   scripts/ramdisk.sh OUTDIR [flags of hostctl ramdisk build]
+#
+# HOSTD_FIRMWARE  firmware packages to take files from, such as "firmware-bnx2x"
+# HOSTD_CACHE     where unpacked packages are kept (default: ~/.cache/hostd)
+# HOSTCTL         the hostctl to run (default: bin/hostctl)
+set -eu
+
+die() {
+	echo "ramdisk.sh: $*" >&2
+	exit 1
+}
+
+case ${1:--} in -*)
+	echo "usage: $0 OUTDIR [flags of hostctl ramdisk build]" >&2
+	exit 2
+	;;
+esac
+out=$1
+shift
+
+hostctl=${HOSTCTL:-$(dirname "$0")/../bin/hostctl}
+command -v "$hostctl" >/dev/null || die "$hostctl is missing; run \`make build\` first"
+for tool in apt-get apt-cache dpkg dpkg-deb; do
+	command -v $tool >/dev/null ||
+		die "$tool is missing; outside Debian, give your distribution's files to \`hostctl ramdisk build\`"
+done
+arch=$(dpkg --print-architecture)
+case $arch in
+amd64) efi=x64 platform=x86_64 ;;
+arm64) efi=aa64 platform=arm64 ;;
+*) die "there is no ramdisk for $arch" ;;
+esac
+
+cache=${HOSTD_CACHE:-$HOME/.cache/hostd}/debs
+mkdir -p "$cache"
+cache=$(cd "$cache" && pwd)
+work=$(mktemp -d "$cache/.work-XXXXXX")
+trap 'rm -rf "$work"' EXIT
+trap 'exit 1' HUP INT TERM
+
+# unpack prints the folder that holds the current version of a package.
+unpack() {
+	file=$(cd "$work" && apt-get download --print-uris "$1" | cut -d' ' -f2)
+	[ -n "$file" ] || die "apt has no package $1; check its sources and run \`apt-get update\`"
+	tree=$cache/${file%.deb}
+	if [ ! -d "$tree" ]; then
+		(cd "$work" && apt-get -qq download "$1" >&2) || die "cannot download $1; run \`apt-get update\`"
+		dpkg-deb -x "$work/$file" "$work/tree" || die "cannot unpack $file"
+		# Another run may have got there first.
+		mv -T "$work/tree" "$tree" 2>/dev/null || [ -d "$tree" ] || die "cannot write $tree"
+		rm -rf "$work/tree" "${work:?}/$file"
+	fi
+	echo "$tree"
+}
+
+image=$(LC_ALL=C apt-cache depends "linux-image-$arch" 2>/dev/null | sed -n 's/^ *Depends: \(linux-image-[0-9].*\)/\1/p' | head -n 1)
+[ -n "$image" ] || die "apt has no package linux-image-$arch; it needs Debian's sources and \`apt-get update\`"
+release=${image#linux-image-}
+kernel=$(unpack "$image")
+shim=$(unpack shim-signed)
+grub=$(unpack "grub-efi-$arch-signed")
+modules=$kernel/usr/lib/modules/$release
+[ -d "$modules" ] || modules=$kernel/lib/modules/$release
+
+if [ -n "${HOSTD_FIRMWARE:-}" ]; then
+	mkdir "$work/firmware"
+	for package in $HOSTD_FIRMWARE; do
+		tree=$(unpack "$package")
+		from=$tree/usr/lib/firmware
+		[ -d "$from" ] || from=$tree/lib/firmware
+		[ -d "$from" ] || die "the package $package holds no firmware"
+		cp -a "$from/." "$work/firmware"
+	done
+	set -- --firmware "$work/firmware" "$@"
+fi
+
+"$hostctl" ramdisk build --arch "$arch" --output "$out" \
+	--kernel "$kernel/boot/vmlinuz-$release" --modules "$modules" \
+	--shim "$shim/usr/lib/shim/shim$efi.efi.signed" \
+	--grub "$grub/usr/lib/grub/$platform-efi-signed/gcd$efi.efi.signed" "$@"
