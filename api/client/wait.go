@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"iter"
 	"reflect"
 	"time"
 
@@ -57,6 +58,25 @@ func (c *Client) Wait(ctx context.Context, id string, onUpdate func(api.Operatio
 				return op, op.Error
 			}
 			return op, api.Errorf(api.CodeInternal, "operation %s ended as %q, with no reason given", id, op.State)
+		}
+	}
+}
+
+// Poll yields a resource again and again until ctx ends, at first quickly and
+// then twice a second. It rides out a restart of the daemon for up to
+// Config.Reconnect. An error, such as api.CodeNotFound, is the last thing yielded.
+func (c Collection[T, N]) Poll(ctx context.Context, name string) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		retry := outage{limit: c.client.config.Reconnect}
+		for interval := 10 * time.Millisecond; ; interval = min(2*interval, pollInterval) {
+			object, err := c.Get(ctx, name)
+			if retry.again(ctx, &err) {
+				continue
+			}
+			if !yield(object, err) || err != nil {
+				return
+			}
+			pause(ctx, interval)
 		}
 	}
 }
