@@ -1,0 +1,10 @@
+// Hostctl is the command line of hostd.
+package main
+
+import (
+	"os"
+
+	"github.com/hostd-project/hostd/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
+)
+
+// choice is a flag that takes one of a few words.
+type choice[T ~string] struct {
+	value   *T
+	allowed []T
+}
+
+func oneOf[T ~string](value *T, allowed ...T) choice[T] { return choice[T]{value, allowed} }
+
+func (c choice[T]) String() string { return string(*c.value) }
+
+func (c choice[T]) Type() string {
+	if len(c.allowed) > 4 {
+		return "WORD"
+	}
+	return c.words("|")
+}
+
+func (c choice[T]) Set(text string) error {
+	if !slices.Contains(c.allowed, T(text)) {
+		return fmt.Errorf("want one of %s", c.words(", "))
+	}
+	*c.value = T(text)
+	return nil
+}
+
+func (c choice[T]) words(separator string) string {
+	words := make([]string, len(c.allowed))
+	for i, word := range c.allowed {
+		words[i] = string(word)
+	}
+	return strings.Join(words, separator)
+}
+
+// parsed is a flag whose values go to a function, so that a bad one is refused
+// while the command line is read.
+type parsed func(string) error
+
+func (p parsed) Set(text string) error { return p(text) }
+func (parsed) String() string          { return "" }
+func (parsed) Type() string            { return "VALUE" }
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, errors.New("want a duration such as 90s, 30m or 2h")
+	}
+	return d, nil
+}
+
+func exactly(n int, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return usageErrorf("'%s' takes %s, and got %d", cmd.CommandPath(), what, len(args))
+		}
+		return nil
+	}
+}
+
+// metaFlags edit the labels and annotations of any resource.
+type metaFlags struct {
+	labels, annotations map[string]*string // nil removes
+	version             uint64
+}
+
+func (m *metaFlags) register(cmd *cobra.Command, editing bool) {
+	m.labels, m.annotations = map[string]*string{}, map[string]*string{}
+	f := cmd.Flags()
+	removal := when(editing, ", or remove it with K-")
+	f.Var(parsed(func(text string) error {
+		// No label holds a comma, so it can only be a separator.
+		for pair := range strings.SplitSeq(text, ",") {
+			if err := addPair(m.labels, pair, editing); err != nil {
+				return err
+			}
+		}
+		return api.NewMeta{Name: "x", Labels: kept(m.labels)}.Validate()
+	}), "label", "set the label `K=V`"+removal+"; repeatable")
+	f.Var(parsed(func(text string) error {
+		if err := addPair(m.annotations, text, editing); err != nil {
+			return err
+		}
+		return api.NewMeta{Name: "x", Annotations: kept(m.annotations)}.Validate()
+	}), "annotation", "set the annotation `K=V`"+removal+"; repeatable")
+	if editing {
+		f.Uint64Var(&m.version, "if-version", 0, "refuse unless the object still has the version `N`")
+	}
+}
+
+func addPair(to map[string]*string, text string, editing bool) error {
+	if key, value, ok := strings.Cut(text, "="); ok {
+		to[key] = &value
+		return nil
+	}
+	if key, ok := strings.CutSuffix(text, "-"); ok && editing && key != "" {
+		to[key] = nil
+		return nil
+	}
+	return errors.New("want KEY=VALUE" + when(editing, ", or KEY- to remove"))
+}
+
+func kept(edits map[string]*string) map[string]string {
+	out := map[string]string{}
+	for key, value := range edits {
+		if value != nil {
+			out[key] = *value
+		}
+	}
+	return out
+}
+
+func (m *metaFlags) newMeta(name string) api.NewMeta {
+	return api.NewMeta{Name: name, Labels: kept(m.labels), Annotations: kept(m.annotations)}
+}
+
+func (m *metaFlags) patch() client.Patch {
+	return client.Patch{Labels: m.labels, Annotations: m.annotations, Version: m.version, Spec: map[string]any{}}
+}
+
+// specEdit turns the flags that were given into a merge patch of a spec.
+type specEdit struct {
+	cmd  *cobra.Command
+	spec map[string]any
+}
+
+// set puts value at the path if the flag was given. An empty string removes the field.
+func (e specEdit) set(flag string, value any, path ...string) {
+	if !e.cmd.Flags().Changed(flag) {
+		return
+	}
+	if value == "" {
+		value = nil
+	}
+	at := e.spec
+	for _, key := range path[:len(path)-1] {
+		next, ok := at[key].(map[string]any)
+		if !ok {
+			next = map[string]any{}
+			at[key] = next
+		}
+		at = next
+	}
+	at[path[len(path)-1]] = value
+}
+
+// deleteFlags are the flags of a delete that has cleanup to do.
+func deleteFlags(cmd *cobra.Command, o *api.DeleteOptions) {
+	f := cmd.Flags()
+	f.Var(parsed(func(text string) (err error) {
+		o.Deadline, err = parseDuration(text)
+		if o.Deadline > api.MaxDeletionDeadline {
+			return fmt.Errorf("the limit is %dh", api.MaxDeletionDeadline/time.Hour)
+		}
+		o.Force = o.Deadline == 0 // to the API a zero deadline means the default
+		return err
+	}), "deadline", "skip the cleanup that is left after this `DURATION` (default 30m, or 48h with a full erase)")
+	f.BoolVar(&o.Force, "force", false, "remove now, and skip all cleanup")
+	f.BoolVar(&o.Wipe, "wipe", false, "also wipe a host that is adopted or has cleaning off")
+	f.BoolVar(&o.KeepRunning, "keep-running", false, "leave power and disks alone")
+	f.BoolVar(&o.Evict, "evict", false, "take a claimed host away from its claim")
+	cmd.MarkFlagsMutuallyExclusive("deadline", "force")
+	cmd.MarkFlagsMutuallyExclusive("wipe", "keep-running")
+}
+
+// require refuses a command line that leaves one of the flags out or empty.
+func require(cmd *cobra.Command, flags ...string) error {
+	for _, flag := range flags {
+		if cmd.Flags().Lookup(flag).Value.String() == "" {
+			return usageErrorf("'%s' needs --%s", cmd.CommandPath(), flag)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// stateDeleted is for --for only: a host that has reached it no longer exists.
+const stateDeleted api.State = "deleted"
+
+func (h hosts) waitCommand() *cobra.Command {
+	var want api.State
+	var s selection
+	var w workFlags
+	cmd := &cobra.Command{
+		Use:   "wait NAME...",
+		Short: "Wait for the current operation of hosts, or for a state",
+		Long: `Wait for the current operation of hosts, or with --for until they are in a state.
+
+It fails as soon as a host has stopped on an error. For a host that is gone,
+the result and the output come from its tombstone.`,
+		Example: "  hostctl host wait web1\n  hostctl host wait -l rack=r1 --for available --wait-timeout 20m",
+	}
+	states := oneOf(&want, append(api.States(), stateDeleted)...)
+	cmd.Flags().Var(states, "for", "wait for the `STATE`: "+states.words(", "))
+	cmd.Flags().Var(states, "state", "the same as --for `STATE`")
+	w.registerWaiting(cmd)
+	s.register(cmd)
+	cmd.RunE = h.online(func(ctx context.Context, args []string) error {
+		if err := h.choose(&s, args); err != nil {
+			return err
+		}
+		j := job{
+			start:  func(ctx context.Context, t *task) error { return h.startWait(ctx, t, want) },
+			finish: func(ctx context.Context, t *task) error { return h.finishWait(ctx, t, want) },
+		}
+		if want != "" {
+			j.wait = func(ctx context.Context, t *task, show func(api.Operation)) error {
+				return h.waitForState(ctx, t, want, show)
+			}
+		}
+		return h.change(ctx, w, s, "", j)
+	})
+	return cmd
+}
+
+func (h hosts) startWait(ctx context.Context, t *task, want api.State) error {
+	host, err := h.get(ctx, t.Ref)
+	if api.HasCode(err, api.CodeNotFound) && (want == "" || want == stateDeleted) {
+		return h.readTombstone(ctx, t)
+	}
+	if err != nil {
+		return err
+	}
+	t.pre.UID = host.UID
+	if want == "" {
+		t.op.ID = host.Status.Operation
+	}
+	_, err = h.lookAt(ctx, t, host, want)
+	return err
+}
+
+// lookAt records a reading of the host, and reports whether it ends a wait for a state.
+func (h hosts) lookAt(ctx context.Context, t *task, host api.Host, want api.State) (bool, error) {
+	t.doc = host
+	failure := host.Status.Error
+	if want == "" || host.Status.State == want {
+		return true, nil
+	}
+	if failure == nil || !failure.RetryAt.IsZero() || host.Status.Deletion != nil {
+		return false, nil
+	}
+	// An attempt that is under way has no time of retry either.
+	if op, err := h.client.Operation(ctx, host.Status.Operation); api.HasCode(err, api.CodeUnavailable) || op.State == api.OperationRunning {
+		return false, nil
+	}
+	t.next = hostAdvice(host)
+	return true, fmt.Errorf("stopped in %s: %s", host.Status.State, errorText(&failure.Error))
+}
+
+func (h hosts) waitForState(ctx context.Context, t *task, want api.State, show func(api.Operation)) error {
+	if host, exists := t.doc.(api.Host); !exists || host.Status.State == want {
+		return nil
+	}
+	for host, err := range h.in(t.Scope).Poll(ctx, t.Name) {
+		if api.HasCode(err, api.CodeNotFound) || err == nil && host.UID != t.pre.UID {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		if over, err := h.lookAt(ctx, t, host, want); over {
+			return err
+		}
+		status := host.Status
+		now := api.Operation{Step: join(", ", string(status.State), status.Step), Waiting: status.Waiting, Progress: status.Progress}
+		if status.Error != nil {
+			now.Error = &status.Error.Error
+		}
+		show(now)
+	}
+	if t.doc = nil; want != stateDeleted {
+		return errors.New("it was deleted before it became " + string(want))
+	}
+	return h.readTombstone(ctx, t)
+}
+
+// readTombstone gives a task the result of a delete that is already over.
+func (h hosts) readTombstone(ctx context.Context, t *task) error {
+	stone, err := h.latestTombstone(ctx, t.Ref, t.pre.UID)
+	if api.HasCode(err, api.CodeNotFound) {
+		return api.Errorf(api.CodeNotFound, "not found in %s/%s, and neither is its tombstone", t.Tenant, t.Namespace)
+	}
+	if err != nil {
+		return err
+	}
+	t.doc, t.op = stone, api.Operation{Verb: api.VerbDelete, State: api.OperationSucceeded}
+	for _, step := range stone.Status.Cleanup {
+		if step.Outcome == api.OutcomeSkipped {
+			t.op.Skipped = append(t.op.Skipped, api.Skipped{Name: t.Name, CleanupStep: step})
+		}
+	}
+	return nil
+}
+
+func (h hosts) finishWait(ctx context.Context, t *task, want api.State) error {
+	switch doc := t.doc.(type) {
+	case api.Tombstone:
+		t.summary = operationSummary(t.op)
+	case api.Host:
+		if want == "" && t.op.ID != "" {
+			return h.finish("")(ctx, t)
+		}
+		t.summary = h.condition(doc)
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
+)
+
+// noun describes a kind of resource. The list and get commands follow from it.
+type noun[T any] struct {
+	*app
+	name     string // singular; the plural adds an s
+	sample   string // a name for examples
+	meta     func(T) api.Meta
+	each     func(context.Context, api.Scope, api.ListOptions) iter.Seq2[T, error]
+	get      func(context.Context, api.Ref) (T, error)
+	headings []string // of the columns after the name
+	cells    func(T) []string
+	describe func(*table, T)
+}
+
+// group returns the command that holds the noun's verbs.
+func (n noun[T]) group(short string, verbs ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: n.name, Aliases: []string{n.name + "s"}, Short: short}
+	cmd.AddCommand(n.listCommand(), n.getCommand())
+	cmd.AddCommand(verbs...)
+	return cmd
+}
+
+func (n noun[T]) listCommand() *cobra.Command {
+	var s selection
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List " + n.name + "s",
+		Example: fmt.Sprintf("  hostctl %[1]s list\n  hostctl %[1]s list -A -l rack=r1 -o json", n.name),
+		Args:    exactly(0, "no arguments"),
+		RunE: n.online(func(ctx context.Context, _ []string) error {
+			items, err := collect(n.each(ctx, n.scope, api.ListOptions{Selector: s.selector}))
+			if err != nil {
+				return err
+			}
+			if len(items) == 0 && n.format == formatTable {
+				n.note("%s.", n.noneText(s))
+				return nil
+			}
+			return n.print(listOf(items), func(t *table) { n.drawList(t, items) })
+		}),
+	}
+	s.register(cmd)
+	return cmd
+}
+
+func (n noun[T]) drawList(t *table, items []T) {
+	skip := 2
+	if n.all {
+		skip = 0
+	}
+	t.row(slices.Concat([]string{"TENANT", "NAMESPACE", "NAME"}[skip:], n.headings)...)
+	for _, item := range items {
+		m := n.meta(item)
+		t.record(slices.Concat([]string{m.Tenant, m.Namespace, m.Name}[skip:], n.cells(item))...)
+	}
+}
+
+func (n noun[T]) getCommand() *cobra.Command {
+	var s selection
+	cmd := &cobra.Command{
+		Use:     "get NAME...",
+		Aliases: []string{"show"},
+		Short:   "Show " + n.name + "s in detail",
+		Example: fmt.Sprintf("  hostctl %[1]s get %[2]s\n  hostctl %[1]s get %[2]s -o yaml", n.name, n.sample),
+		RunE: n.online(func(ctx context.Context, args []string) error {
+			if err := n.choose(&s, args); err != nil {
+				return err
+			}
+			items, err := n.fetch(ctx, s)
+			if err != nil {
+				return err
+			}
+			var doc any = listOf(items)
+			if s.single() {
+				doc = items[0]
+			}
+			return n.print(doc, func(t *table) {
+				for i, item := range items {
+					if i > 0 {
+						t.row()
+					}
+					m := n.meta(item)
+					t.field("Name", m.Name)
+					t.field("Namespace", when(m.Scope != defaultScope, join("/", m.Tenant, m.Namespace)))
+					n.describe(t, item)
+					t.field("Labels", strings.Join(pairs(m.Labels), ", "))
+					t.field("Annotations", pairs(m.Annotations)...)
+					t.field("UID", fmt.Sprintf("%s, version %d", m.UID, m.Version))
+				}
+			})
+		}),
+	}
+	s.register(cmd)
+	return cmd
+}
+
+var defaultScope = api.Scope{Tenant: api.Default, Namespace: api.Default}
+
+func collect[T any](items iter.Seq2[T, error]) ([]T, error) {
+	var out []T
+	for item, err := range items {
+		if err != nil {
+			return nil, err
+		}
+		out = append(out, item)
+	}
+	return out, nil
+}
+
+// resource is a noun that can also be added, edited and deleted. N is the request that creates a T.
+type resource[T, N any] struct {
+	noun[T]
+	in func(api.Scope) client.Collection[T, N]
+	// For a kind whose changes start work: the id of its latest operation, its
+	// state in a few words, and what to do about its error.
+	operation, condition, advice func(T) string
+}
+
+func newResource[T, N any](n noun[T], in func(*client.Client, api.Scope) client.Collection[T, N]) resource[T, N] {
+	r := resource[T, N]{
+		noun:      n,
+		in:        func(scope api.Scope) client.Collection[T, N] { return in(n.client, scope) },
+		operation: func(T) string { return "" },
+		condition: func(T) string { return "" },
+		advice:    func(T) string { return "" },
+	}
+	r.each = func(ctx context.Context, scope api.Scope, o api.ListOptions) iter.Seq2[T, error] {
+		return r.in(scope).All(ctx, o)
+	}
+	r.get = func(ctx context.Context, ref api.Ref) (T, error) { return r.in(ref.Scope).Get(ctx, ref.Name) }
+	return r
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+type format string
+
+const (
+	formatTable format = "table"
+	formatJSON  format = "json"
+	formatYAML  format = "yaml"
+)
+
+// print writes doc to stdout as JSON or YAML, or else the table that draw fills in.
+func (a *app) print(doc any, draw func(*table)) error {
+	var out []byte
+	var err error
+	switch a.format {
+	case formatJSON:
+		out, err = encodeJSON(doc, "  ")
+	case formatYAML:
+		out, err = encodeYAML(doc)
+	default:
+		out = render(draw)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = a.stdout.Write(out)
+	return err
+}
+
+// printNext writes one document of a stream: a line of JSON, or a YAML document.
+func (a *app) printNext(doc any, draw func(*table)) error {
+	switch a.format {
+	case formatJSON:
+		out, err := encodeJSON(doc, "")
+		if err != nil {
+			return err
+		}
+		_, err = a.stdout.Write(out)
+		return err
+	case formatYAML:
+		fmt.Fprintln(a.stdout, "---")
+	}
+	return a.print(doc, draw)
+}
+
+// listOf returns a whole list, whose items are never null.
+func listOf[T any](items []T) api.List[T] {
+	return api.List[T]{Items: append([]T{}, items...)}
+}
+
+func encodeJSON(doc any, indent string) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", indent)
+	if err := enc.Encode(doc); err != nil {
+		return nil, err
+	}
+	// JSON leaves DEL and the C1 controls raw, and U+009B starts an escape sequence.
+	out := make([]byte, 0, buf.Len())
+	for _, r := range buf.String() {
+		if r != '\n' && unsafeRune(r) {
+			out = fmt.Appendf(out, `\u%04x`, r)
+		} else {
+			out = append(out, string(r)...)
+		}
+	}
+	return out, nil
+}
+
+// table lines up cells, and is the only way that text reaches stdout for people to read.
+type table struct{ w *tabwriter.Writer }
+
+func render(draw func(*table)) []byte {
+	var buf bytes.Buffer
+	t := table{tabwriter.NewWriter(&buf, 0, 0, 2, ' ', 0)}
+	draw(&t)
+	t.w.Flush()
+	var out []byte
+	for line := range bytes.Lines(buf.Bytes()) {
+		out = append(append(out, bytes.TrimRight(line, " \n")...), '\n')
+	}
+	return out
+}
+
+func (t *table) row(cells ...string) {
+	safe := make([]string, len(cells))
+	for i, cell := range cells {
+		safe[i] = printable(cell)
+	}
+	fmt.Fprintln(t.w, strings.Join(safe, "\t"))
+}
+
+// record writes a row in which no cell is empty, so that awk counts them right.
+func (t *table) record(cells ...string) {
+	for i := range cells {
+		cells[i] = cmp.Or(cells[i], "-")
+	}
+	t.row(cells...)
+}
+
+// field writes a line of a summary for each value that is not empty.
+func (t *table) field(name string, values ...string) {
+	name += ":"
+	for _, value := range values {
+		if value != "" {
+			t.row(name, value)
+			name = ""
+		}
+	}
+}

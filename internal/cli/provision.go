@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// provisionFlags say what to write to a host.
+type provisionFlags struct {
+	request  api.Provision
+	rootDisk hintFlag
+	keyFiles []string
+}
+
+func (p *provisionFlags) register(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&p.request.Image, "image", "", "the raw or qcow2 image: an http(s) `URL`, or the name of a stored image")
+	f.StringVar(&p.request.Checksum, "checksum", "", "with an image URL: its `DIGEST`, or the URL of a checksum file")
+	f.Var(&p.rootDisk, "root-disk", rootDiskUsage)
+	f.StringVar(&p.request.Hostname, "hostname", "", "the `NAME` that the OS takes")
+	f.StringArrayVar(&p.keyFiles, "ssh-key", nil, "authorise the public keys in `FILE`; repeatable")
+	f.String("user-data", "", "cloud-init user data from `FILE`, byte for byte; - is stdin")
+	f.String("network-data", "", "network_data.json from `FILE`, in JSON or YAML")
+	f.String("meta-data", "", "additions to meta_data.json from `FILE`, in JSON or YAML")
+}
+
+// load completes the request from files.
+func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) error {
+	p.request.RootDisk = p.rootDisk.hints
+	for _, path := range p.keyFiles {
+		keys, err := readFile(ctx, a, "ssh-key", path, maxKeyFileBytes, parseSSHKeys)
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			if !slices.Contains(p.request.SSHKeys, key) {
+				p.request.SSHKeys = append(p.request.SSHKeys, key)
+			}
+		}
+	}
+	for _, file := range []struct {
+		flag  string
+		to    *[]byte
+		parse func([]byte) ([]byte, error)
+	}{
+		{"user-data", &p.request.UserData, func(data []byte) ([]byte, error) { return data, nil }},
+		{"network-data", &p.request.NetworkData, jsonObject},
+		{"meta-data", &p.request.MetaData, jsonObject},
+	} {
+		if flag := cmd.Flags().Lookup(file.flag); flag.Changed {
+			var err error
+			if *file.to, err = readFile(ctx, a, file.flag, flag.Value.String(), api.MaxFirstBootBytes, file.parse); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (h hosts) provisionCommand() *cobra.Command {
+	var p provisionFlags
+	cmd := &cobra.Command{
+		Use:   "provision NAME... --image URL|NAME",
+		Short: "Write an OS to available hosts and boot it",
+		Example: `  hostctl host provision web1 --image debian --ssh-key ~/.ssh/id_ed25519.pub --wait
+  hostctl host provision web1 --image https://example.com/os.qcow2 --checksum https://example.com/SHA256SUMS \
+      --root-disk serial=S4EVNX0 --user-data cloud-config.yaml`,
+	}
+	p.register(cmd)
+	return h.action(cmd, action{
+		prepare: func(ctx context.Context, args []string) ([]string, error) {
+			if err := require(cmd, "image"); err != nil {
+				return nil, err
+			}
+			return args, p.load(ctx, h.app, cmd)
+		},
+		warning: func() string { return "overwrite the root disk of these hosts" },
+		send: func(ctx context.Context, t *task) (api.Operation, error) {
+			return h.client.Hosts(t.Scope).Provision(ctx, t.Name, p.request, t.pre)
+		},
+	})
+}
+
+func (h hosts) rebuildCommand() *cobra.Command {
+	var p provisionFlags
+	cmd := &cobra.Command{
+		Use:     "rebuild NAME...",
+		Short:   "Write the root disk of provisioned hosts again",
+		Long:    "Write the root disk of provisioned hosts again. What is not given keeps its value.",
+		Example: "  hostctl host rebuild web1 --wait\n  hostctl host rebuild -l role=web --image debian-next --yes",
+	}
+	p.register(cmd)
+	return h.action(cmd, action{
+		prepare: func(ctx context.Context, args []string) ([]string, error) {
+			if cmd.Flags().Changed("image") && p.request.Image == "" {
+				return nil, usageErrorf("--image is empty; leave it out to write the same image again")
+			}
+			return args, p.load(ctx, h.app, cmd)
+		},
+		warning: func() string { return "stop these hosts and overwrite their root disk" },
+		send: func(ctx context.Context, t *task) (api.Operation, error) {
+			return h.client.Hosts(t.Scope).Rebuild(ctx, t.Name, p.request, t.pre)
+		},
+	})
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// selection is the objects that a command is for: names, or a selector.
+type selection struct {
+	names    []string
+	selector string
+	several  bool
+}
+
+func (s *selection) register(cmd *cobra.Command) {
+	cmd.Flags().VarP(parsed(func(text string) error {
+		// An empty selector matches everything, and is most likely an unset variable.
+		if strings.TrimSpace(text) == "" {
+			return errors.New("the selector is empty")
+		}
+		s.selector = join(",", s.selector, text)
+		_, err := api.ParseSelector(s.selector)
+		return err
+	}), "selector", "l", "choose by labels, with a `SELECTOR` such as rack=r1,role!=db")
+}
+
+// single reports whether the output is one object. It depends on the command
+// line alone, so a script gets a list from a selector that matches just one.
+func (s selection) single() bool { return !s.several }
+
+// choose checks the names on the command line, and adds them to s.
+func (n noun[T]) choose(s *selection, names []string) error {
+	switch {
+	case len(names) == 0 && s.selector == "":
+		return usageErrorf("which %s? Give a name, or -l SELECTOR", n.name)
+	case len(names) > 0 && s.selector != "":
+		return usageErrorf("give names or -l SELECTOR, not both")
+	case len(names) > 0 && n.all:
+		return usageErrorf("a name needs one namespace: give -n in place of -A")
+	}
+	for _, name := range names {
+		if err := api.ValidateName(name); err != nil {
+			return usageError{err}
+		}
+		if !slices.Contains(s.names, name) {
+			s.names = append(s.names, name)
+		}
+	}
+	s.several = len(names) != 1
+	return nil
+}
+
+// fetch reads the selected objects.
+func (n noun[T]) fetch(ctx context.Context, s selection) ([]T, error) {
+	if s.selector != "" {
+		items, err := collect(n.each(ctx, n.scope, api.ListOptions{Selector: s.selector}))
+		if err == nil && len(items) == 0 {
+			err = errors.New(n.noneText(s))
+		}
+		return items, err
+	}
+	items := make([]T, len(s.names))
+	for i, name := range s.names {
+		var err error
+		if items[i], err = n.get(ctx, n.scope.Ref(name)); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+func (n noun[T]) noneText(s selection) string {
+	return "found no " + n.name + "s" + prefixed(" in ", join("/", n.scope.Tenant, n.scope.Namespace)) + prefixed(" that match ", s.selector)
+}
+
+// tasks makes a task for each selected object. With a warning it asks first.
+// What was listed or shown is pinned by its uid, so a name that is reused in
+// the meantime is not acted on.
+func (n noun[T]) tasks(ctx context.Context, s selection, warning string) ([]*task, error) {
+	var tasks []*task
+	if s.selector == "" && (warning == "" || !n.canAsk) {
+		for _, name := range s.names {
+			tasks = append(tasks, &task{Ref: n.scope.Ref(name), label: n.name + " " + name})
+		}
+		return tasks, nil
+	}
+	items, err := n.fetch(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range items {
+		m := n.meta(item)
+		t := &task{Ref: m.Ref, label: n.name + " " + m.Name, pre: api.Preconditions{UID: m.UID}}
+		if n.all {
+			t.label = n.name + " " + m.String()
+		}
+		tasks = append(tasks, t)
+	}
+	if warning == "" {
+		return tasks, nil
+	}
+	n.note("This will %s:", warning)
+	_, _ = n.stderr.Write(render(func(t *table) { n.drawList(t, items) }))
+	if !n.canAsk {
+		return nil, usageErrorf("nothing was changed: without a terminal to ask on, a selector needs --yes")
+	}
+	return tasks, n.ask(ctx)
+}
+
+func (a *app) ask(ctx context.Context) error {
+	fmt.Fprint(a.stderr, "Go ahead? [y/N] ")
+	answer, err := interruptible(ctx, func() (string, error) {
+		return bufio.NewReader(io.LimitReader(a.stdin, 4096)).ReadString('\n')
+	})
+	if err != nil {
+		fmt.Fprintln(a.stderr)
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("not confirmed; nothing was changed")
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
+)
+
+// add makes cmd create the object that build returns.
+func (r resource[T, N]) add(cmd *cobra.Command, build func(context.Context, api.NewMeta) (N, error)) *cobra.Command {
+	var w workFlags
+	var m metaFlags
+	w.register(cmd)
+	m.register(cmd, false)
+	cmd.Aliases = []string{"create"}
+	if cmd.Name() == "create" {
+		cmd.Aliases = []string{"add"}
+	}
+	cmd.Args = exactly(1, "one name")
+	cmd.RunE = r.online(func(ctx context.Context, args []string) error {
+		var s selection
+		if err := r.choose(&s, args); err != nil {
+			return err
+		}
+		object, err := build(ctx, m.newMeta(args[0]))
+		if err != nil {
+			return err
+		}
+		return r.change(ctx, w, s, "", job{finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
+			made, err := r.in(t.Scope).Create(ctx, object, t.pre)
+			t.op.ID = r.operation(made)
+			return keep(t, made, err)
+		}})
+	})
+	return cmd
+}
+
+// set makes cmd patch the selected objects. edit adds to the patch of labels
+// and annotations; adjust, which may be nil, fits a copy of it to each object.
+func (r resource[T, N]) set(cmd *cobra.Command, edit func(context.Context, *client.Patch) error,
+	adjust func(context.Context, T, *client.Patch) error,
+) *cobra.Command {
+	var w workFlags
+	var m metaFlags
+	var s selection
+	w.register(cmd)
+	m.register(cmd, true)
+	s.register(cmd)
+	cmd.RunE = r.online(func(ctx context.Context, args []string) error {
+		if err := r.choose(&s, args); err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("if-version") && (m.version == 0 || !s.single()) {
+			return usageErrorf("--if-version takes the version of one named %s, which is 1 or more", r.name)
+		}
+		patch := m.patch()
+		if err := edit(ctx, &patch); err != nil {
+			return err
+		}
+		if len(patch.Labels)+len(patch.Annotations)+len(patch.Spec) == 0 && patch.Login == nil {
+			return usageErrorf("nothing to set: give a flag such as --label K=V")
+		}
+		return r.change(ctx, w, s, "", job{finish: r.finish("updated"), start: func(ctx context.Context, t *task) error {
+			return r.patch(ctx, t, patch, adjust)
+		}})
+	})
+	return cmd
+}
+
+func (r resource[T, N]) patch(ctx context.Context, t *task, patch client.Patch, adjust func(context.Context, T, *client.Patch) error) error {
+	before, err := r.get(ctx, t.Ref)
+	if err == nil && adjust != nil {
+		err = adjust(ctx, before, &patch)
+	}
+	if err != nil {
+		return err
+	}
+	after, err := r.in(t.Scope).Patch(ctx, t.Name, patch, t.pre)
+	if id := r.operation(after); id != r.operation(before) {
+		t.op.ID = id
+	} else if id != "" {
+		// The edit may have let this one go on. If it is over, its result is not the edit's.
+		if op, err := r.client.Operation(ctx, id); err == nil && op.State == api.OperationRunning {
+			t.op = op
+		}
+	}
+	return keep(t, after, err)
+}
+
+// action is a verb that starts an operation on each selected object.
+type action struct {
+	// prepare checks flags and reads files. It may take arguments that are not names.
+	prepare func(ctx context.Context, args []string) (names []string, err error)
+	// warning completes "This will ...", for a verb that must be confirmed.
+	warning func() string
+	send    func(context.Context, *task) (api.Operation, error)
+}
+
+func (r resource[T, N]) action(cmd *cobra.Command, act action) *cobra.Command {
+	var w workFlags
+	var s selection
+	w.register(cmd)
+	s.register(cmd)
+	cmd.RunE = r.online(func(ctx context.Context, args []string) (err error) {
+		if act.prepare != nil {
+			if args, err = act.prepare(ctx, args); err != nil {
+				return err
+			}
+		}
+		if err := r.choose(&s, args); err != nil {
+			return err
+		}
+		warning := ""
+		if act.warning != nil && !w.yes {
+			warning = act.warning()
+		}
+		return r.change(ctx, w, s, warning, job{finish: r.finish(""), start: func(ctx context.Context, t *task) (err error) {
+			t.op, err = act.send(ctx, t)
+			return err
+		}})
+	})
+	return cmd
+}
+
+// remove makes cmd delete the selected objects, with the options that its flags fill in.
+func (r resource[T, N]) remove(cmd *cobra.Command, o *api.DeleteOptions, warning func() string) *cobra.Command {
+	cmd.Aliases = []string{"rm"}
+	return r.action(cmd, action{warning: warning, send: func(ctx context.Context, t *task) (api.Operation, error) {
+		return r.in(t.Scope).Delete(ctx, t.Name, *o, t.pre)
+	}})
+}
+
+func (r resource[T, N]) change(ctx context.Context, w workFlags, s selection, warning string, j job) error {
+	tasks, err := r.tasks(ctx, s, warning)
+	if err != nil {
+		return err
+	}
+	return r.perform(ctx, w, s, tasks, j)
+}
+
+func keep[T any](t *task, object T, err error) error {
+	if err == nil {
+		t.doc = object
+	}
+	return err
+}
+
+// finish reports the object as it is afterwards. did says what was done, if that is not an operation's verb.
+func (r resource[T, N]) finish(did string) func(context.Context, *task) error {
+	return func(ctx context.Context, t *task) error {
+		if t.op.Verb == api.VerbDelete && did == "" {
+			return finishWithOperation(ctx, t)
+		}
+		object, known := t.doc.(T)
+		if !known || t.op.State != "" {
+			var err error
+			if object, err = r.get(ctx, t.Ref); err != nil {
+				return fmt.Errorf("the request was accepted, but the %s cannot be read back: %w", r.name, err)
+			}
+		}
+		t.doc, t.summary = object, did
+		if did == "" {
+			t.summary = operationSummary(t.op)
+		}
+		t.summary = join("; ", t.summary, r.condition(object))
+		if t.op.State == api.OperationFailed {
+			t.next = r.advice(object)
+		}
+		return nil
+	}
+}
