@@ -1,0 +1,206 @@
+// Package bmc simulates the management controller of one machine.
+//
+// A BMC holds the state: account, boot override, virtual drive and faults.
+// The redfish*.go files are one protocol in front of it.
+package bmc
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/sim/machine"
+)
+
+// Config describes a BMC.
+type Config struct {
+	Machine machine.Machine
+	Login   api.Login
+	// Listen is a TCP address. The default is a free port on loopback.
+	Listen string
+	// Certificate turns on HTTPS.
+	Certificate *tls.Certificate
+	// Quirks may wrap the conformant Redfish service, to behave as some hardware does.
+	Quirks func(http.Handler) http.Handler
+}
+
+// Counters says what a BMC has been through.
+type Counters struct {
+	Requests int `json:"requests"`
+	// Logins counts sessions made. FailedLogins counts wrong passwords, in basic auth too.
+	Logins       int `json:"logins"`
+	FailedLogins int `json:"failedLogins"`
+	OpenSessions int `json:"openSessions"`
+	// PowerOns and PowerOffs count changes that a client asked for.
+	PowerOns  int `json:"powerOns"`
+	PowerOffs int `json:"powerOffs"`
+	Inserts   int `json:"inserts"`
+	// HungCalls is how many requests Faults.Hang holds at the moment.
+	HungCalls int `json:"hungCalls"`
+}
+
+// Override is the boot override. Without a device the machine boots from disk.
+type Override struct {
+	Device drivers.Device `json:"device,omitempty"`
+	Mode   api.BootMode   `json:"mode"`
+	Span   Span           `json:"span"`
+}
+
+// Span says how long an override holds.
+type Span string
+
+// The spans, as Redfish spells them.
+const (
+	Disabled   Span = "Disabled"
+	Once       Span = "Once"
+	Continuous Span = "Continuous"
+)
+
+// BMC is a running BMC. Its methods are safe for concurrent use.
+type BMC struct {
+	machine  machine.Machine
+	listener net.Listener
+	server   *http.Server
+	serving  sync.WaitGroup
+
+	// switching orders changes of power, which can be slow, without holding mu.
+	switching sync.Mutex
+
+	mu            sync.Mutex
+	closed        bool
+	login         api.Login
+	certificate   *tls.Certificate
+	sessions      []*session
+	override      Override
+	media         string
+	counters      Counters
+	faults        Faults
+	faultsChanged chan struct{}
+	conns         map[net.Conn]struct{}
+}
+
+// Start starts a BMC, which serves until Close.
+func Start(c Config) (*BMC, error) {
+	b := &BMC{
+		machine:       c.Machine,
+		login:         c.Login,
+		certificate:   c.Certificate,
+		override:      Override{Mode: cmp.Or(c.Machine.Hardware().BootMode, api.BootUEFI), Span: Disabled},
+		faultsChanged: make(chan struct{}),
+		conns:         map[net.Conn]struct{}{},
+	}
+	handler := b.redfish()
+	if c.Quirks != nil {
+		handler = c.Quirks(handler)
+	}
+	if err := b.serve(cmp.Or(c.Listen, "127.0.0.1:0"), handler); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Counters returns the counters as they are now.
+func (b *BMC) Counters() Counters {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropIdleSessions()
+	c := b.counters
+	c.OpenSessions = len(b.sessions)
+	return c
+}
+
+// Login returns the BMC's one account.
+func (b *BMC) Login() api.Login {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.login
+}
+
+// SetPassword changes the password, which ends every session.
+func (b *BMC) SetPassword(password api.Secret) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.login.Password, b.sessions = password, nil
+}
+
+// Media returns the URL in the virtual CD drive, or "".
+func (b *BMC) Media() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.media
+}
+
+// Override returns the boot override.
+func (b *BMC) Override() Override {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.override
+}
+
+// SetPower changes the power as someone at the machine would. It is not counted.
+func (b *BMC) SetPower(want api.Power) error {
+	_, err := b.switchPower(want)
+	return err
+}
+
+// command changes the power for a client.
+func (b *BMC) command(want api.Power) error {
+	changed, err := b.switchPower(want)
+	if !changed || err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if want == api.PowerOn {
+		b.counters.PowerOns++
+	} else {
+		b.counters.PowerOffs++
+	}
+	return nil
+}
+
+func (b *BMC) switchPower(want api.Power) (changed bool, err error) {
+	b.switching.Lock()
+	defer b.switching.Unlock()
+	switch {
+	case want != api.PowerOn && want != api.PowerOff:
+		return false, errors.New("power can be set to on or off")
+	case want == b.machine.Power():
+		return false, nil
+	case want == api.PowerOff:
+		return true, b.machine.PowerOff()
+	}
+	boot, err := b.nextBoot()
+	if err != nil {
+		return false, err
+	}
+	return true, b.machine.PowerOn(boot)
+}
+
+// nextBoot uses up a one-time override.
+func (b *BMC) nextBoot() (machine.Boot, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return machine.Boot{}, errors.New("the BMC has been stopped")
+	}
+	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, MediaURL: b.media}
+	if b.override.Span != Disabled {
+		boot.Device = cmp.Or(b.override.Device, boot.Device)
+	}
+	if b.override.Span == Once {
+		b.override.Device, b.override.Span = "", Disabled
+	}
+	if b.faults.MediaNeverFetched {
+		boot.MediaURL = ""
+	}
+	if boot.Device == drivers.DeviceCD && boot.MediaURL == "" {
+		boot.Device = drivers.DeviceDisk // firmware moves on from an empty drive
+	}
+	return boot, nil
+}

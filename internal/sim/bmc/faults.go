@@ -1,0 +1,98 @@
+package bmc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+)
+
+// Call is a kind of request.
+type Call string
+
+// The kinds of request.
+const (
+	CallAll    Call = "all"
+	CallLogin  Call = "login"
+	CallLogout Call = "logout"
+	CallRead   Call = "read"
+	CallPower  Call = "power"
+	CallBoot   Call = "boot"
+	CallInsert Call = "insert"
+	CallEject  Call = "eject"
+)
+
+var calls = []Call{CallAll, CallLogin, CallLogout, CallRead, CallPower, CallBoot, CallInsert, CallEject}
+
+func (c Call) covers(call Call) bool { return c == CallAll || c == call }
+
+// Faults is what is wrong with a BMC. The zero value is a healthy one.
+type Faults struct {
+	// Dead resets every connection, old or new.
+	Dead bool `json:"dead,omitempty"`
+	// Hang holds these calls. One goes ahead when the fault is cleared, and is
+	// dropped if its client goes first.
+	Hang Call `json:"hang,omitempty"`
+	// Fail answers these calls with FailStatus, which is 500 by default.
+	Fail       Call `json:"fail,omitempty"`
+	FailStatus int  `json:"failStatus,omitempty"`
+	// MediaNeverFetched shows media as inserted and never gives it to the machine.
+	MediaNeverFetched bool `json:"mediaNeverFetched,omitempty"`
+}
+
+// Validate checks faults that come from outside.
+func (f Faults) Validate() error {
+	for _, c := range []Call{f.Hang, f.Fail} {
+		if c != "" && !slices.Contains(calls, c) {
+			return fmt.Errorf("%q is not a kind of call; use one of %v", c, calls)
+		}
+	}
+	if f.FailStatus != 0 && (f.FailStatus < 400 || f.FailStatus > 599) {
+		return fmt.Errorf("failStatus must be from 400 to 599, not %d", f.FailStatus)
+	}
+	return nil
+}
+
+// Faults returns the faults in force.
+func (b *BMC) Faults() Faults {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.faults
+}
+
+// SetFaults replaces the faults in force.
+func (b *BMC) SetFaults(f Faults) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.faults = f
+	close(b.faultsChanged)
+	b.faultsChanged = make(chan struct{})
+	if f.Dead {
+		b.cutConnections()
+	}
+}
+
+// suffer applies the faults to a call. It returns the status to fail with, or 0.
+func (b *BMC) suffer(ctx context.Context, call Call) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.faults.Hang.covers(call) && ctx.Err() == nil {
+		changed := b.faultsChanged
+		b.counters.HungCalls++
+		b.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		b.mu.Lock()
+		b.counters.HungCalls--
+	}
+	switch {
+	case ctx.Err() != nil || b.faults.Dead:
+		return http.StatusServiceUnavailable
+	case b.faults.Fail.covers(call):
+		return cmp.Or(b.faults.FailStatus, http.StatusInternalServerError)
+	}
+	return 0
+}

@@ -1,0 +1,197 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+
+	"github.com/google/uuid"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agent"
+	"github.com/hostd-project/hostd/internal/sim/bmc"
+	"github.com/hostd-project/hostd/internal/sim/light"
+	"github.com/hostd-project/hostd/internal/sim/machine"
+	"github.com/hostd-project/hostd/internal/sim/qemu"
+)
+
+// What can go wrong with a host, and what it has been through.
+type (
+	// BMCFaults is what is wrong with a BMC.
+	BMCFaults = bmc.Faults
+	// MachineFaults is what is wrong with a light machine.
+	MachineFaults = light.Faults
+	// BMCCounters says what a BMC has been through.
+	BMCCounters = bmc.Counters
+	// MachineCounters says what a light machine has been through.
+	MachineCounters = light.Counters
+)
+
+// Counters says what a host has been through. A QEMU machine counts nothing itself.
+type Counters struct {
+	BMCCounters
+	MachineCounters
+}
+
+// Host is one machine and its BMC. Its methods are safe for concurrent use.
+type Host struct {
+	Name string `json:"name"`
+	// BMC is the address to enrol for virtual media, and NetworkBMC the one for network boot.
+	BMC        string `json:"bmc"`
+	NetworkBMC string `json:"networkBMC"`
+	// URL is the BMC's plain http or https origin, for other clients.
+	URL string `json:"url"`
+	MAC string `json:"mac"`
+	// Disks and Console are paths of files.
+	Disks   []string `json:"disks"`
+	Console string   `json:"console"`
+
+	bmc     *bmc.BMC
+	machine fileMachine
+	light   *light.Machine // nil for QEMU
+}
+
+type fileMachine interface {
+	machine.Machine
+	DiskPaths() []string
+	ConsolePath() string
+}
+
+func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
+	h := &Host{Name: fmt.Sprintf("host-%d", n)}
+	dir, hw := filepath.Join(c.Dir, "hosts", h.Name), hardware(c, h.Name, n)
+	var err error
+	if c.Machine == QEMU {
+		h.machine, err = qemu.New(qemu.Config{Dir: dir, Hardware: hw, SecureBoot: c.SecureBoot})
+	} else {
+		h.light, err = light.New(light.Config{Dir: dir, Hardware: hw, BootURL: c.BootURL})
+		h.machine = h.light
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.MAC, h.Disks, h.Console = hw.NICs[0].MAC, h.machine.DiskPaths(), h.machine.ConsolePath()
+
+	login := api.Login{Username: Username, Password: s.password}
+	if h.bmc, err = bmc.Start(bmc.Config{Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate}); err != nil {
+		return nil, err
+	}
+	protocol, suffix, address := "https", "", dialable(h.bmc.Addr())
+	if c.PlainHTTP {
+		protocol, suffix = "http", "+http"
+	}
+	h.URL = protocol + "://" + address
+	h.BMC = "redfish-virtualmedia" + suffix + "://" + address + bmc.SystemPath
+	h.NetworkBMC = "redfish" + suffix + "://" + address + bmc.SystemPath
+
+	if c.PoweredOn {
+		if err := h.SetPower(api.PowerOn); err != nil {
+			_ = h.bmc.Close()
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+// hardware derives a host's identity from the rack's folder, so that it lasts
+// from one run to the next and two racks can serve one daemon.
+func hardware(c Config, name string, n int) api.Inventory {
+	rack := uuid.NewSHA1(uuid.NameSpaceURL, []byte("hostsim:"+c.Dir))
+	serial := fmt.Sprintf("SIM%X%05d", rack[:3], n)
+	hw := api.Inventory{
+		System:      api.System{Manufacturer: "hostd", Model: "hostsim " + string(c.Machine), Serial: serial, UUID: uuid.NewSHA1(rack, []byte(name)).String()},
+		BootMode:    api.BootUEFI,
+		CPU:         api.CPU{Arch: "amd64", Model: "Simulated CPU", Sockets: 1, Threads: 8},
+		MemoryBytes: cmp.Or(c.MemoryBytes, 16<<30),
+		NICs: []api.NIC{{
+			Name: "eth0", MAC: fmt.Sprintf("02:%02x:%02x:%02x:%02x:%02x", rack[0], rack[1], rack[2], n>>8, n&0xff), LinkUp: true, SpeedMbps: 10_000,
+		}},
+	}
+	if c.Machine == QEMU {
+		hw.CPU.Threads, hw.MemoryBytes = 1, cmp.Or(c.MemoryBytes, 512<<20)
+	}
+	for i, size := range c.Disks {
+		hw.Disks = append(hw.Disks, api.Disk{
+			Name: fmt.Sprintf("/dev/sd%c", 'a'+i), SizeBytes: size, SectorSize: 512,
+			BusPath: fmt.Sprintf("pci-0000:00:04.0-scsi-0:0:%d:0", i), HCTL: fmt.Sprintf("0:0:%d:0", i),
+			Vendor: "hostd", Model: "Simulated disk", Serial: fmt.Sprintf("%s-%d", serial, i),
+		})
+	}
+	return hw
+}
+
+// Hardware is what the BMC knows about the machine.
+func (h *Host) Hardware() api.Inventory { return h.machine.Hardware() }
+
+// Login returns the BMC's account as it is now.
+func (h *Host) Login() api.Login { return h.bmc.Login() }
+
+// Fingerprint returns "sha256:HEX" of the BMC's certificate, or "" without TLS.
+func (h *Host) Fingerprint() string { return h.bmc.Fingerprint() }
+
+// Power reports whether the machine is running.
+func (h *Host) Power() api.Power { return h.machine.Power() }
+
+// Media returns the URL in the virtual CD drive, or "".
+func (h *Host) Media() string { return h.bmc.Media() }
+
+// Override returns the boot override.
+func (h *Host) Override() bmc.Override { return h.bmc.Override() }
+
+// BootEntries returns the UEFI boot entries that agents set on a light machine.
+func (h *Host) BootEntries() []agent.BootEntry {
+	if h.light == nil {
+		return nil
+	}
+	return h.light.BootEntries()
+}
+
+// Counters returns the counters as they are now.
+func (h *Host) Counters() Counters {
+	c := Counters{BMCCounters: h.bmc.Counters()}
+	if h.light != nil {
+		c.MachineCounters = h.light.Counters()
+	}
+	return c
+}
+
+// SetPower changes the power as someone at the machine would.
+func (h *Host) SetPower(want api.Power) error { return h.bmc.SetPower(want) }
+
+// SetPassword changes the BMC's password, which ends every session.
+func (h *Host) SetPassword(password api.Secret) { h.bmc.SetPassword(password) }
+
+// ExpireSessions ends every session.
+func (h *Host) ExpireSessions() { h.bmc.ExpireSessions() }
+
+// ChangeCertificate gives this BMC a new certificate, until the rack stops.
+func (h *Host) ChangeCertificate() error { return h.bmc.ChangeCertificate() }
+
+// Faults is what is wrong with a host. The zero value is a healthy one.
+type Faults struct {
+	BMC     BMCFaults     `json:"bmc,omitzero"`
+	Machine MachineFaults `json:"machine,omitzero"`
+}
+
+// Faults returns the faults in force.
+func (h *Host) Faults() Faults {
+	f := Faults{BMC: h.bmc.Faults()}
+	if h.light != nil {
+		f.Machine = h.light.Faults()
+	}
+	return f
+}
+
+// SetFaults replaces the faults in force. Whatever an earlier one held goes on.
+func (h *Host) SetFaults(f Faults) error {
+	if err := f.BMC.Validate(); err != nil {
+		return api.Errorf(api.CodeInvalid, "%v", err)
+	}
+	if h.light != nil {
+		h.light.SetFaults(f.Machine)
+	} else if f.Machine != (MachineFaults{}) {
+		return api.Errorf(api.CodeUnsupported, "only a light machine takes machine faults")
+	}
+	h.bmc.SetFaults(f.BMC)
+	return nil
+}

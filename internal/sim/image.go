@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/filesystem/fat16"
+	"github.com/diskfs/go-diskfs/partition/gpt"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// The layout of the sample image: 1 MiB for the GPT, the EFI system partition,
+// the data partition, and 1 MiB for the backup GPT.
+const (
+	mib        = 1 << 20
+	sectorSize = 512
+	espBytes   = 5 * mib
+
+	// SampleDataOffset is where the seeded data starts.
+	SampleDataOffset = mib + espBytes
+	// MinSampleBytes is the size of the smallest sample image.
+	MinSampleBytes = SampleDataOffset + 2*mib
+	// MaxSampleBytes is the size of the largest.
+	MaxSampleBytes = 64 << 30
+)
+
+// SampleImage writes a raw GPT disk image of size bytes. Partition 1 is an EFI
+// system partition with a placeholder \EFI\BOOT\BOOTX64.EFI, and partition 2
+// holds seeded random data.
+func SampleImage(path string, size int64) error {
+	if size < MinSampleBytes || size > MaxSampleBytes || size%mib != 0 {
+		return api.Errorf(api.CodeInvalid, "a sample image has from %d MiB to %d GiB, in whole MiB", MinSampleBytes/mib, MaxSampleBytes>>30)
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return api.Errorf(api.CodeInvalid, "%s is not a regular file", path)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), ".sample-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+	if err := writeSample(f, size); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	if err := f.Chmod(0o644); err != nil {
+		return err
+	}
+	if err := f.Close(); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
+
+func writeSample(f *os.File, size int64) error {
+	if err := f.Truncate(size); err != nil {
+		return err
+	}
+	dataBytes := size - SampleDataOffset - mib
+	partition := func(index int, kind gpt.Type, name string, offset, length int64) *gpt.Partition {
+		return &gpt.Partition{
+			Index: index, Type: kind, Name: name, GUID: fmt.Sprintf("686F7374-7369-4D00-8000-%012d", index),
+			Start: uint64(offset / sectorSize), End: uint64((offset+length)/sectorSize - 1), Size: uint64(length),
+		}
+	}
+	table := &gpt.Table{
+		LogicalSectorSize: sectorSize, PhysicalSectorSize: sectorSize, ProtectiveMBR: true, GUID: "686F7374-7369-4D00-8000-000000000000",
+		Partitions: []*gpt.Partition{
+			partition(1, gpt.EFISystemPartition, "esp", mib, espBytes),
+			partition(2, gpt.LinuxFilesystem, "data", SampleDataOffset, dataBytes),
+		},
+	}
+	if err := table.Write(f, size); err != nil {
+		return err
+	}
+	if err := writeESP(f); err != nil {
+		return err
+	}
+	_, err := io.CopyN(io.NewOffsetWriter(f, SampleDataOffset), rand.NewChaCha8([32]byte{}), dataBytes)
+	return err
+}
+
+func writeESP(f *os.File) error {
+	esp, err := fat16.Create(file.New(f, false), espBytes, mib, sectorSize, "ESP", true)
+	if err != nil {
+		return err
+	}
+	if err := esp.Mkdir("/EFI/BOOT"); err != nil {
+		return err
+	}
+	loader, err := esp.OpenFile("/EFI/BOOT/BOOTX64.EFI", os.O_CREATE|os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	if _, err := io.WriteString(loader, "A placeholder from hostsim. Real machines cannot boot it.\n"); err != nil {
+		return err
+	}
+	return loader.Close()
+}

@@ -1,0 +1,163 @@
+package light
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/google/uuid"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/agent"
+	"github.com/hostd-project/hostd/internal/agentapi"
+)
+
+// Faults is what is wrong with a machine. The zero value is a healthy one.
+type Faults struct {
+	// HangWrite and HangWipe hold that job at its next disk write, until the
+	// fault is cleared, the job is stopped or the power is cut.
+	HangWrite bool `json:"hangWrite,omitempty"`
+	HangWipe  bool `json:"hangWipe,omitempty"`
+	// DiskErrors fails every disk write with an I/O error.
+	DiskErrors bool `json:"diskErrors,omitempty"`
+	// WrongMachine shows the agent another UUID, serial number and MACs than the BMC reports.
+	WrongMachine bool `json:"wrongMachine,omitempty"`
+	// IgnorePowerButton makes the OS stay up when asked to shut down.
+	IgnorePowerButton bool `json:"ignorePowerButton,omitempty"`
+}
+
+// Faults returns the faults in force.
+func (m *Machine) Faults() Faults {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.faults
+}
+
+// SetFaults replaces the faults in force.
+func (m *Machine) SetFaults(f Faults) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.faults = f
+	close(m.faultsChanged)
+	m.faultsChanged = make(chan struct{})
+}
+
+// view is the machine and the console as one run of the agent sees them. The
+// agent has no hooks for a simulator, so view learns a job's kind from the
+// console and its context from the inspection with which every job starts.
+type view struct {
+	*agent.FileMachine
+	machine *Machine
+
+	mu     sync.Mutex
+	job    agentapi.JobKind
+	jobCtx context.Context
+}
+
+func (m *Machine) agentsView(mode api.BootMode) *view {
+	hardware := m.hardware
+	hardware.BootMode = cmp.Or(mode, hardware.BootMode)
+	return &view{FileMachine: agent.NewFileMachine(hardware, m.disks), machine: m, jobCtx: context.Background()}
+}
+
+// Write takes one line of the agent's log.
+func (v *view) Write(p []byte) (int, error) {
+	line := strings.TrimSuffix(string(p), "\n")
+	v.machine.log("agent: " + line)
+	if kind, ok := strings.CutSuffix(line, ": started"); ok && !strings.Contains(kind, " ") {
+		v.mu.Lock()
+		v.job = agentapi.JobKind(kind)
+		v.mu.Unlock()
+	}
+	switch line {
+	case string(agentapi.JobWrite) + ": done":
+		v.machine.count(func(c *Counters) { c.ImagesWritten++ })
+	case string(agentapi.JobWipe) + ": done":
+		v.machine.count(func(c *Counters) { c.Wipes++ })
+	}
+	return len(p), nil
+}
+
+func (v *view) Inventory(ctx context.Context) (*api.Inventory, error) {
+	v.mu.Lock()
+	v.jobCtx = ctx
+	v.mu.Unlock()
+	inv, err := v.FileMachine.Inventory(ctx)
+	if err == nil && v.machine.Faults().WrongMachine {
+		inv.System.UUID = uuid.NewSHA1(uuid.NameSpaceOID, []byte(inv.System.UUID)).String()
+		inv.System.Serial = "OTHER-" + inv.System.Serial
+		for i, nic := range inv.NICs {
+			inv.NICs[i].MAC = "06" + nic.MAC[2:]
+		}
+	}
+	return inv, err
+}
+
+func (v *view) SetBootEntry(entry agent.BootEntry) error {
+	v.machine.mu.Lock()
+	defer v.machine.mu.Unlock()
+	v.machine.entries = append(v.machine.entries, entry)
+	return nil
+}
+
+func (v *view) OpenDisk(d api.Disk) (images.Device, error) {
+	device, err := v.FileMachine.OpenDisk(d)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return disk{Device: device, machine: v.machine, job: v.job, jobCtx: v.jobCtx}, nil
+}
+
+// disk counts the changes that one job makes, and applies the faults to them.
+type disk struct {
+	images.Device
+	machine *Machine
+	job     agentapi.JobKind
+	jobCtx  context.Context
+}
+
+func (d disk) WriteAt(p []byte, offset int64) (int, error) {
+	if err := d.suffer(); err != nil {
+		return 0, err
+	}
+	n, err := d.Device.WriteAt(p, offset)
+	d.machine.count(func(c *Counters) { c.DiskWrites++; c.BytesWritten += int64(n) })
+	return n, err
+}
+
+func (d disk) Zero(offset, length int64) error {
+	if err := d.suffer(); err != nil {
+		return err
+	}
+	d.machine.count(func(c *Counters) { c.DiskWrites++; c.BytesZeroed += length })
+	return d.Device.Zero(offset, length)
+}
+
+func (d disk) suffer() error {
+	m := d.machine
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for d.job == agentapi.JobWrite && m.faults.HangWrite || d.job == agentapi.JobWipe && m.faults.HangWipe {
+		if err := d.jobCtx.Err(); err != nil {
+			return err
+		}
+		changed := m.faultsChanged
+		m.counters.HungWrites++
+		m.mu.Unlock()
+		select {
+		case <-changed:
+		case <-d.jobCtx.Done():
+		}
+		m.mu.Lock()
+		m.counters.HungWrites--
+	}
+	if m.faults.DiskErrors {
+		return syscall.EIO
+	}
+	return nil
+}

@@ -1,0 +1,200 @@
+// Package light is a simulated machine that needs neither root nor QEMU. It
+// fetches its boot media over HTTP, and runs the real agent on sparse files.
+package light
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agent"
+	"github.com/hostd-project/hostd/internal/sim/machine"
+)
+
+// Config describes a machine.
+type Config struct {
+	// Dir holds the disks and the console. They last from one run to the next.
+	Dir      string
+	Hardware api.Inventory
+	// BootURL is where a network boot asks for /ipxe/MAC.
+	BootURL string
+}
+
+// Counters says what a machine has been through.
+type Counters struct {
+	// Boots counts every start. AgentBoots and DiskBoots say where they led.
+	Boots      int `json:"boots"`
+	AgentBoots int `json:"agentBoots"`
+	DiskBoots  int `json:"diskBoots"`
+	// DiskWrites counts writes and zeroings. BytesWritten leaves out the latter.
+	DiskWrites   int   `json:"diskWrites"`
+	BytesWritten int64 `json:"bytesWritten"`
+	BytesZeroed  int64 `json:"bytesZeroed"`
+	// ImagesWritten and Wipes count the agent's jobs that succeeded.
+	ImagesWritten int `json:"imagesWritten"`
+	Wipes         int `json:"wipes"`
+	// HungWrites is how many disk writes a fault holds at the moment.
+	HungWrites int `json:"hungWrites"`
+}
+
+// Machine is a machine.Machine. It has a goroutine only while it boots or runs the agent.
+type Machine struct {
+	dir      string
+	hardware api.Inventory
+	disks    []agent.FileDisk
+
+	// switching orders PowerOn and PowerOff.
+	switching sync.Mutex
+	running   sync.WaitGroup
+
+	mu            sync.Mutex
+	cutPower      context.CancelFunc // nil while off
+	bootURL       string
+	counters      Counters
+	entries       []agent.BootEntry
+	faults        Faults
+	faultsChanged chan struct{}
+}
+
+// New returns a machine that is powered off, and makes its disks if need be.
+func New(c Config) (*Machine, error) {
+	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	m := &Machine{dir: c.Dir, hardware: c.Hardware, bootURL: c.BootURL, faultsChanged: make(chan struct{})}
+	for i, disk := range c.Hardware.Disks {
+		path := filepath.Join(c.Dir, fmt.Sprintf("disk%d.raw", i))
+		if err := makeDisk(path, disk.SizeBytes); err != nil {
+			return nil, err
+		}
+		m.disks = append(m.disks, agent.FileDisk{Disk: disk, Path: path})
+	}
+	return m, nil
+}
+
+func makeDisk(path string, size int64) error {
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if err := os.WriteFile(path, nil, 0o600); err != nil {
+			return err
+		}
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("the disk %s is not a regular file", path)
+	case info.Size() != size && info.Size() != 0:
+		return fmt.Errorf("the disk %s has %d bytes, not %d; ask for that size, or use a new folder", path, info.Size(), size)
+	}
+	return os.Truncate(path, size)
+}
+
+// Hardware is what the BMC knows about the machine.
+func (m *Machine) Hardware() api.Inventory { return m.hardware }
+
+// DiskPaths lists the files behind the disks, in the order of Hardware's.
+func (m *Machine) DiskPaths() []string {
+	var paths []string
+	for _, disk := range m.disks {
+		paths = append(paths, disk.Path)
+	}
+	return paths
+}
+
+// ConsolePath is the file to which the firmware and the agent append their lines.
+func (m *Machine) ConsolePath() string { return filepath.Join(m.dir, "console.log") }
+
+// SetBootURL sets where later network boots ask for /ipxe/MAC.
+func (m *Machine) SetBootURL(url string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.bootURL = url
+}
+
+// Counters returns the counters as they are now.
+func (m *Machine) Counters() Counters {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.counters
+}
+
+func (m *Machine) count(change func(*Counters)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.counters)
+}
+
+// BootEntries returns every UEFI boot entry that an agent set, oldest first.
+func (m *Machine) BootEntries() []agent.BootEntry {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return append([]agent.BootEntry(nil), m.entries...)
+}
+
+// Power reports whether the machine is running.
+func (m *Machine) Power() api.Power {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cutPower == nil {
+		return api.PowerOff
+	}
+	return api.PowerOn
+}
+
+// PowerOn starts a boot, unless the machine is running. A boot that fails
+// leaves the machine on and idle, with the cause on its console.
+func (m *Machine) PowerOn(boot machine.Boot) error {
+	m.switching.Lock()
+	defer m.switching.Unlock()
+	if m.Power() == api.PowerOn {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	m.mu.Lock()
+	m.cutPower = cancel
+	m.counters.Boots++
+	bootURL := m.bootURL
+	m.mu.Unlock()
+	m.start(ctx, boot, bootURL)
+	return nil
+}
+
+// PowerOff cuts the power. The machine reads as off only once nothing writes.
+func (m *Machine) PowerOff() error {
+	m.switching.Lock()
+	defer m.switching.Unlock()
+	m.mu.Lock()
+	cut := m.cutPower
+	m.mu.Unlock()
+	if cut == nil {
+		return nil
+	}
+	cut()
+	m.running.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cutPower = nil
+	return nil
+}
+
+// PressPowerButton shuts the machine down at once.
+func (m *Machine) PressPowerButton() error {
+	if m.Faults().IgnorePowerButton {
+		return nil
+	}
+	return m.PowerOff()
+}
+
+// log appends to the console. Losing a line does no harm.
+func (m *Machine) log(line string) {
+	f, err := os.OpenFile(m.ConsolePath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err == nil {
+		_, _ = f.WriteString(line + "\n")
+		_ = f.Close()
+	}
+}
