@@ -164,9 +164,9 @@ func (c *Client) newRequest(ctx context.Context, r request) (*http.Request, erro
 // query makes a query from name and value pairs, leaving out the empty values.
 func query(pairs ...string) url.Values {
 	q := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			q.Set(pairs[i], pairs[i+1])
+	for ; len(pairs) >= 2; pairs = pairs[2:] {
+		if name, value := pairs[0], pairs[1]; value != "" {
+			q.Set(name, value)
 		}
 	}
 	return q

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +36,7 @@ func (a *app) hostCommand() *cobra.Command {
 			"Wipe hosts and make them available again, or withdraw a provision",
 			func() string { return "stop these hosts, and wipe their disks unless cleaning is off" }),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again", nil),
-		h.plainCommand(api.VerbRetry, client.Hosts.Retry, "Resume hosts that have stopped on an error", nil),
+		h.retryCommand(),
 		h.plainCommand(api.VerbAbort, client.Hosts.Abort, "Stop the running operation of hosts, without a wipe", nil))
 	cmd.Example = `  hostctl host add web1 --bmc redfish-virtualmedia://10.0.0.11 --credential lab --wait
   hostctl host provision web1 --image debian --wait
@@ -53,9 +54,27 @@ func (h hosts) plainCommand(verb api.Verb,
 		Use:     string(verb) + " NAME...",
 		Short:   short,
 		Example: fmt.Sprintf("  hostctl host %[1]s web1 --wait\n  hostctl host %[1]s -l rack=r1", verb),
-	}, action{warning: warning, send: func(ctx context.Context, t *task) (api.Operation, error) {
+	}, action[api.Host]{warning: warning, send: func(ctx context.Context, t *task) (api.Operation, error) {
 		return send(h.client.Hosts(t.Scope), ctx, t.Name, t.pre)
 	}})
+}
+
+func (h hosts) retryCommand() *cobra.Command {
+	return h.action(&cobra.Command{
+		Use:     "retry NAME...",
+		Short:   "Resume hosts that have stopped on an error",
+		Example: "  hostctl host retry web1 --wait\n  hostctl host retry -l rack=r1",
+	}, action[api.Host]{
+		warning: func() string { return "go on writing or wiping the disks of these hosts" },
+		warnIf: func(host api.Host) bool {
+			return slices.Contains([]api.State{
+				api.StateProvisioning, api.StateDeprovisioning, api.StateCleaning, api.StateQuarantined, api.StateDeleting,
+			}, host.Status.State)
+		},
+		send: func(ctx context.Context, t *task) (api.Operation, error) {
+			return h.client.Hosts(t.Scope).Retry(ctx, t.Name, t.pre)
+		},
+	})
 }
 
 func (h hosts) cleanCommand() *cobra.Command {
@@ -68,7 +87,7 @@ func (h hosts) cleanCommand() *cobra.Command {
 	cmd.Flags().Var(oneOf(&clean.Mode, api.CleanMetadata, api.CleanFull), "mode", "erase partition tables and signatures, or every byte")
 	cmd.Flags().BoolVar(&clean.AcceptMissingDisks, "accept-missing-disks", false,
 		"count the wipe as whole although a disk of the inventory is gone")
-	return h.action(cmd, action{
+	return h.action(cmd, action[api.Host]{
 		warning: func() string { return fmt.Sprintf("wipe every disk of these hosts (%s)", clean.Mode) },
 		send: func(ctx context.Context, t *task) (api.Operation, error) {
 			return h.client.Hosts(t.Scope).Clean(ctx, t.Name, clean, t.pre)
@@ -84,7 +103,7 @@ func (h hosts) powerCommand() *cobra.Command {
 		Example: "  hostctl host power web1 reboot --wait\n  hostctl host power -l rack=r1 off --hard",
 	}
 	cmd.Flags().BoolVar(&power.Hard, "hard", false, "do not ask the OS to shut down first")
-	return h.action(cmd, action{
+	return h.action(cmd, action[api.Host]{
 		prepare: func(_ context.Context, args []string) ([]string, error) {
 			last := len(args) - 1
 			if last < 0 || oneOf(&power.Action, api.TurnOn, api.TurnOff, api.Reboot).Set(args[last]) != nil {

@@ -106,7 +106,7 @@ func hostAdvice(h api.Host) string {
 	case api.CodeAgentLost, api.CodeDiskFailed, api.CodeTimeout, api.CodeWrongMachine:
 		return "read " + run("events", "") + " and " + run("logs", "") + ", mend the cause, then " + run("retry", "")
 	case api.CodeCancelled, api.CodeLapsed:
-		return "ask for the work again, or resume it with " + run("retry", "")
+		return "ask for the work again, if it is still wanted"
 	default:
 		return "mend the cause, then " + run("retry", "")
 	}

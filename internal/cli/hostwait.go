@@ -44,7 +44,7 @@ the result and the output come from its tombstone.`,
 				return h.waitForState(ctx, t, want, show)
 			}
 		}
-		return h.change(ctx, w, s, "", j)
+		return h.change(ctx, w, s, warning[api.Host]{}, j)
 	})
 	return cmd
 }

@@ -90,7 +90,7 @@ func (l *progressLine) draw() {
 		if p == nil || p.Total <= 0 {
 			return nil
 		}
-		stat.Current, stat.Total = int64(percent(*p)), 100
+		stat.Current, stat.Total, stat.Completed = int64(percent(*p)), 100, p.Done >= p.Total
 		return style.Fill(w, stat)
 	})
 	// Add fails only once drawing has failed, which must not end the wait.

@@ -71,7 +71,7 @@ func (h hosts) provisionCommand() *cobra.Command {
       --root-disk serial=S4EVNX0 --user-data cloud-config.yaml`,
 	}
 	p.register(cmd)
-	return h.action(cmd, action{
+	return h.action(cmd, action[api.Host]{
 		prepare: func(ctx context.Context, args []string) ([]string, error) {
 			if err := require(cmd, "image"); err != nil {
 				return nil, err
@@ -94,7 +94,7 @@ func (h hosts) rebuildCommand() *cobra.Command {
 		Example: "  hostctl host rebuild web1 --wait\n  hostctl host rebuild -l role=web --image debian-next --yes",
 	}
 	p.register(cmd)
-	return h.action(cmd, action{
+	return h.action(cmd, action[api.Host]{
 		prepare: func(ctx context.Context, args []string) ([]string, error) {
 			if cmd.Flags().Changed("image") && p.request.Image == "" {
 				return nil, usageErrorf("--image is empty; leave it out to write the same image again")

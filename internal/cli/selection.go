@@ -82,12 +82,18 @@ func (n noun[T]) noneText(s selection) string {
 	return "found no " + n.name + "s" + prefixed(" in ", join("/", n.scope.Tenant, n.scope.Namespace)) + prefixed(" that match ", s.selector)
 }
 
+// warning is what a user must agree to. The zero value asks nothing.
+type warning[T any] struct {
+	text string       // completes "This will"
+	only func(T) bool // the objects that it is true of; nil is all
+}
+
 // tasks makes a task for each selected object. With a warning it asks first.
 // What was listed or shown is pinned by its uid, so a name that is reused in
 // the meantime is not acted on.
-func (n noun[T]) tasks(ctx context.Context, s selection, warning string) ([]*task, error) {
+func (n noun[T]) tasks(ctx context.Context, s selection, warn warning[T]) ([]*task, error) {
 	var tasks []*task
-	if s.selector == "" && (warning == "" || !n.canAsk) {
+	if s.selector == "" && (warn.text == "" || !n.canAsk) {
 		for _, name := range s.names {
 			tasks = append(tasks, &task{Ref: n.scope.Ref(name), label: n.name + " " + name})
 		}
@@ -105,10 +111,13 @@ func (n noun[T]) tasks(ctx context.Context, s selection, warning string) ([]*tas
 		}
 		tasks = append(tasks, t)
 	}
-	if warning == "" {
+	if warn.only != nil {
+		items = slices.DeleteFunc(items, func(item T) bool { return !warn.only(item) })
+	}
+	if warn.text == "" || len(items) == 0 {
 		return tasks, nil
 	}
-	n.note("This will %s:", warning)
+	n.note("This will %s:", warn.text)
 	_, _ = n.stderr.Write(render(func(t *table) { n.drawList(t, items) }))
 	if !n.canAsk {
 		return nil, usageErrorf("nothing was changed: without a terminal to ask on, a selector needs --yes")

@@ -30,7 +30,7 @@ func (r resource[T, N]) add(cmd *cobra.Command, build func(context.Context, api.
 		if err != nil {
 			return err
 		}
-		return r.change(ctx, w, s, "", job{finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
+		return r.change(ctx, w, s, warning[T]{}, job{finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
 			made, err := r.in(t.Scope).Create(ctx, object, t.pre)
 			t.op.ID = r.operation(made)
 			return keep(t, made, err)
@@ -64,7 +64,7 @@ func (r resource[T, N]) set(cmd *cobra.Command, edit func(context.Context, *clie
 		if len(patch.Labels)+len(patch.Annotations)+len(patch.Spec) == 0 && patch.Login == nil {
 			return usageErrorf("nothing to set: give a flag such as --label K=V")
 		}
-		return r.change(ctx, w, s, "", job{finish: r.finish("updated"), start: func(ctx context.Context, t *task) error {
+		return r.change(ctx, w, s, warning[T]{}, job{finish: r.finish("updated"), start: func(ctx context.Context, t *task) error {
 			return r.patch(ctx, t, patch, adjust)
 		}})
 	})
@@ -92,15 +92,17 @@ func (r resource[T, N]) patch(ctx context.Context, t *task, patch client.Patch, 
 }
 
 // action is a verb that starts an operation on each selected object.
-type action struct {
+type action[T any] struct {
 	// prepare checks flags and reads files. It may take arguments that are not names.
 	prepare func(ctx context.Context, args []string) (names []string, err error)
 	// warning completes "This will ...", for a verb that must be confirmed.
 	warning func() string
-	send    func(context.Context, *task) (api.Operation, error)
+	// warnIf, if it is set, limits the warning to some objects.
+	warnIf func(T) bool
+	send   func(context.Context, *task) (api.Operation, error)
 }
 
-func (r resource[T, N]) action(cmd *cobra.Command, act action) *cobra.Command {
+func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command {
 	var w workFlags
 	var s selection
 	w.register(cmd)
@@ -114,11 +116,11 @@ func (r resource[T, N]) action(cmd *cobra.Command, act action) *cobra.Command {
 		if err := r.choose(&s, args); err != nil {
 			return err
 		}
-		warning := ""
+		var warn warning[T]
 		if act.warning != nil && !w.yes {
-			warning = act.warning()
+			warn = warning[T]{act.warning(), act.warnIf}
 		}
-		return r.change(ctx, w, s, warning, job{finish: r.finish(""), start: func(ctx context.Context, t *task) (err error) {
+		return r.change(ctx, w, s, warn, job{finish: r.finish(""), start: func(ctx context.Context, t *task) (err error) {
 			t.op, err = act.send(ctx, t)
 			return err
 		}})
@@ -129,13 +131,13 @@ func (r resource[T, N]) action(cmd *cobra.Command, act action) *cobra.Command {
 // remove makes cmd delete the selected objects, with the options that its flags fill in.
 func (r resource[T, N]) remove(cmd *cobra.Command, o *api.DeleteOptions, warning func() string) *cobra.Command {
 	cmd.Aliases = []string{"rm"}
-	return r.action(cmd, action{warning: warning, send: func(ctx context.Context, t *task) (api.Operation, error) {
+	return r.action(cmd, action[T]{warning: warning, send: func(ctx context.Context, t *task) (api.Operation, error) {
 		return r.in(t.Scope).Delete(ctx, t.Name, *o, t.pre)
 	}})
 }
 
-func (r resource[T, N]) change(ctx context.Context, w workFlags, s selection, warning string, j job) error {
-	tasks, err := r.tasks(ctx, s, warning)
+func (r resource[T, N]) change(ctx context.Context, w workFlags, s selection, warn warning[T], j job) error {
+	tasks, err := r.tasks(ctx, s, warn)
 	if err != nil {
 		return err
 	}
