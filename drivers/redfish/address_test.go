@@ -1,0 +1,67 @@
+package redfish
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+func locate(t *testing.T, address string) (drivers.Location, error) {
+	t.Helper()
+	u, err := url.Parse(address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return New().Locate(u)
+}
+
+func TestEverySchemeLeadsToTheSameEndpoint(t *testing.T) {
+	all := New().Schemes()
+	equal(t, "schemes", len(all), 18)
+	for _, scheme := range all {
+		got, err := locate(t, scheme+"://BMC.example")
+		want := drivers.Location{Endpoint: "bmc.example", NeedsLogin: true, Capabilities: api.Capabilities{
+			Power: true, BootDevice: true, Inventory: true, Boot: api.BootByNetwork,
+		}}
+		if strings.Contains(scheme, "virtualmedia") {
+			want.Capabilities.Boot = api.BootByVirtualMedia
+		}
+		equal(t, scheme, err, nil)
+		equal(t, scheme, got, want)
+	}
+}
+
+func TestLocateNormalises(t *testing.T) {
+	for address, want := range map[string]string{
+		"redfish://bmc.example.:443/redfish/v1/":               "bmc.example ",
+		"redfish+http://bmc.example:80/redfish/v1/Systems":     "bmc.example ",
+		"redfish://bmc.example:08443?auth=basic":               "bmc.example:8443 ",
+		"redfish://[2001:DB8:0::1]//redfish/v1/systems/Node0/": "[2001:db8::1] /redfish/v1/Systems/Node0",
+		"redfish://[::ffff:192.0.2.1]:8000":                    "192.0.2.1:8000 ",
+		"redfish://192.0.2.1/redfish/v1/Systems/a%20b%2E1":     "192.0.2.1 /redfish/v1/Systems/a%20b.1",
+	} {
+		got, err := locate(t, address)
+		equal(t, address, err, nil)
+		equal(t, address, got.Endpoint+" "+got.System, want)
+	}
+}
+
+func TestLocateRefusesWithoutQuoting(t *testing.T) {
+	for _, address := range []string{
+		"redfish://admin:hunter2@bmc.example", "redfish://admin:12/hunter2@bmc.example", "redfish://admin:12#hunter2@bmc.example",
+		"redfish://admin:12?hunter2@bmc.example", "redfish:admin:hunter2@bmc.example", "redfish://bmc.example?password=hunter2",
+		"redfish://", "redfish://:443", "redfish://bmc.example:0", "redfish://bmc.example:65536", "redfish://bmc.example:",
+		"redfish://0.0.0.0", "redfish://192.0.2.256", "redfish://-hunter2", "redfish://a..hunter2", "redfish://224.0.0.1",
+		"redfish://bmc.example/hunter2", "redfish://bmc.example/redfish/v1/Systems/1/Bios", "redfish://bmc.example/redfish/v1/Systems/../Managers",
+	} {
+		if _, err := locate(t, address); !api.HasCode(err, api.CodeInvalid) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+	if _, err := locate(t, "redfish+ftp://bmc.example"); !api.HasCode(err, api.CodeUnknownScheme) {
+		t.Errorf("got %v, want an unknown scheme", err)
+	}
+}

@@ -1,0 +1,125 @@
+package redfish
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/sim/bmc"
+)
+
+func TestHandlesShareOneSession(t *testing.T) {
+	r := newRig(t)
+	var handles []*handle
+	var polls sync.WaitGroup
+	for range 12 {
+		h := r.open()
+		handles = append(handles, h)
+		polls.Go(func() { equal(t, "poll", r.power(h), nil) })
+	}
+	polls.Wait()
+	equal(t, "logins", r.bmc.Counters().Logins, 1)
+
+	r.target.Login.Password = "another"
+	r.fails(r.power(r.open()), api.CodeCredentialsRejected)
+
+	for _, h := range handles {
+		equal(t, "open sessions", r.bmc.Counters().OpenSessions, 1)
+		r.must(h.Close(t.Context()))
+		r.must(h.Close(t.Context()))
+	}
+	r.fails(r.power(handles[0]), api.CodeInternal, "closed")
+	equal(t, "open sessions", r.bmc.Counters().OpenSessions, 0)
+}
+
+func TestExpiredSessionCostsOneLogin(t *testing.T) {
+	r := newRig(t)
+	h := r.open()
+	r.must(r.power(h))
+	r.bmc.ExpireSessions()
+	r.must(h.SetPower(t.Context(), api.PowerOn))
+	equal(t, "logins", r.bmc.Counters().Logins, 2)
+	equal(t, "failed logins", r.bmc.Counters().FailedLogins, 0)
+	r.bmc.ExpireSessions()
+	r.must(h.Close(t.Context()))
+	equal(t, "logins", r.bmc.Counters().Logins, 2)
+}
+
+var everyCall = map[string]func(context.Context, *handle) error{
+	"Identify":    func(ctx context.Context, h *handle) error { _, err := h.Identify(ctx); return err },
+	"Inventory":   func(ctx context.Context, h *handle) error { _, err := h.Inventory(ctx); return err },
+	"Power":       func(ctx context.Context, h *handle) error { _, err := h.Power(ctx); return err },
+	"SetPower":    func(ctx context.Context, h *handle) error { return h.SetPower(ctx, api.PowerOn) },
+	"Shutdown":    func(ctx context.Context, h *handle) error { return h.Shutdown(ctx) },
+	"SetBoot":     func(ctx context.Context, h *handle) error { return h.SetBoot(ctx, drivers.Boot{Device: "cd"}) },
+	"InsertMedia": func(ctx context.Context, h *handle) error { return h.InsertMedia(ctx, isoURL) },
+	"EjectMedia":  func(ctx context.Context, h *handle) error { return h.EjectMedia(ctx) },
+}
+
+// The password changes at each request of each call in turn.
+func TestWrongPasswordCostsOneFailedLogin(t *testing.T) {
+	for _, query := range []string{"", "auth=basic"} {
+		for name, call := range everyCall {
+			t.Run(name+" "+query, func(t *testing.T) {
+				for n := 1; ; n++ {
+					var r *rig
+					r = newRig(t, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+						if r.bmc.Counters().Requests == n {
+							r.bmc.SetPassword("changed")
+						}
+						next.ServeHTTP(w, req)
+					})
+					r.target.Address.RawQuery, r.target.System = query, bmc.SystemPath
+					h := r.open()
+					err := call(t.Context(), h)
+					if r.bmc.Counters().Requests < n {
+						r.must(err)
+						return
+					}
+					r.fails(err, api.CodeCredentialsRejected)
+					r.must(h.Close(t.Context()))
+					want := 1
+					if query == "" && n == 3 {
+						want = 0 // the token of a moment ago is refused, and a call logs in once
+					}
+					equal(t, "failed logins", r.bmc.Counters().FailedLogins, want)
+				}
+			})
+		}
+	}
+}
+
+func TestBasicAuthWithoutSessions(t *testing.T) {
+	for name, q := range map[string]quirk{
+		"not linked": edit("/redfish/v1/", func(d doc) { d["Links"], d["SessionService"] = nil, nil }),
+		"not there":  on(http.MethodPost, "/Sessions", answer(404, "")),
+	} {
+		r := newRig(t, q)
+		r.lifecycle()
+		equal(t, name, r.bmc.Counters().Logins, 0)
+	}
+}
+
+func TestFailedLoginIsNoReasonForBasicAuth(t *testing.T) {
+	r := newRig(t)
+	h := r.open()
+	r.bmc.SetFaults(bmc.Faults{Fail: bmc.CallLogin, FailStatus: 503})
+	r.fails(r.power(h), api.CodeBMCBusy)
+	r.bmc.SetFaults(bmc.Faults{})
+	r.must(r.power(h))
+	equal(t, "logins", r.bmc.Counters().Logins, 1)
+}
+
+func TestLoginRefusals(t *testing.T) {
+	r := newRig(t, on(http.MethodPost, "/Sessions", answer(400, `{"error":{"code":"Base.1.0.SessionLimitExceeded"}}`)))
+	r.fails(r.power(r.open()), api.CodeBMCBusy)
+
+	r = newRig(t, on(http.MethodGet, "/Systems", answer(403, `{"error":{"code":"Base.1.8.1.PasswordChangeRequired"}}`)))
+	r.fails(r.power(r.open()), api.CodeCredentialsRejected, "changed first")
+
+	r = newRig(t, on(http.MethodGet, "/Systems", answer(401, "")))
+	r.fails(r.power(r.open()), api.CodeCredentialsRejected, "?auth=basic")
+}
