@@ -17,12 +17,6 @@ func ramdiskCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ramdisk",
 		Short: "Make the image that hosts boot to be inspected, written and wiped",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usageErrorf("unknown command %q for %q", args[0], cmd.CommandPath())
-			}
-			return cmd.Help()
-		},
 	}
 	cmd.AddCommand(ramdiskBuildCommand())
 	return cmd

@@ -44,7 +44,8 @@ var requested = map[string]string{
 var providerFolders = []string{"kernel/crypto/", "kernel/lib/", "kernel/arch/"}
 
 func wanted(name, file string) bool {
-	if strings.Contains(file, "/pcmcia/") || slices.Contains(unwantedNames, name) {
+	isPCCard := strings.Contains(file, "/pcmcia/") || strings.HasSuffix(name, "_cs")
+	if isPCCard || slices.Contains(unwantedNames, name) {
 		return false
 	}
 	return slices.Contains(wantedNames, name) || inAny(file, wantedFolders)

@@ -92,23 +92,14 @@ func (d *devices) nvmeStarting() bool {
 	return false
 }
 
-// describe logs the disks, and the controllers that could be hiding more.
+// describe logs the disks, and the hardware that cannot be used.
 func (d *devices) describe() {
-	disks, ignored := d.sys.disks()
-	for _, disk := range disks {
+	inv := d.sys.inventory()
+	for _, disk := range inv.Disks {
 		d.log.printf("disk %s: %d bytes, model %q, serial %q, at %s", disk.Name, disk.SizeBytes, disk.Model, disk.Serial, disk.BusPath)
 	}
-	for _, disk := range ignored {
-		d.log.printf("ignoring %s: %s", disk.Name, disk.Reason)
-	}
-	for _, address := range d.sys.list("sys/bus/pci/devices") {
-		device := "sys/bus/pci/devices/" + address
-		for class, kind := range map[string]string{"0x01": "storage controller", "0x0200": "NIC"} {
-			if strings.HasPrefix(d.sys.text(device, "class"), class) && d.sys.driver(device) == "" {
-				d.log.printf("the %s at %s (%s:%s) has no working driver; the ramdisk may lack its module or firmware",
-					kind, address, d.sys.text(device, "vendor"), d.sys.text(device, "device"))
-			}
-		}
+	for _, device := range append(inv.Ignored, d.sys.driverless(pciClassEthernet, "a NIC")...) {
+		d.log.printf("ignoring %s: %s", device.Name, device.Reason)
 	}
 }
 

@@ -4,6 +4,7 @@ package linux
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"net"
@@ -34,6 +35,9 @@ func (c *dhcpClient) run() {
 		c.status("cannot bring it up, which can mean that the ramdisk lacks its firmware: " + err.Error())
 		return
 	}
+	// The DHCP library only polls for random bytes. A blocking read makes the
+	// kernel gather them, on a machine with no hardware source.
+	_, _ = rand.Read(make([]byte, 1))
 	began := time.Now()
 	for ; c.network.sys.number("sys/class/net", c.nic, "ifindex") == int64(link.Attrs().Index); time.Sleep(500 * time.Millisecond) {
 		if c.lease != nil && time.Now().After(c.expires) {

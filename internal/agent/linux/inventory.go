@@ -5,6 +5,7 @@ package linux
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"net"
 	"runtime"
 	"strconv"
@@ -37,7 +38,23 @@ func (t tree) inventory() *api.Inventory {
 		}
 	}
 	inv.Disks, inv.Ignored = t.disks()
+	// Disks behind these are neither seen nor wiped, which the operator has to know.
+	inv.Ignored = append(inv.Ignored, t.driverless(pciClassStorage, "a storage controller")...)
 	return inv
+}
+
+const pciClassStorage, pciClassEthernet = "0x01", "0x0200"
+
+// driverless returns the PCI devices of a class that no driver has taken.
+func (t tree) driverless(class, kind string) []api.IgnoredDisk {
+	var found []api.IgnoredDisk
+	for _, address := range t.list("sys/bus/pci/devices") {
+		if dir := "sys/bus/pci/devices/" + address; strings.HasPrefix(t.text(dir, "class"), class) && t.driver(dir) == "" {
+			found = append(found, api.IgnoredDisk{Name: "pci-" + address, Reason: fmt.Sprintf(
+				"%s (%s:%s) with no working driver; the ramdisk may lack its module or firmware", kind, t.text(dir, "vendor"), t.text(dir, "device"))})
+		}
+	}
+	return found
 }
 
 func (t tree) cpu() api.CPU {

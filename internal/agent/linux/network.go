@@ -43,6 +43,12 @@ type settings struct {
 	search  []string
 }
 
+func (s settings) sameRouting(other settings) bool {
+	return s.address.String() == other.address.String() && slices.EqualFunc(s.routes, other.routes, func(a, b route) bool {
+		return a.to.String() == b.to.String() && a.gateway.Equal(b.gateway)
+	})
+}
+
 // route has no gateway when its destination is on the link.
 type route struct {
 	to      *net.IPNet
@@ -85,14 +91,14 @@ func bringUp(nic string) (netlink.Link, error) {
 	return link, netlink.LinkSetUp(link)
 }
 
-// apply replaces a NIC's IPv4 settings. The zero value takes them away. An
-// address that stays is not disturbed, so neither are its connections.
+// apply replaces a NIC's IPv4 settings. The zero value takes them away.
+// Settings that stay the same are not disturbed.
 func (n *network) apply(link netlink.Link, s settings) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	nic := link.Attrs().Name
-	if old := n.settings[nic].address; old.IP != nil && old.String() != s.address.String() {
-		_ = netlink.AddrDel(link, &netlink.Addr{IPNet: &old}) // its routes go with it; it may be gone already
+	if old := n.settings[nic]; old.address.IP != nil && !old.sameRouting(s) {
+		_ = netlink.AddrDel(link, &netlink.Addr{IPNet: &old.address}) // its routes go with it; it may be gone already
 	}
 	delete(n.settings, nic)
 	if s.address.IP == nil {
