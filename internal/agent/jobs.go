@@ -154,6 +154,8 @@ func (a *agent) wipe(ctx context.Context, disk api.Disk, options images.WipeOpti
 	result, err := images.Wipe(ctx, device, options)
 	if err == nil {
 		a.log.printf("wiped %s: %s", describe(disk), result.Method)
+	} else if ctx.Err() != nil {
+		err = api.Errorf(api.CodeCancelled, "the wipe was stopped")
 	}
 	return result, err
 }

@@ -1,0 +1,51 @@
+//go:build e2e
+
+package images
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/disk"
+)
+
+func TestBlockDevice(t *testing.T) {
+	for _, sector := range []int{512, 4096} {
+		t.Run(fmt.Sprint(sector), func(t *testing.T) {
+			backing := usedDisk(t, 64*mib)
+			loop := strings.TrimSpace(tool(t, "", "losetup", "--find", "--show", "--sector-size", fmt.Sprint(sector), backing))
+			t.Cleanup(func() { tool(t, "", "losetup", "--detach", loop) })
+			device := openDisk(t, loop, 0)
+			if device.Size() != 64*mib || device.SectorSize() != sector {
+				t.Fatalf("%d bytes in sectors of %d", device.Size(), device.SectorSize())
+			}
+			_, err := OpenDevice(loop, 0)
+			wantError(t, err, api.CodeDiskFailed, "busy")
+
+			check(t, device.Zero(20*mib+3, 10000))
+			check(t, device.Sync())
+			if got := get(t, backing, 20*mib+2, 10002); got[0] == 0 || got[10001] == 0 || !disk.IsZero(got[1:10001]) {
+				t.Error("an unaligned range was not zeroed exactly")
+			}
+
+			image := gptImage(t, sector)
+			deploy(t, device, writeOptions(t, image))
+			if !bytes.Equal(get(t, backing, mib, 10*mib), get(t, image, mib, 10*mib)) {
+				t.Error("the disk differs from the image")
+			}
+			wantText(t, tool(t, "", "sgdisk", "-v", loop), "No problems found")
+
+			wipe(t, device, api.CleanMetadata)
+			if out := tool(t, "", "wipefs", loop); out != "" {
+				t.Errorf("wipefs finds:\n%s", out)
+			}
+			wipe(t, device, api.CleanFull)
+			if !disk.IsZero(contents(t, backing)) {
+				t.Error("data survived")
+			}
+		})
+	}
+}

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agentapi"
+)
+
+func TestCheckIdentity(t *testing.T) {
+	const uuid, other = "00112233-4455-6677-8899-aabbccddeeff", "99112233-4455-6677-8899-aabbccddeeff"
+	mine, theirs := []string{"52:54:00:00:00:09", "52-54-00-00-00-0A"}, []string{"52:54:00:00:00:0b"}
+	inv := &api.Inventory{System: api.System{UUID: uuid, Serial: "abc1"}, NICs: []api.NIC{{MAC: "52:54:00:00:00:0a"}}}
+	for name, test := range map[string]struct {
+		expect   agentapi.Identity
+		conflict string
+	}{
+		"nothing known":           {agentapi.Identity{}, ""},
+		"UUID wins":               {agentapi.Identity{UUID: uuid, Serial: "chassis", MACs: theirs}, ""},
+		"UUID in SMBIOS order":    {agentapi.Identity{UUID: "33221100-5544-7766-8899-AABBCCDDEEFF"}, ""},
+		"a neighbour in the sled": {agentapi.Identity{UUID: other, Serial: "abc1", MACs: mine}, "UUID"},
+		"serial, BMC's own NIC":   {agentapi.Identity{Serial: "ABC1 ", MACs: theirs}, ""},
+		"another host's MAC":      {agentapi.Identity{Serial: "abc2", MACs: mine}, "serial"},
+		"placeholders":            {agentapi.Identity{UUID: "00000000-0000-0000-0000-000000000000", Serial: "Default string", MACs: []string{"00:00:00:00:00:00"}}, ""},
+		"one MAC of several":      {agentapi.Identity{MACs: mine}, ""},
+		"no MAC in common":        {agentapi.Identity{Serial: "N/A", MACs: theirs}, "MACs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if err := checkIdentity(test.expect, inv); test.conflict == "" {
+				check(t, err)
+			} else {
+				wantFailure(t, api.AsError(err), api.CodeWrongMachine, test.conflict)
+			}
+		})
+	}
+}
+
+func TestRootDisk(t *testing.T) {
+	inv := &api.Inventory{Disks: []api.Disk{
+		{Name: "/dev/sda", BusPath: "pci-2", SizeBytes: 4 * gib, Serial: "A", Vendor: "ATA", HCTL: "0:0:0:0"},
+		{Name: "/dev/sdb", BusPath: "pci-1", SizeBytes: 4 * gib, Serial: "B", WWN: "naa.5000c5"},
+		{Name: "/dev/sdc", BusPath: "pci-0", SizeBytes: 4*gib - 512, Model: "Boot Stick"},
+		{Name: "/dev/sdd", BusPath: "pci-3", SizeBytes: 100 * gib, Rotational: true},
+	}}
+	for hints, want := range map[api.DiskHints]string{
+		{}:                                      "/dev/sdb",
+		{DevicePath: "/dev/sdc"}:                "/dev/sdc",
+		{DevicePath: "/dev/disk/by-path/pci-3"}: "/dev/sdd",
+		{HCTL: "0:0:0:0"}:                       "/dev/sda",
+		{Serial: "A"}:                           "/dev/sda",
+		{WWN: "0x5000C5"}:                       "/dev/sdb",
+		{ModelContains: "stick"}:                "/dev/sdc",
+		{VendorContains: "AT"}:                  "/dev/sda",
+		{MinSizeGiB: 100}:                       "/dev/sdd",
+		{Rotational: new(true)}:                 "/dev/sdd",
+		{Rotational: new(false)}:                "3 disks match",
+		{MinSizeGiB: 1 << 40}:                   "no disk matches",
+		{WWN: "0x0"}:                            "no disk matches",
+		{Serial: "A", WWN: "0x5000c5"}:          "no disk matches",
+	} {
+		disk, err := rootDisk(agentapi.Job{Hints: hints}, inv)
+		if want[0] != '/' {
+			wantFailure(t, api.AsError(err), api.CodeNoRootDisk, want, "/dev/sda (4.0 GiB, vendor ATA, serial A", "/dev/sdd")
+		} else if disk.Name != want {
+			t.Errorf("%+v picked %q, %v; want %s", hints, disk.Name, err, want)
+		}
+	}
+	_, err := rootDisk(agentapi.Job{Disk: &api.Disk{Name: "/dev/sda", Serial: "GONE"}}, inv)
+	wantFailure(t, api.AsError(err), api.CodeNoRootDisk, "GONE")
+	_, err = rootDisk(agentapi.Job{}, &api.Inventory{Disks: inv.Disks[2:3], Ignored: []api.IgnoredDisk{{Name: "/dev/sr0", Reason: "read-only"}}})
+	wantFailure(t, api.AsError(err), api.CodeNoRootDisk, "4 GiB", "/dev/sr0 is ignored")
+}
