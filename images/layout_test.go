@@ -159,6 +159,7 @@ func TestLoader(t *testing.T) {
 		"long names on FAT12": {12, mib, crowded, "", `Alma Linux é \EFI\almalinux\a-long-loader-x64.efi`, false},
 		"long names on FAT32": {32, 34 * mib, crowded, "", `Alma Linux é \EFI\almalinux\a-long-loader-x64.efi`, false},
 		"CSV names nothing":   {12, mib, files{"EFI/boot/bootx64.efi": program, "EFI/x/BOOTX64.CSV": utf16File("gone.efi,x,,")}, "", `hostd \EFI\BOOT\BOOTX64.EFI`, true},
+		"only shim and GRUB":  {12, mib, files{"EFI/debian/grubx64.efi": program, "EFI/debian/shimx64.efi": program}, "", `hostd \EFI\debian\shimx64.efi`, false},
 		"arm64":               {12, mib, files{"EFI/BOOT/BOOTAA64.EFI": program}, "arm64", `hostd \EFI\BOOT\BOOTAA64.EFI`, true},
 		"another processor's": {12, mib, debian, "arm64", "", false},
 	} {

@@ -29,9 +29,11 @@ type Loader struct {
 var archNames = map[string]string{"amd64": "X64", "386": "IA32", "arm64": "AA64", "riscv64": "RISCV64"}
 
 // Find returns the loader that a vendor's BOOTX64.CSV names, as shim's fallback
-// would, or else EFI/BOOT/BOOTX64.EFI. Its error says why there is none.
+// would, or else EFI/BOOT/BOOTX64.EFI, or else a vendor's shim or GRUB. Its
+// error says why there is none.
 func Find(partition io.ReaderAt, arch string) (Loader, error) {
-	stem := "BOOT" + cmp.Or(archNames[arch], "X64")
+	arch = cmp.Or(archNames[arch], "X64")
+	stem := "BOOT" + arch
 	f, err := openFAT(partition)
 	if err != nil {
 		return Loader{}, err
@@ -48,7 +50,7 @@ func Find(partition io.ReaderAt, arch string) (Loader, error) {
 	if err != nil {
 		return Loader{}, err
 	}
-	var named, fallback Loader
+	var named, fallback, usual Loader
 	for _, vendor := range vendors[:min(len(vendors), maxVendors)] {
 		if !vendor.dir {
 			continue
@@ -63,11 +65,12 @@ func Find(partition io.ReaderAt, arch string) (Loader, error) {
 			}
 		} else if named.Path == "" {
 			named = f.fromCSV(vendor.name, files, stem)
+			usual = cmp.Or(usual, byUsualName(vendor.name, files, arch))
 		}
 	}
-	loader := cmp.Or(named, fallback)
+	loader := cmp.Or(named, fallback, usual)
 	if loader.Path == "" {
-		return loader, fmt.Errorf("it has neither a %[1]s.CSV that names a loader nor EFI/BOOT/%[1]s.EFI", stem)
+		return loader, fmt.Errorf("it has no %[1]s.CSV that names a loader, no EFI/BOOT/%[1]s.EFI, and no shim or GRUB", stem)
 	}
 	loader.HasDefault = fallback.Path != ""
 	return loader, nil
@@ -90,6 +93,16 @@ func (f *fat) fromCSV(vendor string, files []dirEntry, stem string) Loader {
 		if file, ok := lookUp(files, strings.TrimSpace(name)); ok && !file.dir {
 			runes := slices.DeleteFunc([]rune(strings.TrimSpace(label)), func(r rune) bool { return !unicode.IsPrint(r) })
 			return Loader{Path: `\EFI\` + vendor + `\` + file.name, Label: cmp.Or(string(runes[:min(len(runes), maxLabelRunes)]), defaultLabel)}
+		}
+	}
+	return Loader{}
+}
+
+// byUsualName finds what grub-install leaves when it is not asked for a removable disk.
+func byUsualName(vendor string, files []dirEntry, arch string) Loader {
+	for _, program := range []string{"shim", "grub"} {
+		if file, ok := lookUp(files, program+arch+".efi"); ok && !file.dir {
+			return Loader{Path: `\EFI\` + vendor + `\` + file.name, Label: defaultLabel}
 		}
 	}
 	return Loader{}
