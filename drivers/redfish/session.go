@@ -218,7 +218,7 @@ func (s *session) logOut(ctx context.Context) error {
 	defer s.lastWire.hangUp()
 	_, err := s.sendAuthorised(ctx, s.lastWire, request{method: http.MethodDelete, link: s.location})
 	if unauthorised(err) != nil || refusal(err, http.StatusNotFound) != nil {
-		return nil // it had expired
+		return nil //nolint:nilerr // it had expired, so it is gone
 	}
 	return err
 }
