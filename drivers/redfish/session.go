@@ -190,7 +190,7 @@ func findSessions(ctx context.Context, w *wire) (string, error) {
 	rep, err := w.send(ctx, request{method: http.MethodGet, link: rootPath + "/"})
 	switch {
 	case refusal(err, http.StatusUnauthorized, http.StatusForbidden) != nil:
-		return usual, nil
+		return usual, nil //nolint:nilerr // some BMCs guard even the root
 	case refusal(err, http.StatusNotFound) != nil:
 		return "", failf(api.CodeBMCRefused, "there is no Redfish service at %s; check the address, and that Redfish is enabled", rootPath)
 	case err != nil:
@@ -218,7 +218,7 @@ func (s *session) logOut(ctx context.Context) error {
 	defer s.lastWire.hangUp()
 	_, err := s.sendAuthorised(ctx, s.lastWire, request{method: http.MethodDelete, link: s.location})
 	if unauthorised(err) != nil || refusal(err, http.StatusNotFound) != nil {
-		return nil //nolint:nilerr // it had expired, so it is gone
+		return nil // it had expired
 	}
 	return err
 }

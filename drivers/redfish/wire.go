@@ -122,10 +122,13 @@ func (w *wire) send(ctx context.Context, r request) (reply, error) {
 	defer cancel()
 	resp, err := w.client.WithContext(ctx).RunRawRequestWithHeaders(r.method, u.RequestURI(), body, contentType, header)
 	if err != nil {
+		if f, ok := errors.AsType[*failure](err); ok {
+			return reply{}, f
+		}
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapper.Err // a session's URL can hold its token
 		}
-		return reply{}, err
+		return reply{}, cmp.Or(ctx.Err(), err)
 	}
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)

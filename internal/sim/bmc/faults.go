@@ -90,7 +90,7 @@ func (b *BMC) suffer(ctx context.Context, call Call) int {
 	}
 	switch {
 	case ctx.Err() != nil || b.faults.Dead:
-		return http.StatusServiceUnavailable
+		panic(http.ErrAbortHandler) // no reply, which a departing client could still read
 	case b.faults.Fail.covers(call):
 		return cmp.Or(b.faults.FailStatus, http.StatusInternalServerError)
 	}
