@@ -27,6 +27,8 @@ type Host struct {
 	Awake bool `json:"awake,omitempty"`
 	// Owed is the wipe that a quarantined host did not get.
 	Owed api.CleaningMode `json:"owed,omitempty"`
+	// Quarantine is why. Unlike Error, it outlasts a change of power.
+	Quarantine *api.Failure `json:"quarantine,omitempty"`
 	// ParkAt is when an idle agent is powered off and its media ejected.
 	ParkAt time.Time `json:"parkAt,omitzero"`
 	// Run numbers the tries at steps, so that a late result is never mistaken

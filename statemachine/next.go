@@ -255,9 +255,9 @@ func (m *machine) finishRegistering() {
 func (m *machine) rest(state api.State, why *api.Failure) {
 	switch {
 	case state != api.StateQuarantined:
-		m.Owed = ""
+		m.Owed, m.Quarantine = "", nil
 	case m.Task.Wipe != "":
-		m.Owed = m.Task.Wipe
+		m.Owed, m.Quarantine = m.Task.Wipe, why
 	}
 	if m.Awake || m.Media {
 		m.ParkAt = m.now.Add(m.env.AgentIdle)

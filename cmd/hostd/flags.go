@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/hostd-project/hostd/internal/version"
+	"github.com/hostd-project/hostd/server"
+)
+
+type options struct {
+	server     server.Config
+	fakeDriver bool
+	logLevel   slog.Level
+}
+
+// errDone says that a flag such as --help has done all that there is to do.
+var errDone = errors.New("done")
+
+func parseFlags(args []string) (o options, err error) {
+	p := &o.server.Provisioner
+	flags := pflag.NewFlagSet("hostd", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.StringVar(&p.DataDir, "data-dir", "/var/lib/hostd", "`folder` of the database, its key, the image cache and the API socket")
+	flags.StringVar(&o.server.Boot.Listen, "boot-listen", "", "serve boot files to BMCs and firmware on this `HOST:PORT`")
+	flags.StringVar(&o.server.Boot.Advertise, "boot-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
+	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
+	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
+	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds the ramdisk, in default/ (default DATA-DIR/ramdisks)")
+	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
+	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")
+	flags.DurationVar(&p.AgentIdle, "agent-idle", 10*time.Minute, "how long an agent with no work stays up")
+	flags.BoolVar(&o.fakeDriver, "enable-fake-driver", false, "accept fake://ID hosts, which do nothing")
+	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
+	showVersion := flags.Bool("version", false, "print the version")
+	flags.Usage = func() {
+		fmt.Printf("hostd provisions bare-metal servers. Use it with hostctl.\n\nUsage: hostd [flags]\n\n%s", flags.FlagUsages())
+	}
+
+	switch err := flags.Parse(args); {
+	case errors.Is(err, pflag.ErrHelp):
+		return o, errDone
+	case err != nil:
+		return o, err
+	case *showVersion:
+		fmt.Println("hostd", version.String())
+		return o, errDone
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case p.DataDir == "":
+		return o, errors.New("--data-dir cannot be empty")
+	case p.MaxDeploys < 1:
+		return o, errors.New("--max-deploys must be at least 1")
+	case p.PowerPoll < 10*time.Millisecond || p.AgentIdle < 10*time.Millisecond:
+		return o, errors.New("--power-poll and --agent-idle must be at least 10ms")
+	}
+	p.DataDir, err = filepath.Abs(p.DataDir)
+	return o, err
+}

@@ -1,0 +1,46 @@
+// Package store keeps hostd's state durable.
+package store
+
+import "context"
+
+// Format is the version of what a store holds. A newer one is refused.
+const Format = 1
+
+// Table separates what is held in memory from what is read on demand.
+type Table int
+
+const (
+	// Objects are all loaded at start.
+	Objects Table = iota
+	// Records, such as events and inventories, are read when asked for.
+	Records
+)
+
+// Write is one change. A nil Value deletes the key.
+type Write struct {
+	Table Table
+	Key   string
+	Value []byte
+	// Prefix makes a delete take every key that starts with Key.
+	Prefix bool
+}
+
+// Entry is a record and its key.
+type Entry struct {
+	Key   string
+	Value []byte
+}
+
+// Store has one writer. Reads may run beside a commit.
+type Store interface {
+	// Load visits every object and returns the revision of the last commit.
+	// value is valid only during the visit.
+	Load(ctx context.Context, visit func(key string, value []byte) error) (revision uint64, err error)
+	// Commit makes all the writes durable, in order, or none.
+	Commit(ctx context.Context, revision uint64, writes []Write) error
+	// Read returns a record, or nil if there is none.
+	Read(ctx context.Context, key string) ([]byte, error)
+	// Scan returns, in order, up to limit records that start with prefix and sort after after.
+	Scan(ctx context.Context, prefix, after string, limit int) ([]Entry, error)
+	Close() error
+}

@@ -1,0 +1,245 @@
+package provisioner
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agentapi"
+	"github.com/hostd-project/hostd/statemachine"
+)
+
+const (
+	// agentSilence is how long an agent may go unheard before it counts as lost.
+	agentSilence = 4 * agentapi.PollHold
+	// agentStall is how long a job that reports progress may make none.
+	agentStall = 15 * time.Minute
+)
+
+// agentLine is the daemon's end of the talk with one boot's agent.
+type agentLine struct {
+	boot    string
+	heardAt time.Time
+	// said is the agent's latest poll, and movedAt when its job last got further.
+	said    agentapi.Poll
+	movedAt time.Time
+	wanted  *agentapi.Job
+}
+
+// line returns the line of a boot, starting afresh for a new one. The caller holds r.mu.
+func (r *hostRun) line(boot string) *agentLine {
+	if r.agent.boot != boot {
+		r.agent = agentLine{boot: boot}
+	}
+	return &r.agent
+}
+
+// jobID is the job that the stored host wants of its agent. It is the same after
+// a restart, so the agent goes on with its work rather than starting over.
+func (h *hostRecord) jobID() string {
+	task := h.Life.Task
+	if task.Halted || task.Paused || !task.Step.InAgent(h.Link.Capabilities) {
+		return ""
+	}
+	return fmt.Sprintf("%s-%d", task.Step, h.Life.Run)
+}
+
+// await returns once done says so of the agent's line, or the agent is lost.
+func (a *attempt) await(ctx context.Context, done func(*agentLine) (bool, error)) error {
+	changed, cancel := a.p.signals.subscribe(a.uid)
+	defer cancel()
+	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+		a.r.mu.Lock()
+		if err := ctx.Err(); err != nil { // or a cancelled step could reset the next boot's line
+			a.r.mu.Unlock()
+			return err
+		}
+		line := a.r.line(a.h.Life.Boot.ID)
+		over, err := done(line)
+		heardAt := line.heardAt
+		a.r.mu.Unlock()
+		if over || err != nil {
+			return err
+		}
+		if heardAt.IsZero() && a.h.Boot.AgentKey != "" {
+			heardAt = a.p.started
+		}
+		if !heardAt.IsZero() && now().Sub(heardAt) > agentSilence {
+			return api.Errorf(api.CodeAgentLost, "the agent has not been heard from for %s", agentSilence)
+		}
+		if a.h.Life.Task.Step == statemachine.StepWaitAgent {
+			// A boot takes minutes, and a bad image need not wait for it.
+			if err := a.badImage(ctx); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (a *attempt) waitForAgent(ctx context.Context) error {
+	return a.await(ctx, func(line *agentLine) (bool, error) {
+		return !line.heardAt.IsZero() && now().Sub(line.heardAt) < agentSilence, nil
+	})
+}
+
+// runJob hands the agent a job and returns its result.
+func (a *attempt) runJob(ctx context.Context, job agentapi.Job) (result *agentapi.Result, err error) {
+	job.ID, job.Expect = a.h.jobID(), a.h.expected()
+	err = a.await(ctx, func(line *agentLine) (bool, error) {
+		if line.wanted != &job {
+			line.wanted, line.movedAt = &job, now()
+			a.p.signals.notify(a.uid)
+		}
+		if line.said.Job == job.ID && line.said.Result != nil {
+			result, line.wanted = line.said.Result, nil
+			return true, nil
+		}
+		// A drive's own erase can be silent for hours.
+		if job.Cleaning != api.CleanFull && now().Sub(line.movedAt) > agentStall {
+			return false, api.Errorf(api.CodeAgentLost, "the agent has made no progress for %s", agentStall)
+		}
+		return false, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	a.p.saveLog(ctx, a.r, a.uid)
+	if result.Error != nil {
+		return result, api.Errorf(result.Error.Code, "%s", clip(result.Error.Message, 16*api.MaxTextLength))
+	}
+	return result, nil
+}
+
+// expected is who the agent must find itself to be.
+func (h *hostRecord) expected() agentapi.Identity {
+	system := h.Identity
+	if h.Hardware != nil {
+		system = h.Hardware.System
+	}
+	return agentapi.Identity{UUID: system.UUID, Serial: system.Serial, MACs: h.macs()}
+}
+
+func (a *attempt) agentStep(ctx context.Context, step statemachine.Step) error {
+	switch step {
+	case statemachine.StepInspect:
+		return a.inspect(ctx)
+	case statemachine.StepWipe:
+		return a.wipe(ctx, api.CleanMetadata)
+	case statemachine.StepErase:
+		return a.wipe(ctx, api.CleanFull)
+	case statemachine.StepSelectDisk:
+		return a.selectDisk(ctx)
+	default:
+		_, err := a.imageJob(ctx, agentapi.JobWrite)
+		if err == nil {
+			a.save = saveWritten
+		}
+		return err
+	}
+}
+
+func incomplete(what string) error {
+	return api.Errorf(api.CodeDiskFailed, "the agent reported success without %s", what)
+}
+
+func (a *attempt) inspect(ctx context.Context) error {
+	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobInspect})
+	if err != nil {
+		return err
+	}
+	if result.Inventory == nil {
+		return incomplete("an inventory")
+	}
+	known, err := a.p.knownDisks(ctx, a.uid)
+	if err != nil {
+		return err
+	}
+	a.save = func(tx *txn, h *hostRecord) error {
+		if h.Life.WipedTo(api.CleanMetadata) && len(missingDisks(result.Inventory.Disks, known)) > 0 {
+			h.Life.Disks = api.DisksUnknown // a disk has been added since the wipe
+		}
+		tx.putInventory(h, api.InspectAgent, result.Inventory)
+		return nil
+	}
+	return nil
+}
+
+func (a *attempt) imageJob(ctx context.Context, kind agentapi.JobKind) (*agentapi.Result, error) {
+	d := a.h.Pending
+	pack, err := a.image(ctx)
+	if err != nil {
+		return nil, err
+	}
+	boot, err := a.p.firstBoot(ctx, d.ID)
+	if err != nil {
+		return nil, err
+	}
+	return a.runJob(ctx, agentapi.Job{Kind: kind, Hints: d.Hints, Disk: d.Disk, Image: &pack, InstanceID: d.ID, FirstBoot: boot})
+}
+
+func (a *attempt) selectDisk(ctx context.Context) error {
+	result, err := a.imageJob(ctx, agentapi.JobSelectDisk)
+	if err != nil {
+		return err
+	}
+	if result.RootDisk == nil {
+		return incomplete("a root disk")
+	}
+	a.save = func(_ *txn, h *hostRecord) error {
+		h.Pending = edit(h.Pending)
+		h.Pending.Disk, h.Written = result.RootDisk, result.RootDisk
+		return nil
+	}
+	return nil
+}
+
+// wipe succeeds only on a success report for every disk that the host is known to have.
+func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
+	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode})
+	if err != nil {
+		return err
+	}
+	if result.Inventory == nil || len(result.Wiped) == 0 {
+		return incomplete("a report on its disks")
+	}
+	var wiped []api.Disk
+	var methods []string
+	for _, report := range result.Wiped {
+		if report.Error == nil {
+			wiped = append(wiped, report.Disk)
+			methods = append(methods, report.Disk.Name+": "+report.Method)
+		}
+	}
+	known, err := a.p.knownDisks(ctx, a.uid)
+	if err != nil {
+		return err
+	}
+	missing := missingDisks(result.Inventory.Disks, wiped)
+	if len(missing) == 0 && !a.h.AcceptMissingDisks {
+		if missing = missingDisks(known, wiped); len(missing) == 0 && a.h.Written != nil {
+			missing = missingDisks([]api.Disk{*a.h.Written}, wiped)
+		}
+	}
+	if len(missing) > 0 {
+		return api.Errorf(api.CodeDiskFailed, "%d of the host's disks were not wiped, among them %s (serial %q); "+
+			"if it has been taken out, run `hostctl host clean NAME --accept-missing-disks`",
+			len(missing), clip(missing[0].Name, maxSummaryText), clip(missing[0].Serial, maxSummaryText))
+	}
+	a.save = func(tx *txn, h *hostRecord) error {
+		h.Written = nil
+		tx.putInventory(h, api.InspectAgent, result.Inventory)
+		tx.addEvents(h, api.Event{
+			At: tx.now, Type: api.EventStep, State: h.Life.State, Step: string(h.Life.Task.Step),
+			Message: clip(strings.Join(methods, "; "), 16*api.MaxTextLength),
+		})
+		return nil
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+// Package queue runs a function for keys, never twice at once for the same key.
+//
+// There is no limit on workers, so no key can hold up another. A key costs a
+// goroutine only while its function runs.
+package queue
+
+import (
+	"sync"
+	"time"
+)
+
+// Queue is safe for concurrent use.
+type Queue struct {
+	work func(key string) (again time.Time)
+
+	mu      sync.Mutex
+	entries map[string]*entry
+	closed  bool
+	running sync.WaitGroup
+}
+
+type entry struct {
+	timer   *time.Timer
+	running bool
+	kicked  bool
+}
+
+// New makes a queue. work returns when it wants to run again, or the zero time.
+func New(work func(key string) (again time.Time)) *Queue {
+	return &Queue{work: work, entries: map[string]*entry{}}
+}
+
+// Kick runs the key now, cutting any wait short. If it is running, it runs
+// once more afterwards, however often it was kicked.
+func (q *Queue) Kick(key string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return
+	}
+	e := q.entries[key]
+	if e == nil {
+		e = &entry{}
+		q.entries[key] = e
+	}
+	if e.running {
+		e.kicked = true
+		return
+	}
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	e.running = true
+	q.running.Go(func() {
+		for again := true; again; {
+			again = q.finish(key, e, q.work(key))
+		}
+	})
+}
+
+// finish schedules the key's next run, or reports that it is due at once.
+func (q *Queue) finish(key string, e *entry, again time.Time) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if e.kicked && !q.closed {
+		e.kicked = false
+		return true
+	}
+	e.running = false
+	switch {
+	case again.IsZero() || q.closed:
+		delete(q.entries, key)
+	case e.timer == nil:
+		e.timer = time.AfterFunc(time.Until(again), func() { q.Kick(key) })
+	default:
+		e.timer.Reset(time.Until(again))
+	}
+	return false
+}
+
+// Close drops every wait and returns once no work is running.
+func (q *Queue) Close() {
+	q.mu.Lock()
+	q.closed = true
+	for _, e := range q.entries {
+		if e.timer != nil {
+			e.timer.Stop()
+		}
+	}
+	q.mu.Unlock()
+	q.running.Wait()
+}

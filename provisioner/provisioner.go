@@ -1,0 +1,210 @@
+// Package provisioner runs the lifecycle of every host. It is the store's only
+// writer and serves reads from memory. A change is durable before it is
+// acknowledged, shown or acted on.
+package provisioner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/store"
+	"github.com/hostd-project/hostd/provisioner/internal/queue"
+)
+
+// Config is how to run a Provisioner. Only DataDir and Drivers are required.
+type Config struct {
+	// DataDir holds the database, the sealing key and the image cache.
+	DataDir string
+	// RamdiskDir holds a folder per ramdisk. The default is DataDir/ramdisks.
+	RamdiskDir string
+	Drivers    *drivers.Registry
+	// BootURL is where BMCs and firmware reach the boot listener.
+	BootURL string
+	// AgentURL is where agents reach the agent listener.
+	AgentURL string
+	// MaxDeploys limits the hosts that are provisioned at once. The default is 50.
+	MaxDeploys int
+	// PowerPoll is the time between looks at a host's power. The default is a minute.
+	PowerPoll time.Duration
+	// AgentIdle is how long an agent with no work stays up. The default is ten minutes.
+	AgentIdle time.Duration
+	Log       *slog.Logger
+}
+
+// Call says on whose behalf, and on what conditions, a change is made.
+type Call struct {
+	Actor string
+	api.Preconditions
+}
+
+// Provisioner is safe for concurrent use.
+type Provisioner struct {
+	cfg     Config
+	log     *slog.Logger
+	store   store.Store
+	key     *store.Key
+	cache   *images.Cache
+	started time.Time
+
+	live    atomic.Pointer[state]
+	updates chan *update
+	history *history
+	signals signals
+	queue   *queue.Queue
+	gates   gates
+	runs    sync.Map // host uid -> *hostRun
+
+	// ctx ends when Close begins.
+	ctx       context.Context
+	stop      context.CancelFunc
+	calls     sync.WaitGroup
+	committer sync.WaitGroup
+}
+
+// closeWait bounds each of Close's waits on BMCs.
+const closeWait = 2 * time.Second
+
+// Open loads the store and resumes every operation.
+func Open(cfg Config) (*Provisioner, error) {
+	if cfg.DataDir == "" || cfg.Drivers == nil {
+		return nil, errors.New("a provisioner needs a data folder and drivers")
+	}
+	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
+		return nil, fmt.Errorf("make the data folder: %w", err)
+	}
+	db, err := store.OpenBolt(filepath.Join(cfg.DataDir, "hostd.db"))
+	if err != nil {
+		return nil, err
+	}
+	key, err := loadKey(db, filepath.Join(cfg.DataDir, "seal.key"))
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	p, err := start(cfg, db, key)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return p, nil
+}
+
+func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
+	cfg.RamdiskDir = cmp.Or(cfg.RamdiskDir, filepath.Join(cfg.DataDir, "ramdisks"))
+	cfg.MaxDeploys = cmp.Or(cfg.MaxDeploys, 50)
+	cfg.PowerPoll = cmp.Or(cfg.PowerPoll, time.Minute)
+	cfg.AgentIdle = cmp.Or(cfg.AgentIdle, 10*time.Minute)
+	p := &Provisioner{
+		cfg: cfg, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), store: db, key: key,
+		started: now(), updates: make(chan *update, maxGroup),
+	}
+	s, err := loadState(db)
+	if err != nil {
+		return nil, err
+	}
+	if p.cache, err = images.OpenCache(images.CacheConfig{Dir: filepath.Join(cfg.DataDir, "images"), Log: p.log}); err != nil {
+		return nil, err
+	}
+	p.live.Store(s)
+	p.history = newHistory(s.revision)
+	p.queue = queue.New(p.reconcile)
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.committer.Go(p.commitLoop)
+
+	if s.revision == 0 {
+		err := p.update(p.ctx, func(tx *txn) error {
+			tx.addTenant(api.NewMeta{Name: api.Default})
+			return nil
+		})
+		if err != nil {
+			return nil, errors.Join(err, p.shutDown())
+		}
+	}
+	for _, r := range s.objects.Values() {
+		p.react(s, change{after: r})
+	}
+	p.queue.Kick(janitorJob)
+	return p, nil
+}
+
+// Close stops all work where it stands, to be resumed by the next Open, and
+// logs out of the BMCs.
+func (p *Provisioner) Close() error {
+	return errors.Join(p.shutDown(), p.store.Close())
+}
+
+func (p *Provisioner) shutDown() error {
+	p.stop()
+	p.queue.Close()
+	p.committer.Wait()
+	p.runs.Range(func(uid, _ any) bool {
+		p.dropRun(uid.(string))
+		return true
+	})
+	done := make(chan struct{})
+	go func() {
+		p.calls.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(2 * closeWait):
+		p.log.Warn("stopping with driver calls that have not returned")
+	}
+	return p.cache.Close()
+}
+
+// Jobs in the queue are a kind, a colon and what to work on.
+const (
+	hostJob    = "host:"
+	janitorJob = "janitor:"
+)
+
+// storeRetry is the wait after a commit that failed.
+const storeRetry = time.Second
+
+// reconcile does whatever is due for one job, and says when to come back.
+func (p *Provisioner) reconcile(job string) time.Time {
+	var again time.Time
+	var err error
+	switch kind, id, _ := strings.Cut(job, ":"); kind + ":" {
+	case hostJob:
+		again, err = p.reconcileHost(id)
+	case janitorJob:
+		again, err = p.sweep()
+	}
+	if err != nil && p.ctx.Err() == nil {
+		p.log.Error("cannot store progress, and will try again", "job", job, "error", err)
+		return now().Add(storeRetry)
+	}
+	return again
+}
+
+// react starts the work that follows from a change that has been stored.
+func (p *Provisioner) react(s *state, c change) {
+	switch r := cmp.Or(c.after, c.before).(type) {
+	case *hostRecord:
+		p.queue.Kick(hostJob + r.UID)
+		if old, ok := c.before.(*hostRecord); ok && (old.Life.Task.Admitted || old.Life.Queued()) {
+			for _, h := range p.nextInLine(s) {
+				p.queue.Kick(hostJob + h.UID)
+			}
+		}
+	case *operationRecord:
+		p.signals.notify(r.ID)
+	}
+}
+
+// now drops the monotonic reading and the zone, so that a time is the same
+// after a trip through the store.
+func now() time.Time { return time.Now().UTC().Round(0) }

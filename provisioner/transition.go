@@ -1,0 +1,168 @@
+package provisioner
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/statemachine"
+)
+
+func (p *Provisioner) env(s *state, h *hostRecord) statemachine.Env {
+	return statemachine.Env{
+		Spec: h.Spec, Driver: h.Link.Capabilities, SlotFree: h.Life.Task.Admitted || p.slotFree(s, h),
+		Started: p.started, AgentIdle: p.cfg.AgentIdle, BootStage: h.bootStage(),
+	}
+}
+
+// nextInLine returns the queued hosts for which there are slots, first come first served.
+func (p *Provisioner) nextInLine(s *state) []*hostRecord {
+	return take(scanIndex[*hostRecord](s, queued), p.cfg.MaxDeploys-s.countIndex(deploying))
+}
+
+func (p *Provisioner) slotFree(s *state, h *hostRecord) bool {
+	line := p.nextInLine(s)
+	return len(line) < p.cfg.MaxDeploys-s.countIndex(deploying) ||
+		slices.ContainsFunc(line, func(other *hostRecord) bool { return other.UID == h.UID })
+}
+
+// request hands a user's request to a host's lifecycle. Like begin and advance
+// it takes a copy of the host, and puts it.
+func (tx *txn) request(call Call, h *hostRecord, r statemachine.Request) (*operationRecord, error) {
+	return tx.begin(call, h, r.Verb, r)
+}
+
+// begin starts an operation on a host, in place of any that is running.
+func (tx *txn) begin(call Call, h *hostRecord, verb api.Verb, in statemachine.Input) (*operationRecord, error) {
+	// A delete is never replaced. Whatever else is accepted then only helps it along.
+	op := tx.operation(h.Operation)
+	if !h.Life.Deleting() {
+		if verb != api.VerbRetry || op == nil || op.State != api.OperationRunning {
+			tx.endOperation(h.Operation, api.Errorf(api.CodeCancelled, "the operation was cancelled by a request to %s", verb))
+			op = tx.startOperation(verb, &h.Meta)
+		}
+		h.Operation = op.ID
+	}
+	tx.addEvents(h, tx.requestEvent(call, h, string(verb)+" requested"))
+	return op, tx.advance(h, in)
+}
+
+// advance feeds one input to a host's lifecycle and stores all that follows.
+func (tx *txn) advance(h *hostRecord, in statemachine.Input) error {
+	d, err := statemachine.Next(h.Life, tx.p.env(tx.state, h), in, tx.now)
+	if err != nil {
+		return forHost(h, err)
+	}
+	h.Life = d.Host
+	if d.Remove {
+		tx.removeHost(h)
+		return nil
+	}
+	for i, e := range d.Events {
+		d.Events[i].Error = withName(h, e.Error)
+	}
+	h.Life.Error, h.Life.Quarantine = nameFailure(h, h.Life.Error), nameFailure(h, h.Life.Quarantine)
+	tx.addEvents(h, d.Events...)
+	h.dropStale()
+	tx.settleOperation(h)
+	tx.putHost(h)
+	return nil
+}
+
+// dropStale forgets what belonged to a state or a boot that is over.
+func (h *hostRecord) dropStale() {
+	if h.Boot.ID != h.Life.Boot.ID {
+		h.Boot = bootSeen{ID: h.Life.Boot.ID}
+	}
+	state := h.Life.State
+	if state != api.StateProvisioning {
+		h.Pending = nil
+	}
+	if state == api.StateAvailable || state == api.StateQuarantined {
+		h.Running = nil
+	}
+	if state != api.StateCleaning {
+		h.AcceptMissingDisks = false
+	}
+}
+
+// settleOperation ends the host's operation when its task has ended or stopped.
+func (tx *txn) settleOperation(h *hostRecord) {
+	op := tx.operation(h.Operation)
+	if op == nil || h.Life.Deleting() || (h.Life.Busy() && !h.Life.Task.Halted) {
+		return
+	}
+	var err *api.Error
+	if failure := h.Life.Error; failure != nil && (op.Verb != api.VerbAbort || failure.Code != api.CodeCancelled) {
+		err = &failure.Error
+	}
+	tx.endOperation(op.ID, err)
+}
+
+func (tx *txn) putHost(h *hostRecord) {
+	old := tx.host(h.UID)
+	tx.put(h)
+	if old != nil {
+		tx.dropUnused(old, h)
+	}
+}
+
+// dropUnused removes what only the old version of a host needed.
+func (tx *txn) dropUnused(old, h *hostRecord) {
+	for _, id := range []string{old.Running.id(), old.Pending.id()} {
+		if id != "" && id != h.Running.id() && id != h.Pending.id() {
+			tx.putData(firstBootKey(id), nil)
+		}
+	}
+	if uid := old.Link.Credential; uid != h.Link.Credential {
+		if c := tx.credential(uid); c != nil && c.Owned && tx.countIndex(byCredential(uid)) == 0 {
+			tx.remove(c)
+		}
+	}
+	if endpoint := old.Link.Endpoint; endpoint != h.Link.Endpoint && tx.countIndex(byEndpoint(endpoint)) == 0 {
+		tx.forgetRejections(endpoint)
+	}
+}
+
+// removeHost replaces a host and all that is its own with a tombstone.
+func (tx *txn) removeHost(h *hostRecord) {
+	old := tx.host(h.UID)
+	tx.remove(h)
+	tx.dropUnused(old, &hostRecord{})
+	tx.removeData(hostData(h.UID))
+
+	steps := h.Life.Deletion.Steps
+	tx.put(&tombstoneRecord{api.Tombstone{Meta: tombstoneMeta(h.Meta), Status: api.TombstoneStatus{
+		Of: api.KindHost, RequestedAt: h.Life.Deletion.RequestedAt, RemovedAt: tx.now, BMC: h.Spec.BMC.Address,
+		System: h.Identity, Power: h.Life.Power, Disks: h.Life.Disks, Cleanup: steps,
+	}}})
+	tx.noteSkipped(h.Operation, h.Name, steps)
+	tx.endOperation(h.Operation, nil)
+}
+
+// forHost puts the host's name in an error.
+func forHost(h *hostRecord, err error) error {
+	return fmt.Errorf("host %s: %w", h.Name, withName(h, api.AsError(err)))
+}
+
+// hintPattern finds the commands that the layers below suggest, not knowing the host's name.
+var hintPattern = regexp.MustCompile("(`hostctl host [a-z-]+) NAME\\b")
+
+func withName(h *hostRecord, err *api.Error) *api.Error {
+	if err == nil {
+		return err
+	}
+	err = edit(err)
+	err.Message = hintPattern.ReplaceAllString(err.Message, "${1} "+h.Name)
+	return err
+}
+
+func nameFailure(h *hostRecord, f *api.Failure) *api.Failure {
+	if f == nil {
+		return nil
+	}
+	f = edit(f)
+	f.Error = *withName(h, &f.Error)
+	return f
+}

@@ -1,0 +1,77 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// maxSocketPath is the room in Linux's sockaddr_un.
+const maxSocketPath = 107
+
+// listenUnix opens the socket for its owner and group, who are administrators.
+func listenUnix(path string) (net.Listener, error) {
+	if len(path) > maxSocketPath {
+		return nil, fmt.Errorf("the socket's path, %s, has %d bytes and Linux allows %d; use a shorter --data-dir",
+			path, len(path), maxSocketPath)
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	l, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o660); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+var dnsName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?$`)
+
+// advertised returns the HOST:PORT that machines are told. It ends up in boot
+// scripts, so it is checked strictly.
+func advertised(given string, bound *net.TCPAddr, local func() ([]net.Addr, error)) (string, error) {
+	host, port, err := net.SplitHostPort(given)
+	if err != nil {
+		host, port = strings.Trim(given, "[]"), strconv.Itoa(bound.Port)
+	}
+	if host == "" {
+		if host = bound.IP.String(); bound.IP.IsUnspecified() {
+			if host, err = onlyAddress(local); err != nil {
+				return "", err
+			}
+		}
+	}
+	ip, notIP := netip.ParseAddr(host)
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || ip.Zone() != "" || ip.IsUnspecified() ||
+		(notIP != nil && !dnsName.MatchString(host)) {
+		return "", fmt.Errorf("%q is not HOST or HOST:PORT", given)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// onlyAddress stands in for a wildcard, if there is no doubt which address is meant.
+func onlyAddress(local func() ([]net.Addr, error)) (string, error) {
+	all, err := local()
+	if err != nil {
+		return "", err
+	}
+	var usable []string
+	for _, a := range all {
+		if n, ok := a.(*net.IPNet); ok && n.IP.IsGlobalUnicast() && n.IP.To4() != nil {
+			usable = append(usable, n.IP.String())
+		}
+	}
+	if len(usable) != 1 {
+		return "", fmt.Errorf("the listener is on every address, so say which one machines should use; this machine has %v", usable)
+	}
+	return usable[0], nil
+}

@@ -1,0 +1,165 @@
+// Package server is everything in hostd that listens: the REST API, the boot
+// listener and the agent listener.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/hostd-project/hostd/provisioner"
+)
+
+// Config is how to run a daemon. A listener with no address stays closed.
+type Config struct {
+	// Provisioner's BootURL and AgentURL are filled in from the listeners.
+	Provisioner provisioner.Config
+	// Boot serves boot files to BMCs and firmware, and Agent talks to agents.
+	Boot, Agent Endpoint
+}
+
+// Endpoint is a TCP listener.
+type Endpoint struct {
+	// Listen is HOST:PORT.
+	Listen string
+	// Advertise is HOST or HOST:PORT as its clients reach it, if that differs.
+	Advertise string
+}
+
+// Server is a running daemon.
+type Server struct {
+	p       *provisioner.Provisioner
+	log     *slog.Logger
+	socket  string
+	servers []*http.Server
+	failed  chan error
+	// ctx ends the requests that would otherwise wait for minutes.
+	ctx  context.Context
+	stop context.CancelFunc
+}
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	drainTimeout  = time.Second
+)
+
+// Start opens the store and the listeners, and returns once they answer.
+func Start(cfg Config) (_ *Server, err error) {
+	s := &Server{
+		log:    cmp.Or(cfg.Provisioner.Log, slog.New(slog.DiscardHandler)),
+		socket: filepath.Join(cfg.Provisioner.DataDir, "hostd.sock"),
+		failed: make(chan error, 1),
+	}
+	var opened []net.Listener
+	defer func() {
+		if err != nil {
+			for _, l := range opened {
+				_ = l.Close()
+			}
+		}
+	}()
+	open := func(name string, e Endpoint, scheme string) (net.Listener, string, error) {
+		if e.Listen == "" {
+			return nil, "", nil
+		}
+		l, err := net.Listen("tcp", e.Listen)
+		if err != nil {
+			return nil, "", fmt.Errorf("--%s-listen: %w", name, err)
+		}
+		opened = append(opened, l)
+		address, err := advertised(e.Advertise, l.Addr().(*net.TCPAddr), net.InterfaceAddrs)
+		if err != nil {
+			return nil, "", fmt.Errorf("--%s-advertise: %w", name, err)
+		}
+		s.log.Info("listening", "for", name, "address", l.Addr().String(), "advertised", address)
+		return l, scheme + address, nil
+	}
+	var boot, agent net.Listener
+	if boot, cfg.Provisioner.BootURL, err = open("boot", cfg.Boot, "http://"); err != nil {
+		return nil, err
+	}
+	if agent, cfg.Provisioner.AgentURL, err = open("agent", cfg.Agent, "https://"); err != nil {
+		return nil, err
+	}
+	if s.p, err = provisioner.Open(cfg.Provisioner); err != nil {
+		return nil, err
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	if err := s.listen(boot, agent); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) listen(boot, agent net.Listener) error {
+	if boot != nil {
+		s.serve(boot, bootHandler(s.p.Boots(), s.log))
+	}
+	if agent != nil {
+		config, err := agentTLS(s.p.Boots().TLSKey())
+		if err != nil {
+			return err
+		}
+		s.serve(tls.NewListener(agent, config), agentHandler(s.p.Boots()))
+	}
+	// Only now, with the store's lock held, is a socket that is there known to be stale.
+	socket, err := listenUnix(s.socket)
+	if err != nil {
+		return err
+	}
+	s.serve(socket, newAPI(s.p, s.log))
+	s.log.Info("ready", "api", s.URL())
+	return nil
+}
+
+func (s *Server) serve(l net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler:           withDeadlines(handler),
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    64 << 10,
+		BaseContext:       func(net.Listener) context.Context { return s.ctx },
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	s.servers = append(s.servers, server)
+	go func() {
+		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+			select {
+			case s.failed <- fmt.Errorf("the listener on %s has failed: %w", l.Addr(), err):
+			default:
+			}
+		}
+	}()
+}
+
+// URL is the API's Unix socket, as clients spell it.
+func (s *Server) URL() string { return "unix://" + s.socket }
+
+// Failed delivers the error of a listener that has stopped by itself.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close stops the daemon. Work resumes at the next start.
+func (s *Server) Close() error {
+	s.stop()
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	var drained sync.WaitGroup
+	for _, server := range s.servers {
+		drained.Go(func() {
+			if server.Shutdown(ctx) != nil {
+				_ = server.Close()
+			}
+		})
+	}
+	drained.Wait()
+	return s.p.Close()
+}
