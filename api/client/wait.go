@@ -37,7 +37,7 @@ func (c *Client) Wait(ctx context.Context, id string, onUpdate func(api.Operatio
 		op, err := call[api.Operation](ctx, c, r)
 		if api.HasCode(err, api.CodeUnavailable) {
 			down := last
-			down.Waiting = "hostd does not answer; trying again"
+			down.Waiting = "hostd to answer again"
 			show(down)
 		}
 		if retry.again(ctx, &err) {

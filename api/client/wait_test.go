@@ -41,7 +41,7 @@ func TestWaitRidesOutARestart(t *testing.T) {
 			listen(t, handler)
 		}
 	})
-	want := []string{"running boot", "running write", "running write hostd does not answer; trying again", "running write", "succeeded"}
+	want := []string{"running boot", "running write", "running write hostd to answer again", "running write", "succeeded"}
 	if err != nil || op.State != api.OperationSucceeded || !slices.Equal(seen, want) {
 		t.Errorf("got %v, %v after %q", op.State, err, seen)
 	}

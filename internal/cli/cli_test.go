@@ -125,6 +125,7 @@ func TestBadUsage(t *testing.T) {
 		"host delete a --deadline 5":      "want a duration",
 		"host delete a --deadline -1s":    "want a duration",
 		"host delete a --deadline 9999h":  "limit is 720h",
+		"host delete a --wipe false":      "equals sign",
 		"host power a":                    "on, off or reboot",
 		"host power on":                   "which host?",
 		"host clean a --mode none":        "want one of metadata, full",
@@ -279,7 +280,7 @@ func TestPlainProgress(t *testing.T) {
 		return api.Operation{Verb: api.VerbRebuild, State: api.OperationFailed, Step: "write", Error: api.Errorf(api.CodeDiskFailed, "bad sector")}
 	})
 	r := hostctl(t, app{}, "host rebuild a --wait -o json")
-	want := `host a: boot, waiting: a free slot
+	want := `host a: boot, waiting for a free slot
 host a: boot
 host a: retrying: busy (BMCBusy)
 host a: write, 1% of 100 B

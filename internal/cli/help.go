@@ -3,10 +3,11 @@ package cli
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/internal/version"
 )
 
 // needVerb runs in place of a command that only groups others. Left alone,
@@ -74,10 +75,7 @@ func (a *app) versionCommand() *cobra.Command {
 				Version  string `json:"version"`
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
-			}{"unknown", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-				v.Version = info.Main.Version
-			}
+			}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return a.print(v, func(t *table) { t.row(fmt.Sprintf("hostctl %s %s %s", v.Version, v.Go, v.Platform)) })
 		},
 	}

@@ -11,7 +11,7 @@ import (
 
 func hostCells(h api.Host) []string {
 	s := h.Status
-	detail := join(", ", s.Step, progressText(s.Progress), prefixed("waiting: ", s.Waiting))
+	detail := join(", ", s.Step, progressText(s.Progress), prefixed("waiting for ", s.Waiting))
 	switch {
 	case s.Error != nil:
 		detail = fmt.Sprintf("%s: %s", s.Error.Code, s.Error.Message)
@@ -31,7 +31,7 @@ func describeHost(t *table, h api.Host) {
 		when(s.Adopted, "adopted"), when(h.Spec.Protected, "protected")))
 	t.field("Maintenance", h.Spec.Maintenance)
 	t.field("Step", join(", ", s.Step, progressText(s.Progress)))
-	t.field("Waiting", s.Waiting)
+	t.field("Waiting for", s.Waiting)
 	t.field("Agent boot", string(s.Boot))
 	if e := s.Error; e != nil {
 		t.field("Error", errorText(&e.Error), join(", ", prefixed("in step ", e.Step), prefixed("at ", clock(e.At)),

@@ -60,7 +60,7 @@ func describeOperation(t *table, op api.Operation) {
 	t.field("Started", clock(op.StartedAt))
 	t.field("Ended", clock(op.EndedAt))
 	t.field("Step", join(", ", op.Step, progressText(op.Progress)))
-	t.field("Waiting", op.Waiting)
+	t.field("Waiting for", op.Waiting)
 	t.field("Error", errorText(op.Error))
 	var skipped []string
 	for _, step := range op.Skipped {

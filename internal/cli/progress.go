@@ -108,7 +108,7 @@ func (l *progressLine) close() {
 }
 
 func activity(op api.Operation) string {
-	return join(", ", op.Step, prefixed("waiting: ", op.Waiting))
+	return join(", ", op.Step, prefixed("waiting for ", op.Waiting))
 }
 
 // milestone changes with each tenth of the work, or each doubling if its size

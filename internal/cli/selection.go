@@ -46,6 +46,9 @@ func (n noun[T]) choose(s *selection, names []string) error {
 		return usageErrorf("give names or -l SELECTOR, not both")
 	case len(names) > 0 && n.all:
 		return usageErrorf("a name needs one namespace: give -n in place of -A")
+	case len(names) > 1 && (slices.Contains(names, "true") || slices.Contains(names, "false")):
+		// "--wipe false" turns the flag on, and names another host.
+		return usageErrorf("true or false after a switch needs an equals sign, as in --protected=false")
 	}
 	for _, name := range names {
 		if err := api.ValidateName(name); err != nil {

@@ -79,14 +79,15 @@ func (r resource[T, N]) patch(ctx context.Context, t *task, patch client.Patch, 
 	if err != nil {
 		return err
 	}
+	// The edit may let a running operation go on. One that is over is not the edit's result.
+	if id := r.operation(before); id != "" {
+		if op, err := r.client.Operation(ctx, id); err == nil && op.State == api.OperationRunning {
+			t.op.ID = id
+		}
+	}
 	after, err := r.in(t.Scope).Patch(ctx, t.Name, patch, t.pre)
 	if id := r.operation(after); id != r.operation(before) {
 		t.op.ID = id
-	} else if id != "" {
-		// The edit may have let this one go on. If it is over, its result is not the edit's.
-		if op, err := r.client.Operation(ctx, id); err == nil && op.State == api.OperationRunning {
-			t.op = op
-		}
 	}
 	return keep(t, after, err)
 }

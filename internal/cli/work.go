@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -141,7 +142,7 @@ func (a *app) await(ctx context.Context, timeout time.Duration, tasks []*task, j
 		if ctx.Err() != nil {
 			why = "interrupted"
 		}
-		t.err = errors.New(why + prefixed(" at ", join("; ", activity(line.last), errorText(line.last.Error))) +
+		t.err = errors.New(why + prefixed("; last seen: ", join(", ", activity(line.last), errorText(line.last.Error))) +
 			prefixed("; the work goes on: hostctl operation wait ", t.op.ID))
 	})
 }
@@ -189,7 +190,8 @@ func (a *app) report(s selection, tasks []*task) error {
 		}
 		switch {
 		case t.err != nil:
-			a.note("hostctl: %s: %v", t.label, t.err)
+			// The daemon names the object in some of its errors.
+			a.note("hostctl: %s: %s", t.label, strings.TrimPrefix(t.err.Error(), t.label+": "))
 			if t.next != "" {
 				a.note("Next: %s", t.next)
 			}
