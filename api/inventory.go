@@ -59,6 +59,8 @@ type Disk struct {
 type IgnoredDisk struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	// Opaque marks a storage controller that the agent has no driver for.
+	Opaque bool `json:"opaque,omitempty" doc:"There may be disks behind it that the agent cannot see."`
 }
 
 // Hardware is the summary of an inventory that a host's status carries.

@@ -3,7 +3,6 @@ package provisioner
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -195,50 +194,6 @@ func (a *attempt) selectDisk(ctx context.Context) error {
 	a.save = func(_ *txn, h *hostRecord) error {
 		h.Pending = edit(h.Pending)
 		h.Pending.Disk, h.Written = result.RootDisk, result.RootDisk
-		return nil
-	}
-	return nil
-}
-
-// wipe succeeds only on a success report for every disk that the host is known to have.
-func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
-	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode})
-	if err != nil {
-		return err
-	}
-	if result.Inventory == nil || len(result.Wiped) == 0 {
-		return incomplete("a report on its disks")
-	}
-	var wiped []api.Disk
-	var methods []string
-	for _, report := range result.Wiped {
-		if report.Error == nil {
-			wiped = append(wiped, report.Disk)
-			methods = append(methods, report.Disk.Name+": "+report.Method)
-		}
-	}
-	known, err := a.p.knownDisks(ctx, a.uid)
-	if err != nil {
-		return err
-	}
-	missing := missingDisks(result.Inventory.Disks, wiped)
-	if len(missing) == 0 && !a.h.AcceptMissingDisks {
-		if missing = missingDisks(known, wiped); len(missing) == 0 && a.h.Written != nil {
-			missing = missingDisks([]api.Disk{*a.h.Written}, wiped)
-		}
-	}
-	if len(missing) > 0 {
-		return api.Errorf(api.CodeDiskFailed, "%d of the host's disks were not wiped, among them %s (serial %q); "+
-			"if it has been taken out, run `hostctl host clean NAME --accept-missing-disks`",
-			len(missing), clip(missing[0].Name, maxSummaryText), clip(missing[0].Serial, maxSummaryText))
-	}
-	a.save = func(tx *txn, h *hostRecord) error {
-		h.Written = nil
-		tx.putInventory(h, api.InspectAgent, result.Inventory)
-		tx.addEvents(h, api.Event{
-			At: tx.now, Type: api.EventStep, State: h.Life.State, Step: string(h.Life.Task.Step),
-			Message: clip(strings.Join(methods, "; "), 16*api.MaxTextLength),
-		})
 		return nil
 	}
 	return nil

@@ -97,7 +97,7 @@ func (b Boots) Files(ctx context.Context, name, secret string) (BootFiles, error
 			return nil
 		})
 		if err != nil {
-			b.p.log.Warn("cannot store that a boot file was fetched", "host", h.Ref.String(), "error", err)
+			b.p.log.Warn("cannot store that a boot file was fetched", "host", h.String(), "error", err)
 		}
 	}
 	return b.files(h)

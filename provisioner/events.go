@@ -81,14 +81,14 @@ func (p *Provisioner) logChange(c change) {
 	switch {
 	case h == nil && old == nil:
 	case h == nil:
-		p.log.Info("host removed", "host", old.Ref.String())
+		p.log.Info("host removed", "host", old.String())
 	case old == nil || old.Life.State != h.Life.State:
-		p.log.Info("host changed state", "host", h.Ref.String(), "state", h.Life.State)
+		p.log.Info("host changed state", "host", h.String(), "state", h.Life.State)
 	}
 	if h == nil || h.Life.Error == nil {
 		return
 	}
 	if e := h.Life.Error; old == nil || old.Life.Error == nil || !old.Life.Error.At.Equal(e.At) {
-		p.log.Warn("host has an error", "host", h.Ref.String(), "step", e.Step, "code", e.Code, "error", e.Message)
+		p.log.Warn("host has an error", "host", h.String(), "step", e.Step, "code", e.Code, "error", e.Message)
 	}
 }

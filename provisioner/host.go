@@ -30,6 +30,8 @@ type hostRecord struct {
 	Written *api.Disk `json:"written,omitempty"`
 	// AcceptMissingDisks is the latest clean's.
 	AcceptMissingDisks bool `json:"acceptMissingDisks,omitempty"`
+	// EmptyControllers are those without a driver that an operator has said hold no disks.
+	EmptyControllers []string `json:"emptyControllers,omitempty"`
 
 	Boot      bootSeen `json:"boot,omitzero"`
 	Operation string   `json:"operation,omitempty"`

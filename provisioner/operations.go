@@ -58,6 +58,13 @@ func (tx *txn) startOperation(verb api.Verb, target *api.Meta) *operationRecord 
 	return op
 }
 
+// failOperation ends a running operation at the step of a failure.
+func (tx *txn) failOperation(op *operationRecord, failure *api.Failure) {
+	op = edit(op)
+	op.State, op.EndedAt, op.Step, op.Error = api.OperationFailed, tx.now, failure.Step, &failure.Error
+	tx.put(op)
+}
+
 // endOperation ends an operation unless it has ended already. A nil err is success.
 func (tx *txn) endOperation(id string, err *api.Error) {
 	op := tx.operation(id)

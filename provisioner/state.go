@@ -35,7 +35,7 @@ const (
 	tenants     table = "tenant/"
 	namespaces  table = "namespace/"
 	hosts       table = "host/"
-	credentials table = "credential/"
+	credentials table = "credential/" //nolint:gosec // a table's name
 	imageNames  table = "image/"
 	tombstones  table = "tombstone/"
 	operations  table = "operation/"

@@ -173,6 +173,7 @@ func (a *attempt) backendStep(ctx context.Context, step statemachine.Step) error
 	case err != nil:
 	case step == statemachine.StepDeploy:
 		a.save = saveWritten
+		a.sawPower()
 	case step == statemachine.StepInspect && a.h.Link.Capabilities.Inventory:
 		err = a.readInventory(ctx)
 	}

@@ -90,14 +90,14 @@ func (h *hostRecord) dropStale() {
 // settleOperation ends the host's operation when its task has ended or stopped.
 func (tx *txn) settleOperation(h *hostRecord) {
 	op := tx.operation(h.Operation)
-	if op == nil || h.Life.Deleting() || (h.Life.Busy() && !h.Life.Task.Halted) {
+	if op == nil || op.State != api.OperationRunning || h.Life.Deleting() || (h.Life.Busy() && !h.Life.Task.Halted) {
 		return
 	}
-	var err *api.Error
 	if failure := h.Life.Error; failure != nil && (op.Verb != api.VerbAbort || failure.Code != api.CodeCancelled) {
-		err = &failure.Error
+		tx.failOperation(op, failure)
+	} else {
+		tx.endOperation(op.ID, nil)
 	}
-	tx.endOperation(op.ID, err)
 }
 
 func (tx *txn) putHost(h *hostRecord) {
@@ -151,7 +151,7 @@ var hintPattern = regexp.MustCompile("(`hostctl host [a-z-]+) NAME\\b")
 
 func withName(h *hostRecord, err *api.Error) *api.Error {
 	if err == nil {
-		return err
+		return nil
 	}
 	err = edit(err)
 	err.Message = hintPattern.ReplaceAllString(err.Message, "${1} "+h.Name)

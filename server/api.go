@@ -44,6 +44,8 @@ func newAPI(p *provisioner.Provisioner, log *slog.Logger) http.Handler {
 	config.Info.Description = "Bare-metal provisioning. Errors are RFC 9457 problems with a stable code."
 	// huma's docs page loads scripts from outside, and its hooks add a field to every reply.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	// A misspelt keepRunning must not become a wipe.
+	config.RejectUnknownQueryParameters = true
 	a := &restAPI{huma: humachi.New(router, config), p: p, log: log}
 
 	a.addHosts()

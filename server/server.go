@@ -128,7 +128,7 @@ func (s *Server) serve(l net.Listener, handler http.Handler) {
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    64 << 10,
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // mostly handshakes that a client gave up
 	}
 	s.servers = append(s.servers, server)
 	go func() {

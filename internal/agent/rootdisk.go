@@ -51,7 +51,12 @@ func rootDisk(job agentapi.Job, inv *api.Inventory) (api.Disk, error) {
 func matches(hints api.DiskHints, disk api.Disk) bool {
 	contains := func(text, part string) bool { return strings.Contains(strings.ToLower(text), strings.ToLower(part)) }
 	wwn := agentapi.NormalWWN(hints.WWN)
-	return slices.Contains([]string{"", disk.Name, byPath + strings.TrimPrefix(disk.BusPath, byPath)}, hints.DevicePath) &&
+	path := byPath + strings.TrimPrefix(disk.BusPath, byPath)
+	paths := []string{"", disk.Name, path}
+	if strings.Contains(path, "-ata-") {
+		paths = append(paths, strings.TrimSuffix(path, ".0")) // udev's older name, which it still makes
+	}
+	return slices.Contains(paths, hints.DevicePath) &&
 		(hints.HCTL == "" || hints.HCTL == disk.HCTL) &&
 		(hints.Serial == "" || hints.Serial == strings.TrimSpace(disk.Serial)) &&
 		(hints.WWN == "" || (wwn != "" && wwn == agentapi.NormalWWN(disk.WWN))) &&

@@ -106,7 +106,7 @@ func (d *daemon) log() string {
 	return string(text)
 }
 
-func (d *daemon) start() *daemon {
+func (d *daemon) start() {
 	d.t.Helper()
 	log, err := os.OpenFile(filepath.Join(d.dir, "hostd.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
@@ -134,7 +134,6 @@ func (d *daemon) start() *daemon {
 		conn, err := net.Dial("unix", strings.TrimPrefix(d.server(), "unix://"))
 		return err == nil && conn.Close() == nil
 	})
-	return d
 }
 
 // kill is kill -9.

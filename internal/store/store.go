@@ -12,7 +12,7 @@ type Table int
 const (
 	// Objects are all loaded at start.
 	Objects Table = iota
-	// Records, such as events and inventories, are read when asked for.
+	// Records are read when asked for, as events and inventories are.
 	Records
 )
 

@@ -50,7 +50,7 @@ func (t tree) driverless(class, kind string) []api.IgnoredDisk {
 	var found []api.IgnoredDisk
 	for _, address := range t.list("sys/bus/pci/devices") {
 		if dir := "sys/bus/pci/devices/" + address; strings.HasPrefix(t.text(dir, "class"), class) && t.driver(dir) == "" {
-			found = append(found, api.IgnoredDisk{Name: "pci-" + address, Reason: fmt.Sprintf(
+			found = append(found, api.IgnoredDisk{Name: "pci-" + address, Opaque: class == pciClassStorage, Reason: fmt.Sprintf(
 				"%s (%s:%s) with no working driver; the ramdisk may lack its module or firmware", kind, t.text(dir, "vendor"), t.text(dir, "device"))})
 		}
 	}
