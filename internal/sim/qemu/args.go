@@ -48,7 +48,6 @@ func (c Config) args(device drivers.Device) []string {
 		args = append(args, "-netdev", option("hubport", "id", id, "hubid", "0"), "-device", dev)
 	}
 
-	args = append(args, "-device", "virtio-scsi-pci,id=scsi")
 	for i, disk := range c.Hardware.Disks {
 		id := fmt.Sprintf("disk%d", i)
 		args = append(args,
@@ -76,6 +75,8 @@ func (c Config) boardArgs() []string {
 		"-drive", option("if=pflash,unit=1,format=raw", "file", c.varsPath()),
 		"-chardev", option("file,id=console,append=on", "path", c.consolePath()), "-serial", "chardev:console",
 		"-qmp", "stdio",
+		// A fixed slot gives the disks the same bus paths whatever else is plugged in.
+		"-device", "virtio-scsi-pci,id=scsi,addr=4",
 		// An emulated processor has no random source, and a guest would wait for one.
 		"-device", "virtio-rng-pci",
 	}
