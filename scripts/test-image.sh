@@ -59,6 +59,7 @@ put etc/cloud/cloud.cfg.d/99-local-only.cfg <<END
 datasource_list: [ConfigDrive, NoCloud]
 # An RSA key takes long to make on an emulated processor.
 ssh_genkeytypes: [ed25519]
+locale: C.UTF-8
 apt: {preserve_sources_list: true}
 END
 put etc/fstab <<END
@@ -83,6 +84,7 @@ rm -f "$root"/etc/apt/sources.list "$root"/etc/apt/sources.list.d/* "$root"/etc/
 esp=$work/esp/EFI/debian
 mkdir -p "$esp"
 cp "$root/usr/lib/shim/shimx64.efi.signed" "$esp/shimx64.efi"
+cp "$root/usr/lib/shim/BOOTX64.CSV" "$esp/"
 cp "$root/usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed" "$esp/grubx64.efi"
 cat >"$esp/grub.cfg" <<END
 search --label root --set root
