@@ -1,0 +1,148 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/sim"
+)
+
+func TestQEMURamdiskSize(t *testing.T) {
+	const limit = 40 << 20
+	// The ISO holds all that a machine loads: shim, GRUB, kernel and initrd.
+	for _, name := range []string{"initrd.img", "boot.iso"} {
+		info := must(os.Stat(filepath.Join(realRamdisks(t), "default", name)))(t)
+		t.Logf("%s takes %.1f MiB", name, float64(info.Size())/(1<<20))
+		if info.Size() > limit {
+			t.Errorf("%s is larger than %d MiB", name, limit>>20)
+		}
+	}
+}
+
+func TestQEMUSecureBootInspectsAndWritesInOneBoot(t *testing.T) {
+	t.Parallel()
+	const imageBytes = 64 << 20
+	// Only the second disk is large enough to be picked as the root.
+	g := startGuest(t, sim.Config{SecureBoot: true, Disks: []int64{1 << 30, 5 << 30}})
+	spare, root := g.Disks[0], g.Disks[1]
+	image := filepath.Join(g.rack.ImagesDir, "sample.raw")
+	if err := sim.SampleImage(image, imageBytes); err != nil {
+		t.Fatal(err)
+	}
+	// Old data, which must not show through the image's holes.
+	scribble(t, root, imageBytes)
+	scribble(t, spare, imageBytes)
+	spareBefore := digestOf(t, spare, 0, 1<<30)
+
+	checkInventory(t, g.enrol(), g.Hardware())
+
+	g.provision(image)
+	// The first and last MiB hold the partition tables, which the agent rewrites.
+	if digestOf(t, root, 1<<20, imageBytes-2<<20) != digestOf(t, image, 1<<20, imageBytes-2<<20) {
+		t.Error("the root disk's bytes are not the image's")
+	}
+	checkPartitions(t, root, image)
+	if digestOf(t, spare, 0, 1<<30) != spareBefore {
+		t.Error("the other disk has changed")
+	}
+
+	// The sample's loader is no program, so the firmware gets only as far as trying it.
+	g.awaitConsole(`BdsDxe: .*Boot\w{4} "hostd" from HD\(1,GPT,.*BOOTX64\.EFI`)
+	if n := strings.Count(g.console(), "hostagent: starting on Linux"); n != 1 {
+		t.Errorf("the agent booted %d times, want once", n)
+	}
+	if n := g.Counters().PowerOns; n != 2 {
+		t.Errorf("the machine was started %d times, want once for the agent and once for the OS", n)
+	}
+	if g.Media() != "" {
+		t.Error("the ISO is still in the drive")
+	}
+}
+
+// checkInventory compares what the agent found with what QEMU was given.
+func checkInventory(t *testing.T, got, want api.Inventory) {
+	t.Helper()
+	if got.Source != api.InspectAgent || got.BootMode != api.BootUEFI {
+		t.Errorf("the inventory is from %q in boot mode %q", got.Source, got.BootMode)
+	}
+	if got.SecureBoot == nil || *got.SecureBoot != *want.SecureBoot {
+		t.Errorf("the inventory does not say that Secure Boot is %v", *want.SecureBoot)
+	}
+	if got.System != want.System {
+		t.Errorf("the system is %+v, want %+v", got.System, want.System)
+	}
+	if got.CPU.Arch != "amd64" || got.CPU.Threads != want.CPU.Threads || got.MemoryBytes != want.MemoryBytes {
+		t.Errorf("got %+v with %d bytes, want %+v with %d", got.CPU, got.MemoryBytes, want.CPU, want.MemoryBytes)
+	}
+	if len(got.NICs) != 1 || got.NICs[0].MAC != want.NICs[0].MAC || !got.NICs[0].LinkUp {
+		t.Errorf("the NICs are %+v, want only %s, with a link", got.NICs, want.NICs[0].MAC)
+	}
+	// Linux names disks in the order that they answer.
+	describe := func(disks []api.Disk) (lines []string) {
+		for _, d := range disks {
+			lines = append(lines, fmt.Sprint(d.Serial, " ", d.Vendor, " ", d.Model, " ", d.SizeBytes, d.SectorSize, d.Rotational, " ", d.BusPath))
+		}
+		slices.Sort(lines)
+		return lines
+	}
+	if got, want := describe(got.Disks), describe(want.Disks); !slices.Equal(got, want) {
+		t.Errorf("the disks are %q, want %q", got, want)
+	}
+}
+
+func TestQEMUDebianBootsAndIsWiped(t *testing.T) {
+	t.Parallel()
+	source, err := filepath.Abs(os.Getenv("HOSTD_TEST_IMAGE"))
+	if info, statErr := os.Stat(source); err != nil || statErr != nil || info.IsDir() {
+		t.Fatal("set HOSTD_TEST_IMAGE to the path that scripts/test-image.sh prints, or run make e2e")
+	}
+	g := startGuest(t, sim.Config{Disks: []int64{4 << 30, 1 << 30}})
+	root, spare := g.Disks[0], g.Disks[1]
+	image, userData := filepath.Join(g.rack.ImagesDir, "debian.qcow2"), filepath.Join(t.TempDir(), "user-data")
+	if err := os.Symlink(source, image); err != nil {
+		t.Fatal(err)
+	}
+	// The line that this prints is not in its text, so only running it can produce that.
+	const script = "#cloud-config\nruncmd:\n  - echo \"user data ran on $(hostname) $((6 * 7))\" >/dev/console\n"
+	if err := os.WriteFile(userData, []byte(script), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// A filesystem with no partition table, as a tenant might leave on a data disk.
+	diskTool(t, "mke2fs", "-q", "-F", "-t", "ext4", spare)
+
+	checkInventory(t, g.enrol(), g.Hardware())
+
+	g.provision(image, "--hostname", "web-17", "--user-data", userData)
+	g.timed("booting Debian", func() {
+		// Firmware makes entries for whole disks only, and the image has no loader for those.
+		g.awaitConsole(`BdsDxe: starting Boot\w{4} "(?i:debian)" from HD\(1,GPT,.*\\EFI\\debian\\shimx64\.efi`)
+		g.awaitConsole(`user data ran on web-17 42`)
+		g.awaitConsole(`Cloud-init .* finished .* DataSourceConfigDrive`)
+	})
+
+	checkPartitionTable(t, root)
+	offsets := []int64{0}
+	for _, p := range partitionsOf(t, root) {
+		offsets = append(offsets, p.Start*512)
+	}
+	if got, want := signaturesAt(t, root, offsets), []string{"gpt", "vfat", "ext4", "iso9660"}; !slices.Equal(got, want) {
+		t.Fatalf("before the wipe blkid finds %q, want %q", got, want)
+	}
+	if got := signaturesAt(t, spare, []int64{0}); !slices.Equal(got, []string{"ext4"}) {
+		t.Fatalf("before the wipe blkid finds %q on the other disk, want ext4", got)
+	}
+
+	g.work("deprovision")
+	if status := g.daemon.host(g.Name).Status; status.State != api.StateAvailable || status.Disks != api.DisksCleared {
+		t.Errorf("the host is %s and its disks are %s, want available and cleared", status.State, status.Disks)
+	}
+	checkBlank(t, root, offsets)
+	checkBlank(t, spare, []int64{0})
+}
