@@ -80,6 +80,11 @@ const (
 	VerbRetry       Verb = "retry"
 	VerbAbort       Verb = "abort"
 	VerbDelete      Verb = "delete"
+	VerbClaim       Verb = "claim"
+	VerbMove        Verb = "move"
+	// VerbCreate and VerbEdit start no operation, and appear only in the audit trail.
+	VerbCreate Verb = "create"
+	VerbEdit   Verb = "edit"
 )
 
 // OperationState is whether an operation is over, and how it ended.

@@ -41,6 +41,7 @@ type TombstoneStatus struct {
 	Of          Kind          `json:"of"`
 	RequestedAt time.Time     `json:"requestedAt"`
 	RemovedAt   time.Time     `json:"removedAt"`
+	Reason      string        `json:"reason,omitempty" doc:"Why a claim was removed, if its tenant did not ask for that."`
 	BMC         string        `json:"bmc,omitempty"`
 	System      System        `json:"system,omitzero"`
 	Power       Power         `json:"power"`

@@ -134,6 +134,7 @@ type HostStatus struct {
 	Fingerprint  string      `json:"fingerprint,omitempty" doc:"The BMC certificate that was pinned on first contact."`
 	Hardware     *Hardware   `json:"hardware,omitempty"`
 	Deployment   *Deployment `json:"deployment,omitempty"`
+	Claim        *Ref        `json:"claim,omitempty"`
 	Deletion     *Deletion   `json:"deletion,omitempty"`
 }
 
@@ -150,6 +151,7 @@ type Failure struct {
 	At       time.Time `json:"at"`
 	Attempts int       `json:"attempts,omitempty"`
 	RetryAt  time.Time `json:"retryAt,omitzero" doc:"Set while hostd will try again by itself."`
+	Undo     *Error    `json:"undo,omitempty" doc:"Powering the agent off or ejecting its media has failed too, and is being retried."`
 }
 
 // BootStage is the last thing that the daemon saw of a boot of the agent.

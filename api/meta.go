@@ -14,6 +14,10 @@ const (
 	KindHost       Kind = "Host"
 	KindCredential Kind = "Credential"
 	KindImage      Kind = "Image"
+	KindPool       Kind = "Pool"
+	KindClaim      Kind = "Claim"
+	KindClaimBatch Kind = "ClaimBatch"
+	KindToken      Kind = "Token"
 	KindTombstone  Kind = "Tombstone"
 )
 

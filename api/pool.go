@@ -1,0 +1,54 @@
+package api
+
+// Pool offers hosts of its namespace to tenants.
+type Pool struct {
+	Meta
+	Spec   PoolSpec   `json:"spec"`
+	Status PoolStatus `json:"status"`
+}
+
+// NewPool is a request to make a pool.
+type NewPool struct {
+	NewMeta
+	Spec PoolSpec `json:"spec"`
+}
+
+// PoolSpec says which hosts are offered, and to whom.
+type PoolSpec struct {
+	Selector string           `json:"selector,omitempty" doc:"Picks hosts by label. Empty is every host of the namespace."`
+	Tenants  map[string]Grant `json:"tenants,omitempty" doc:"Who may claim, by name; * is every tenant not named. The pool's own tenant always may."`
+	Level    DiskState        `json:"level,omitempty" enum:"erased,cleared" doc:"How clean a host must be to be claimed, and is made on release. The default is erased."`
+}
+
+// Grant is a tenant's share of a pool.
+type Grant struct {
+	Quota *int `json:"quota,omitempty" doc:"The most hosts that it may hold. Without one there is no limit."`
+}
+
+// PoolStatus counts a pool's hosts.
+type PoolStatus struct {
+	State       Phase     `json:"state"`
+	Hosts       int       `json:"hosts"`
+	Free        int       `json:"free"`
+	Claimed     int       `json:"claimed"`
+	Quarantined int       `json:"quarantined"`
+	Unclean     int       `json:"unclean" doc:"Available, but not wiped to the pool's level."`
+	Holders     []Holder  `json:"holders,omitempty"`
+	Deletion    *Deletion `json:"deletion,omitempty"`
+}
+
+// Holder is a claim that has a host from a pool.
+type Holder struct {
+	Host  string `json:"host"`
+	Claim Ref    `json:"claim"`
+}
+
+// Offer is a pool or an image that a tenant may use, as that tenant sees it.
+type Offer struct {
+	Kind Kind `json:"kind"`
+	Ref
+	Level DiskState `json:"level,omitempty"`
+	Free  int       `json:"free,omitempty"`
+	Held  int       `json:"held,omitempty"`
+	Quota *int      `json:"quota,omitempty"`
+}
