@@ -16,7 +16,7 @@ import (
 // rewrites BootOrder to match and deletes the entries of devices that have
 // none. So a boot from disk sets no index and leaves the choice to the
 // firmware's own entries, and any other boot lists the disks after its device,
-// to keep their entries.
+// to keep their entries. OVMF still drops one whose loader is no valid program.
 func (c Config) args(device drivers.Device) []string {
 	args := c.boardArgs()
 	next := 0
