@@ -158,6 +158,12 @@ func (c Collection[T, N]) Delete(ctx context.Context, name string, o api.DeleteO
 	return call[api.Operation](ctx, c.client, r)
 }
 
+func (c Collection[T, N]) act(ctx context.Context, name string, verb api.Verb, body any, pre api.Preconditions) (api.Operation, error) {
+	r := c.at(c.plural, name, string(verb))
+	r.method, r.body, r.key, r.query = http.MethodPost, body, pre.IdempotencyKey, query("uid", pre.UID)
+	return call[api.Operation](ctx, c.client, r)
+}
+
 func flag(set bool) string {
 	if !set {
 		return ""

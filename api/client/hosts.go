@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"iter"
-	"net/http"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -16,12 +15,6 @@ type Hosts struct {
 // Hosts returns the hosts in a scope.
 func (c *Client) Hosts(scope api.Scope) Hosts {
 	return Hosts{collection[api.Host, api.NewHost](c, scope, "hosts")}
-}
-
-func (h Hosts) act(ctx context.Context, name string, verb api.Verb, body any, pre api.Preconditions) (api.Operation, error) {
-	r := h.at(h.plural, name, string(verb))
-	r.method, r.body, r.key, r.query = http.MethodPost, body, pre.IdempotencyKey, query("uid", pre.UID)
-	return call[api.Operation](ctx, h.client, r)
 }
 
 // Provision writes an OS to an available host.
@@ -64,16 +57,21 @@ func (h Hosts) Abort(ctx context.Context, name string, pre api.Preconditions) (a
 	return h.act(ctx, name, api.VerbAbort, nil, pre)
 }
 
+// Move puts a host in another namespace. The operation is already over, and its target is the new place.
+func (h Hosts) Move(ctx context.Context, name string, to api.Move, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbMove, to, pre)
+}
+
 // Inventory returns what the last inspection found.
 func (h Hosts) Inventory(ctx context.Context, name string) (api.Inventory, error) {
 	return call[api.Inventory](ctx, h.client, h.at(h.plural, name, "inventory"))
 }
 
-// HistoryOptions picks a host's events or log lines.
+// HistoryOptions picks events, log lines or audit entries.
 type HistoryOptions struct {
 	// After leaves out the entries up to this sequence number.
 	After uint64
-	// Follow goes on yielding new entries until the context ends or the host
+	// Follow goes on yielding new entries until the context ends or the object
 	// is gone. It rides out a restart of the daemon.
 	Follow bool
 }
