@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"maps"
 	"net/http"
 	"sync"
@@ -145,7 +146,7 @@ func rejected(f *failure) *failure {
 	return &failure{code: api.CodeCredentialsRejected, what: "the BMC rejected the username or password; correct the host's credential", quote: f.quote}
 }
 
-// logIn gets a token, or turns to basic auth if the BMC has no sessions.
+// logIn gets a token, or turns to basic auth if the BMC has no sessions, or none to spare.
 func (s *session) logIn(ctx context.Context, w *wire) error {
 	sessions, err := findSessions(ctx, w)
 	if err != nil {
@@ -166,8 +167,11 @@ func (s *session) logIn(ctx context.Context, w *wire) error {
 	if f := refusal(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusBadRequest); f != nil && f.code != api.CodeBMCBusy {
 		return rejected(f) // iLO says so with 400
 	}
+	// Sessions that a crash left open fill the table for up to half an hour. RAC0218 is Dell's word for it.
+	f, _ := errors.AsType[*failure](err)
+	full := f != nil && f.hasID("SessionLimitExceeded", "CreateLimitReachedForResource", "RAC0218")
 	switch {
-	case refusal(err, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented) != nil:
+	case full, refusal(err, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented) != nil:
 		s.basic = true
 		return nil
 	case err != nil:

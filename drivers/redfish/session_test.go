@@ -96,6 +96,7 @@ func TestBasicAuthWithoutSessions(t *testing.T) {
 	for name, q := range map[string]quirk{
 		"not linked": edit("/redfish/v1/", func(d doc) { d["Links"], d["SessionService"] = nil, nil }),
 		"not there":  on(http.MethodPost, "/Sessions", answer(404, "")),
+		"all taken":  on(http.MethodPost, "/Sessions", answer(400, `{"error":{"code":"Base.1.0.SessionLimitExceeded"}}`)),
 	} {
 		r := newRig(t, q)
 		r.lifecycle()
@@ -114,10 +115,7 @@ func TestFailedLoginIsNoReasonForBasicAuth(t *testing.T) {
 }
 
 func TestLoginRefusals(t *testing.T) {
-	r := newRig(t, on(http.MethodPost, "/Sessions", answer(400, `{"error":{"code":"Base.1.0.SessionLimitExceeded"}}`)))
-	r.fails(r.power(r.open()), api.CodeBMCBusy)
-
-	r = newRig(t, on(http.MethodGet, "/Systems", answer(403, `{"error":{"code":"Base.1.8.1.PasswordChangeRequired"}}`)))
+	r := newRig(t, on(http.MethodGet, "/Systems", answer(403, `{"error":{"code":"Base.1.8.1.PasswordChangeRequired"}}`)))
 	r.fails(r.power(r.open()), api.CodeCredentialsRejected, "changed first")
 
 	r = newRig(t, on(http.MethodGet, "/Systems", answer(401, "")))
