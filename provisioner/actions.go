@@ -12,12 +12,24 @@ import (
 func act[Body any](ctx context.Context, p *Provisioner, call Call, ref api.Ref, verb api.Verb, body Body,
 	do func(*txn, *hostRecord) (*operationRecord, error),
 ) (api.Operation, error) {
-	return p.operate(ctx, call, ref, requestDigest(p, verb, hosts.key(ref), body), func(tx *txn) (*operationRecord, error) {
+	var unbootable error
+	if h := get[*hostRecord](p.live.Load(), hosts.key(ref)); h != nil && !h.Link.Capabilities.Deploy && verb != api.VerbRetry {
+		unbootable = p.checkBootable(h)
+	}
+	return p.operate(ctx, call, verb, ref, requestDigest(p, verb, hosts.key(ref), body), func(tx *txn) (*operationRecord, error) {
 		h, err := lookup[*hostRecord](tx.state, hosts, ref, call.UID)
 		if err != nil {
 			return nil, err
 		}
-		return do(tx, edit(h))
+		if h.Hold != nil && verb != api.VerbPower && verb != api.VerbRetry && verb != api.VerbAbort {
+			return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; rebuild or delete that", verb, h.Name, h.Hold.Claim)
+		}
+		h = edit(h)
+		op, err := do(tx, h)
+		if err == nil && unbootable != nil && !h.Life.Boot.On && verb != api.VerbMove && statemachine.NeedsRamdisk(h.Life, p.env(tx.state, h)) {
+			return nil, forHost(h, unbootable) // better than stopping half way
+		}
+		return op, err
 	})
 }
 
@@ -56,7 +68,11 @@ func (p *Provisioner) prepareRebuild(ctx context.Context, seen *hostRecord, requ
 		if current.id() != base.id() {
 			return nil, api.Errorf(api.CodeConflict, "the host was given another deployment meanwhile; ask again")
 		}
-		return tx.deploy(call, h, api.VerbRebuild, request, current)
+		verb := api.VerbRebuild
+		if call.through != nil && h.Life.State == api.StateAvailable {
+			verb = api.VerbProvision // the claim's first deploy was aborted
+		}
+		return tx.deploy(call, h, verb, request, current)
 	}
 }
 
@@ -66,8 +82,10 @@ func (tx *txn) deploy(call Call, h *hostRecord, verb api.Verb, request api.Provi
 	if _, err := statemachine.Next(h.Life, tx.p.env(tx.state, h), in, tx.now); err != nil {
 		return nil, forHost(h, err)
 	}
+	owner := cmp.Or(call.through, &h.Meta)
+	target := deployTarget{scope: owner.Scope, name: owner.Name, fetched: !h.Link.Capabilities.Deploy}
 	var err error
-	if h.Pending, err = tx.newDeployment(h, request, base); err != nil {
+	if h.Pending, err = tx.newDeployment(call, target, request, base); err != nil {
 		return nil, err
 	}
 	return tx.request(call, h, in)

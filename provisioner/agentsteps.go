@@ -161,9 +161,7 @@ func (a *attempt) inspect(ctx context.Context) error {
 		return err
 	}
 	a.save = func(tx *txn, h *hostRecord) error {
-		if h.Life.WipedTo(api.CleanMetadata) && len(missingDisks(result.Inventory.Disks, known)) > 0 {
-			h.Life.Disks = api.DisksUnknown // a disk has been added since the wipe
-		}
+		h.noticeNewDisks(result, known)
 		tx.putInventory(h, api.InspectAgent, result.Inventory)
 		return nil
 	}
@@ -180,7 +178,7 @@ func (a *attempt) imageJob(ctx context.Context, kind agentapi.JobKind) (*agentap
 	if err != nil {
 		return nil, err
 	}
-	return a.runJob(ctx, agentapi.Job{Kind: kind, Hints: d.Hints, Disk: d.Disk, Image: &pack, InstanceID: d.ID, FirstBoot: boot})
+	return a.runJob(ctx, agentapi.Job{Kind: kind, Hints: a.h.rootDiskHints(), Disk: d.Disk, Image: &pack, InstanceID: d.ID, FirstBoot: boot})
 }
 
 func (a *attempt) selectDisk(ctx context.Context) error {

@@ -107,6 +107,7 @@ func (c Collection[T, New]) Create(ctx context.Context, call Call, scope api.Sco
 	err = c.p.update(ctx, func(tx *txn) error {
 		o, err := c.create(tx, call, scope, request)
 		if err == nil {
+			tx.audit(call, api.AuditEntry{Verb: api.VerbCreate}, o.meta())
 			created = c.view(tx.state, o)
 		}
 		return err
@@ -136,6 +137,8 @@ func (c Collection[T, New]) Patch(ctx context.Context, call Call, ref api.Ref, p
 		if after := get[object](tx.state, o.key()); after != nil {
 			o = after
 		}
+		call.detail = parsed.describe()
+		tx.audit(call, api.AuditEntry{Verb: api.VerbEdit}, o.meta())
 		patched = c.view(tx.state, o)
 		return nil
 	})
@@ -147,7 +150,8 @@ func (c Collection[T, New]) Delete(ctx context.Context, call Call, ref api.Ref, 
 	if err := validateDelete(opts); err != nil {
 		return api.Operation{}, err
 	}
-	return c.p.operate(ctx, call, ref, requestDigest(c.p, api.VerbDelete, c.table.key(ref), opts),
+	call.detail = describeDelete(opts)
+	return c.p.operate(ctx, call, api.VerbDelete, ref, requestDigest(c.p, api.VerbDelete, c.table.key(ref), opts),
 		func(tx *txn) (*operationRecord, error) {
 			o, err := lookup[object](tx.state, c.table, ref, call.UID)
 			if err != nil {

@@ -21,11 +21,9 @@ type deployment struct {
 	Image    string         `json:"image"`
 	Checksum string         `json:"checksum,omitempty"`
 	Origin   sealed[origin] `json:"origin"`
-	// Tenant is whose share of the image cache it uses.
-	Tenant   string        `json:"tenant"`
-	Hostname string        `json:"hostname"`
-	Hints    api.DiskHints `json:"hints,omitzero"`
-	Disk     *api.Disk     `json:"disk,omitempty"`
+	Hostname string         `json:"hostname"`
+	Hints    api.DiskHints  `json:"hints,omitzero"`
+	Disk     *api.Disk      `json:"disk,omitempty"`
 }
 
 func (d *deployment) view() *api.Deployment {
@@ -42,27 +40,46 @@ func (d *deployment) id() string {
 	return d.ID
 }
 
+// rootDiskHints are the pending deployment's, or else the spec's as it is now.
+func (h *hostRecord) rootDiskHints() api.DiskHints {
+	hints := cmp.Or(h.Pending.Hints, h.Spec.RootDisk)
+	if hints == (api.DiskHints{}) && h.Life.Task.Verb == api.VerbRebuild && h.Pending.Disk == nil && !h.Link.Capabilities.Deploy {
+		// Nobody knows which disk an adopted host's OS is on, so it must be the only one.
+		hints.MinSizeGiB = 4
+	}
+	return hints
+}
+
 func firstBootKey(id string) string { return "first-boot/" + id }
+
+// deployTarget is the host or claim that a deployment is made for.
+type deployTarget struct {
+	scope api.Scope
+	name  string
+	// fetched says that hostd, and not a backend, may have to download the image.
+	fetched bool
+}
 
 // newDeployment checks a request and stores its first-boot data. base is the
 // deployment that a rebuild starts from.
-func (tx *txn) newDeployment(h *hostRecord, request api.Provision, base *deployment) (d *deployment, err error) {
-	d = &deployment{ID: uuid.NewString(), Tenant: h.Tenant, Hints: h.Spec.RootDisk}
+func (tx *txn) newDeployment(call Call, target deployTarget, request api.Provision, base *deployment) (d *deployment, err error) {
+	d = &deployment{ID: uuid.NewString()}
 	var from origin
 	switch {
 	case request.Image != "":
-		from, err = tx.resolveImage(h.Scope, request.Image, request.Checksum)
+		from, err = tx.resolveImage(call, target.scope, request.Image, request.Checksum)
 		d.Image = origin{URL: request.Image}.shown().URL
 	case base != nil:
 		from, err = base.Origin.open(tx.p.key, base.ID)
 		from.Checksum, d.Image = cmp.Or(request.Checksum, from.Checksum), base.Image
+		from.Confined = from.Confined || (call.Confined && request.Checksum != "")
 	default:
 		err = api.Errorf(api.CodeInvalid, "name the image to write: a URL or the name of an image")
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(from.validate(!h.Link.Capabilities.Deploy), validateHints(request.RootDisk)); err != nil {
+	if err := cmp.Or(tx.p.checkOrigin(from, target.fetched), validateHints(request.RootDisk)); err != nil {
 		return nil, err
 	}
 	switch {
@@ -75,7 +92,7 @@ func (tx *txn) newDeployment(h *hostRecord, request api.Provision, base *deploym
 
 	boot := request.FirstBoot
 	// Host names may hold an underscore, which DNS names may not.
-	boot.Hostname = cmp.Or(boot.Hostname, strings.ReplaceAll(h.Name, "_", "-"))
+	boot.Hostname = cmp.Or(boot.Hostname, strings.ReplaceAll(target.name, "_", "-"))
 	if err := validateFirstBoot(request.FirstBoot); err != nil {
 		return nil, err
 	}
@@ -90,17 +107,24 @@ func validateFirstBoot(boot api.FirstBoot) error {
 	if name := boot.Hostname; name != "" && (len(name) > api.MaxNameLength || !hostnamePattern.MatchString(name)) {
 		return api.Errorf(api.CodeInvalid, "host name %.80q: use letters, digits and '-', with up to 63 between dots", name)
 	}
-	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData)
 	for i, key := range boot.SSHKeys {
-		if size += len(key); strings.Contains(key, "PRIVATE KEY") || len(strings.Fields(key)) < 2 || strings.ContainsAny(key, "\r\n") {
+		if strings.Contains(key, "PRIVATE KEY") || len(strings.Fields(key)) < 2 || strings.ContainsAny(key, "\r\n") {
 			return api.Errorf(api.CodeInvalid, "SSH key %d is not one line with a public key, as in a .pub file", i+1)
 		}
 	}
-	if size > api.MaxFirstBootBytes {
+	if size := firstBootBytes(boot); size > api.MaxFirstBootBytes {
 		return api.Errorf(api.CodeTooLarge, "user data, network data, metadata and keys take %d bytes, and the limit is %d MiB",
 			size, api.MaxFirstBootBytes>>20)
 	}
 	return cmp.Or(jsonObject("network data", boot.NetworkData), jsonObject("metadata", boot.MetaData))
+}
+
+func firstBootBytes(boot api.FirstBoot) int {
+	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData)
+	for _, key := range boot.SSHKeys {
+		size += len(key)
+	}
+	return size
 }
 
 func jsonObject(what string, data []byte) error {
@@ -142,5 +166,10 @@ func inherit(boot, old api.FirstBoot) api.FirstBoot {
 
 func (p *Provisioner) source(d *deployment) (images.Source, error) {
 	from, err := d.Origin.open(p.key, d.ID)
-	return images.Source{URL: from.URL, Checksum: from.Checksum, Scope: d.Tenant}, err
+	source := images.Source{URL: from.URL, Checksum: from.Checksum, Scope: from.Tenant}
+	if from.Confined {
+		// It must not join a download that was free to follow any redirect.
+		source.Scope, source.Allow = from.Tenant+"/confined", p.allowTenantURL
+	}
+	return source, err
 }

@@ -40,6 +40,12 @@ func (tx *txn) patchHost(call Call, old *hostRecord, patch mergePatch) error {
 	if err != nil {
 		return err
 	}
+	if call.Confined && (patch.Login != nil || spec.BMC != old.Spec.BMC || spec.MAC != old.Spec.MAC) {
+		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's BMC, login or MAC address")
+	}
+	if spec.Protected && !old.Spec.Protected && tx.doomed(old) {
+		return api.Errorf(api.CodeWrongState, "it is too late to protect host %q: a delete that covers it has been accepted", old.Name)
+	}
 	if err := tx.setSpec(h, spec, patch.Login); err != nil {
 		return err
 	}
@@ -71,6 +77,11 @@ func (tx *txn) patchHost(call Call, old *hostRecord, patch mergePatch) error {
 		err = tx.advance(h, nil)
 	}
 	return err
+}
+
+// doomed reports whether a delete that passed its checks has yet to reach the host.
+func (s *state) doomed(h *hostRecord) bool {
+	return len(s.terminating(h.Scope)) > 0 || (h.Hold != nil && len(s.terminating(h.Hold.Claim.Scope)) > 0)
 }
 
 // checkEdit refuses the changes to a spec that would mislead or endanger.

@@ -47,8 +47,10 @@ func (p *Provisioner) Events(ctx context.Context, ref api.Ref, after uint64, lim
 	if err != nil {
 		return api.List[api.Event]{}, err
 	}
-	return readSeq(ctx, p, eventPrefix(h.UID), after, limit, func(e api.Event) uint64 { return e.Seq })
+	return readSeq(ctx, p, eventPrefix(h.UID), after, limit, eventSeq)
 }
+
+func eventSeq(e api.Event) uint64 { return e.Seq }
 
 // readSeq reads a page of records that are stored under seqKey.
 func readSeq[T any](ctx context.Context, p *Provisioner, prefix string, after uint64, limit int, seq func(T) uint64) (api.List[T], error) {
@@ -79,7 +81,7 @@ func (p *Provisioner) logChange(c change) {
 	h, _ := c.after.(*hostRecord)
 	old, _ := c.before.(*hostRecord)
 	switch {
-	case h == nil && old == nil:
+	case h == nil && (old == nil || p.live.Load().host(old.UID) != nil): // not a host, or one that has moved
 	case h == nil:
 		p.log.Info("host removed", "host", old.String())
 	case old == nil || old.Life.State != h.Life.State:

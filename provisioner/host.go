@@ -33,6 +33,7 @@ type hostRecord struct {
 	// EmptyControllers are those without a driver that an operator has said hold no disks.
 	EmptyControllers []string `json:"emptyControllers,omitempty"`
 
+	Hold      *hold    `json:"hold,omitempty"`
 	Boot      bootSeen `json:"boot,omitzero"`
 	Operation string   `json:"operation,omitempty"`
 	Events    uint64   `json:"events"`
@@ -130,7 +131,7 @@ func (p *Provisioner) Hosts() Collection[api.Host, api.NewHost] {
 			return tx.patchHost(call, o.(*hostRecord), patch)
 		},
 		remove: func(tx *txn, call Call, o object, opts api.DeleteOptions) (*operationRecord, error) {
-			return tx.request(call, edit(o.(*hostRecord)), statemachine.Request{Verb: api.VerbDelete, Delete: opts})
+			return tx.deleteHost(call, edit(o.(*hostRecord)), tx.terms(opts))
 		},
 	}
 }
@@ -138,14 +139,14 @@ func (p *Provisioner) Hosts() Collection[api.Host, api.NewHost] {
 func (p *Provisioner) viewHost(s *state, h *hostRecord) api.Host {
 	life := h.Life
 	status := api.HostStatus{
-		State: life.State, Since: life.Since, Step: string(life.Task.Step), Waiting: p.waiting(h),
-		Error: life.Error, Power: life.Power, Disks: life.Disks, Adopted: life.Adopted,
+		State: life.State, Since: life.Since, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: p.waiting(h),
+		Error: life.Failure(), Power: life.Power, Disks: life.Disks, Adopted: life.Adopted,
 		NeedsRamdisk: statemachine.NeedsRamdisk(life, statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities}),
 		Boot:         h.bootStage(), Driver: h.Link.Driver, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: cmp.Or(h.Pending, h.Running).view(),
 	}
-	if life.State == api.StateQuarantined {
-		status.Error = cmp.Or(life.Error, life.Quarantine)
+	if h.Hold != nil {
+		status.Claim = &h.Hold.Claim
 	}
 	if s.operation(h.Operation) != nil {
 		status.Operation = h.Operation

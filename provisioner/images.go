@@ -2,6 +2,7 @@ package provisioner
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
@@ -13,6 +14,10 @@ import (
 type origin struct {
 	URL      string `json:"url"`
 	Checksum string `json:"checksum"`
+	// Tenant is whose share of the cache holds it, so that knowing a checksum gets nobody an image.
+	Tenant string `json:"tenant"`
+	// Confined is set when a tenant chose the URLs.
+	Confined bool `json:"confined,omitempty"`
 }
 
 // shown is the origin without what may be secret.
@@ -24,14 +29,20 @@ func (o origin) shown() origin {
 	return origin{URL: trim(o.URL), Checksum: trim(o.Checksum)}
 }
 
-// validate checks what every driver needs, and if fetched what hostd's own download does.
-func (o origin) validate(fetched bool) error {
+// checkOrigin checks what every driver needs, and if fetched what hostd's own download does.
+func (p *Provisioner) checkOrigin(o origin, fetched bool) error {
 	if len(o.URL) > api.MaxURLLength || len(o.Checksum) > api.MaxURLLength {
 		return api.Errorf(api.CodeInvalid, "an image's URL and checksum can have up to %d bytes each", api.MaxURLLength)
 	}
 	for _, text := range []string{o.URL, o.Checksum} {
-		if u, err := url.Parse(text); strings.Contains(text, "://") && (err != nil || u.User != nil) {
+		switch u, err := url.Parse(text); {
+		case !strings.Contains(text, "://"):
+		case err != nil || u.User != nil:
 			return api.Errorf(api.CodeInvalid, "an image's URLs must be well formed, and hold no username or password")
+		case o.Confined:
+			if err := p.allowTenantURL(u); err != nil {
+				return err
+			}
 		}
 	}
 	if !fetched {
@@ -51,6 +62,10 @@ func (i *imageRecord) meta() *api.Meta     { return &i.Meta }
 func (i *imageRecord) key() string         { return imageNames.key(i.Ref) }
 func (i *imageRecord) indexKeys() []string { return []string{byUID(i.UID)} }
 
+func (i *imageRecord) offeredTo(tenant string) bool {
+	return tenant == i.Tenant || slices.Contains(i.Spec.Tenants, tenant) || slices.Contains(i.Spec.Tenants, everyTenant)
+}
+
 // Images returns the named OS images.
 func (p *Provisioner) Images() Collection[api.Image, api.NewImage] {
 	return Collection[api.Image, api.NewImage]{
@@ -67,16 +82,16 @@ func (p *Provisioner) Images() Collection[api.Image, api.NewImage] {
 	}
 }
 
-func (tx *txn) createImage(_ Call, scope api.Scope, request api.NewImage) (object, error) {
+func (tx *txn) createImage(call Call, scope api.Scope, request api.NewImage) (object, error) {
 	meta, err := tx.admit(imageNames, api.KindImage, scope, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}
 	i := &imageRecord{Meta: meta}
-	return i, tx.putImage(i, request.Spec)
+	return i, tx.putImage(call, i, request.Spec, call.Confined)
 }
 
-func (tx *txn) patchImage(_ Call, o object, patch mergePatch) error {
+func (tx *txn) patchImage(call Call, o object, patch mergePatch) error {
 	i := edit(o.(*imageRecord))
 	spec, changed, err := applyPatch(patch, &i.Meta, i.Spec)
 	if err != nil || !changed {
@@ -87,22 +102,27 @@ func (tx *txn) patchImage(_ Call, o object, patch mergePatch) error {
 	if err != nil {
 		return err
 	}
+	if spec.URL != i.Spec.URL || spec.Checksum != i.Spec.Checksum {
+		whole.Confined = call.Confined
+	}
 	if spec.URL == i.Spec.URL {
 		spec.URL = whole.URL
 	}
 	if spec.Checksum == i.Spec.Checksum {
 		spec.Checksum = whole.Checksum
 	}
-	return tx.putImage(i, spec)
+	return tx.putImage(call, i, spec, whole.Confined)
 }
 
-func (tx *txn) putImage(i *imageRecord, spec api.ImageSpec) error {
-	from := origin{URL: spec.URL, Checksum: spec.Checksum}
-	if err := from.validate(true); err != nil {
+func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, confined bool) error {
+	from := origin{URL: spec.URL, Checksum: spec.Checksum, Tenant: i.Tenant, Confined: confined}
+	if err := tx.p.checkOrigin(from, true); err != nil {
 		return err
 	}
-	if err := validateTenants(spec.Tenants); err != nil {
-		return err
+	if !slices.Equal(spec.Tenants, i.Spec.Tenants) {
+		if err := tx.checkSharing(call, spec.Tenants); err != nil {
+			return err
+		}
 	}
 	spec.URL, spec.Checksum = from.shown().URL, from.shown().Checksum
 	i.Spec, i.Origin = spec, seal(tx.p.key, i.UID, from)
@@ -110,32 +130,17 @@ func (tx *txn) putImage(i *imageRecord, spec api.ImageSpec) error {
 	return nil
 }
 
-// everyTenant stands for all of them in a list of tenants.
-const everyTenant = "*"
-
-func validateTenants(tenants []string) error {
-	if len(tenants) > api.MaxPageSize {
-		return api.Errorf(api.CodeInvalid, "a list of tenants can have up to %d entries", api.MaxPageSize)
-	}
-	for _, name := range tenants {
-		if err := api.ValidateName(name); err != nil && name != everyTenant {
-			return api.Errorf(api.CodeInvalid, "tenants: %v", err)
-		}
-	}
-	return nil
-}
-
 // resolveImage returns the origin of an image given by URL or by name.
-func (tx *txn) resolveImage(scope api.Scope, image, checksum string) (origin, error) {
+func (tx *txn) resolveImage(call Call, scope api.Scope, image, checksum string) (origin, error) {
 	if strings.Contains(image, "://") {
-		return origin{URL: image, Checksum: checksum}, nil
+		return origin{URL: image, Checksum: checksum, Tenant: scope.Tenant, Confined: call.Confined}, nil
 	}
-	if err := api.ValidateName(image); err != nil {
+	if parts := strings.Split(image, "/"); len(parts) == 2 || api.ValidateName(parts[0]) != nil {
 		return origin{}, api.Errorf(api.CodeInvalid, "the image must be an http(s) URL or the name of an image; a path on a disk is neither")
 	}
-	i, err := lookup[*imageRecord](tx.state, imageNames, scope.Ref(image), "")
+	i, err := resolve[*imageRecord](tx.state, imageNames, scope, image)
 	if err != nil {
-		return origin{}, api.Errorf(api.CodeInvalid, "%v; give a URL, or name one with `hostctl image add`", err)
+		return origin{}, err
 	}
 	if checksum != "" {
 		return origin{}, api.Errorf(api.CodeInvalid, "image %q has a checksum of its own; give one only with a URL", image)

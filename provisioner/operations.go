@@ -114,7 +114,11 @@ func (tx *txn) once(call Call, scope api.Scope, digest func() string, start func
 	if len(call.IdempotencyKey) > api.MaxTextLength {
 		return nil, api.Errorf(api.CodeInvalid, "the idempotency key is longer than %d bytes", api.MaxTextLength)
 	}
-	key := idempotencyKey{tx.p.digest("idempotency", scope.Tenant, scope.Namespace, call.IdempotencyKey), digest()}
+	tenant := "" // by uid, so that a new tenant of the same name starts afresh
+	if t := tx.tenant(scope.Tenant); t != nil {
+		tenant = t.UID
+	}
+	key := idempotencyKey{tx.p.digest("idempotency", tenant, scope.Namespace, call.IdempotencyKey), digest()}
 	if op := find[*operationRecord](tx.state, "idempotency/"+key.Key); op != nil {
 		if slices.Contains(op.Keys, key) {
 			return op, nil
@@ -133,12 +137,13 @@ func (tx *txn) once(call Call, scope api.Scope, digest func() string, start func
 }
 
 // operate runs a request that starts an operation on target.
-func (p *Provisioner) operate(ctx context.Context, call Call, target api.Ref, digest func() string,
+func (p *Provisioner) operate(ctx context.Context, call Call, verb api.Verb, target api.Ref, digest func() string,
 	start func(*txn) (*operationRecord, error),
 ) (started api.Operation, err error) {
 	err = p.update(ctx, func(tx *txn) error {
 		op, err := tx.once(call, target.Scope, digest, start)
 		if err == nil {
+			tx.audit(call, api.AuditEntry{Verb: verb, Operation: op.ID}, &api.Meta{Kind: op.TargetKind, Ref: op.Target, UID: op.TargetUID})
 			started = p.viewOperation(tx.state, tx.operation(op.ID))
 		}
 		return err
@@ -179,12 +184,24 @@ func (p *Provisioner) viewOperation(s *state, op *operationRecord) api.Operation
 	if op.State != api.OperationRunning {
 		return view
 	}
-	if h, ok := find[record](s, byUID(op.TargetUID)).(*hostRecord); ok {
-		status := p.viewHost(s, h).Status
-		view.Step, view.Waiting, view.Progress = status.Step, status.Waiting, status.Progress
-		if status.Error != nil {
-			view.Error = &status.Error.Error
-		}
+	var failure *api.Failure
+	switch target := find[record](s, byUID(op.TargetUID)).(type) {
+	case *hostRecord:
+		status := p.viewHost(s, target).Status
+		view.Step, view.Waiting, view.Progress, failure = status.Step, status.Waiting, status.Progress, status.Error
+	case *claimRecord:
+		status := p.viewClaim(s, target).Status
+		view.Step, view.Waiting, view.Progress, failure = status.Step, status.Waiting, status.Progress, status.Error
+	case *scopeRecord:
+		inside := target.inside()
+		view.Waiting = counted(s.count(hosts.prefix(inside)), "host") + " and " + counted(s.count(claims.prefix(inside)), "claim")
+	case *poolRecord:
+		view.Waiting = counted(s.countIndex(byPool(target.UID)), "claim")
+	case nil:
+		view.Waiting = counted(s.countIndex(byBatch(op.Target)), "claim")
+	}
+	if failure != nil {
+		view.Error = &failure.Error
 	}
 	return view
 }

@@ -58,6 +58,19 @@ func applyPatch[Spec any](patch mergePatch, meta *api.Meta, spec Spec) (Spec, bo
 	return after.Spec, !same, nil
 }
 
+// patchMeta patches a copy of an object whose spec cannot be edited.
+func patchMeta[Spec any](tx *txn, o object, patch mergePatch, spec Spec) error {
+	after, changed, err := applyPatch(patch, o.meta(), spec)
+	switch {
+	case err != nil || !changed:
+		return err
+	case !reflect.DeepEqual(after, spec):
+		return api.Errorf(api.CodeInvalid, "only the labels and annotations of %s can be edited", describe(*o.meta()))
+	}
+	tx.put(o)
+	return nil
+}
+
 // decodeStrictly refuses unknown fields. Its errors name fields and never
 // repeat values, which can be passwords.
 func decodeStrictly[T any](data []byte, into *T) error {

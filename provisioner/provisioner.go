@@ -9,9 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,13 +40,23 @@ type Config struct {
 	PowerPoll time.Duration
 	// AgentIdle is how long an agent with no work stays up. The default is ten minutes.
 	AgentIdle time.Duration
-	Log       *slog.Logger
+	// TenantImageURLs are the places below which tenants may name an image by URL.
+	TenantImageURLs []*url.URL
+	Log             *slog.Logger
 }
 
 // Call says on whose behalf, and on what conditions, a change is made.
 type Call struct {
 	Actor string
+	// Confined marks a tenant's call. It may not touch how a BMC is reached, share
+	// with other tenants, or fetch from outside Config.TenantImageURLs.
+	Confined bool
 	api.Preconditions
+
+	// through is the claim by way of which a host is asked.
+	through *api.Meta
+	// detail goes into the audit trail.
+	detail string
 }
 
 // Provisioner is safe for concurrent use.
@@ -162,47 +172,6 @@ func (p *Provisioner) shutDown() error {
 		p.log.Warn("stopping with driver calls that have not returned")
 	}
 	return p.cache.Close()
-}
-
-// Jobs in the queue are a kind, a colon and what to work on.
-const (
-	hostJob    = "host:"
-	janitorJob = "janitor:"
-)
-
-// storeRetry is the wait after a commit that failed.
-const storeRetry = time.Second
-
-// reconcile does whatever is due for one job, and says when to come back.
-func (p *Provisioner) reconcile(job string) time.Time {
-	var again time.Time
-	var err error
-	switch kind, id, _ := strings.Cut(job, ":"); kind + ":" {
-	case hostJob:
-		again, err = p.reconcileHost(id)
-	case janitorJob:
-		again, err = p.sweep()
-	}
-	if err != nil && p.ctx.Err() == nil {
-		p.log.Error("cannot store progress, and will try again", "job", job, "error", err)
-		return now().Add(storeRetry)
-	}
-	return again
-}
-
-// react starts the work that follows from a change that has been stored.
-func (p *Provisioner) react(s *state, c change) {
-	switch r := cmp.Or(c.after, c.before).(type) {
-	case *hostRecord:
-		p.queue.Kick(hostJob + r.UID)
-		if old, ok := c.before.(*hostRecord); ok && (old.Life.Task.Admitted || old.Life.Queued()) {
-			for _, h := range p.nextInLine(s) {
-				p.queue.Kick(hostJob + h.UID)
-			}
-		}
-	case *operationRecord:
-		p.signals.notify(r.ID)
-	}
 }
 
 // now drops the monotonic reading and the zone, so that a time is the same

@@ -37,6 +37,9 @@ const (
 	hosts       table = "host/"
 	credentials table = "credential/" //nolint:gosec // a table's name
 	imageNames  table = "image/"
+	pools       table = "pool/"
+	claims      table = "claim/"
+	tokens      table = "token/"
 	tombstones  table = "tombstone/"
 	operations  table = "operation/"
 	rejections  table = "rejection/"
@@ -48,6 +51,9 @@ var newRecord = map[table]func() record{
 	hosts:       func() record { return new(hostRecord) },
 	credentials: func() record { return new(credentialRecord) },
 	imageNames:  func() record { return new(imageRecord) },
+	pools:       func() record { return new(poolRecord) },
+	claims:      func() record { return new(claimRecord) },
+	tokens:      func() record { return new(tokenRecord) },
 	tombstones:  func() record { return new(tombstoneRecord) },
 	operations:  func() record { return new(operationRecord) },
 	rejections:  func() record { return new(rejectionRecord) },
@@ -168,6 +174,15 @@ func (s *state) countIndex(prefix string) (n int) {
 		n++
 		return true
 	})
+	return n
+}
+
+func (s *state) anyIndex(prefix string) bool { return len(take(scanIndex[record](s, prefix), 1)) > 0 }
+
+func (s *state) count(prefix string) (n int) {
+	for range scan[record](s, prefix) {
+		n++
+	}
 	return n
 }
 

@@ -144,7 +144,7 @@ func (a *attempt) backendStep(ctx context.Context, step statemachine.Step) error
 			return err
 		}
 		deployment = drivers.Deployment{
-			ImageURL: source.URL, Checksum: source.Checksum, RootDisk: d.Hints, InstanceID: d.ID, FirstBoot: boot,
+			ImageURL: source.URL, Checksum: source.Checksum, RootDisk: a.h.rootDiskHints(), InstanceID: d.ID, FirstBoot: boot,
 		}
 	}
 	err := repeat(ctx, func() (done bool, err error) {

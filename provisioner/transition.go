@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -40,7 +41,7 @@ func (tx *txn) begin(call Call, h *hostRecord, verb api.Verb, in statemachine.In
 	if !h.Life.Deleting() {
 		if verb != api.VerbRetry || op == nil || op.State != api.OperationRunning {
 			tx.endOperation(h.Operation, api.Errorf(api.CodeCancelled, "the operation was cancelled by a request to %s", verb))
-			op = tx.startOperation(verb, &h.Meta)
+			op = tx.startOperation(verb, cmp.Or(call.through, &h.Meta))
 		}
 		h.Operation = op.ID
 	}
@@ -63,8 +64,10 @@ func (tx *txn) advance(h *hostRecord, in statemachine.Input) error {
 		d.Events[i].Error = withName(h, e.Error)
 	}
 	h.Life.Error, h.Life.Quarantine = nameFailure(h, h.Life.Error), nameFailure(h, h.Life.Quarantine)
+	h.Life.Park.Error = withName(h, h.Life.Park.Error)
 	tx.addEvents(h, d.Events...)
 	h.dropStale()
+	tx.finishRelease(h)
 	tx.settleOperation(h)
 	tx.putHost(h)
 	return nil
@@ -116,29 +119,13 @@ func (tx *txn) dropUnused(old, h *hostRecord) {
 		}
 	}
 	if uid := old.Link.Credential; uid != h.Link.Credential {
-		if c := tx.credential(uid); c != nil && c.Owned && tx.countIndex(byCredential(uid)) == 0 {
+		if c := tx.credential(uid); c != nil && c.Owned && !tx.anyIndex(byCredential(uid)) {
 			tx.remove(c)
 		}
 	}
-	if endpoint := old.Link.Endpoint; endpoint != h.Link.Endpoint && tx.countIndex(byEndpoint(endpoint)) == 0 {
+	if endpoint := old.Link.Endpoint; endpoint != h.Link.Endpoint && !tx.anyIndex(byEndpoint(endpoint)) {
 		tx.forgetRejections(endpoint)
 	}
-}
-
-// removeHost replaces a host and all that is its own with a tombstone.
-func (tx *txn) removeHost(h *hostRecord) {
-	old := tx.host(h.UID)
-	tx.remove(h)
-	tx.dropUnused(old, &hostRecord{})
-	tx.removeData(hostData(h.UID))
-
-	steps := h.Life.Deletion.Steps
-	tx.put(&tombstoneRecord{api.Tombstone{Meta: tombstoneMeta(h.Meta), Status: api.TombstoneStatus{
-		Of: api.KindHost, RequestedAt: h.Life.Deletion.RequestedAt, RemovedAt: tx.now, BMC: h.Spec.BMC.Address,
-		System: h.Identity, Power: h.Life.Power, Disks: h.Life.Disks, Cleanup: steps,
-	}}})
-	tx.noteSkipped(h.Operation, h.Name, steps)
-	tx.endOperation(h.Operation, nil)
 }
 
 // forHost puts the host's name in an error.

@@ -10,11 +10,16 @@ import (
 )
 
 func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
-	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode})
+	known, err := a.p.knownDisks(ctx, a.uid)
 	if err != nil {
 		return err
 	}
-	known, err := a.p.knownDisks(ctx, a.uid)
+	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode})
+	// A wipe that fails can still have found a new disk.
+	a.save = func(_ *txn, h *hostRecord) error {
+		h.noticeNewDisks(result, known)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -26,6 +31,7 @@ func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
 		methods = append(methods, report.Disk.Name+": "+report.Method)
 	}
 	a.save = func(tx *txn, h *hostRecord) error {
+		h.noticeNewDisks(result, known)
 		h.Written, h.EmptyControllers = nil, opaqueControllers(result.Inventory)
 		tx.putInventory(h, api.InspectAgent, result.Inventory)
 		tx.addEvents(h, api.Event{
@@ -35,6 +41,13 @@ func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
 		return nil
 	}
 	return nil
+}
+
+// noticeNewDisks takes back the credit for an earlier wipe that a disk was not there for.
+func (h *hostRecord) noticeNewDisks(result *agentapi.Result, known []api.Disk) {
+	if result != nil && result.Inventory != nil && h.Life.WipedTo(api.CleanMetadata) && len(missingDisks(result.Inventory.Disks, known)) > 0 {
+		h.Life.Disks = api.DisksUnknown
+	}
 }
 
 // checkWipe accepts only a success report for every disk that the host has, or is known to have had.

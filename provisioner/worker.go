@@ -211,6 +211,9 @@ func pollable(h *hostRecord) bool {
 	if !life.Registered || !h.Link.Capabilities.Power || life.Task.Paused || (h.Spec.Maintenance != "" && !life.Deleting()) {
 		return false
 	}
+	if life.Park.Step != "" {
+		return false
+	}
 	step := life.Task.Step
 	return step == "" || life.Task.Halted || step.InAgent(h.Link.Capabilities) ||
 		step == statemachine.StepWaitAgent || step == statemachine.StepFetchImage

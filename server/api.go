@@ -4,8 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -22,6 +20,8 @@ const (
 	tenantPath    = sitePath + "/tenants/{tenant}"
 	namespacePath = tenantPath + "/namespaces/{namespace}"
 )
+
+const healthPath = "/healthz"
 
 // restAPI is the REST API while its routes are being added.
 type restAPI struct {
@@ -44,17 +44,28 @@ func newAPI(p *provisioner.Provisioner, log *slog.Logger) http.Handler {
 	config.Info.Description = "Bare-metal provisioning. Errors are RFC 9457 problems with a stable code."
 	// huma's docs page loads scripts from outside, and its hooks add a field to every reply.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {
+		Type: "http", Scheme: "bearer", Description: "Needed over TCP. A route's x-roles lists the roles that may use it.",
+	}}
+	config.Security = []map[string][]string{{"token": {}}}
 	// A misspelt keepRunning must not become a wipe.
 	config.RejectUnknownQueryParameters = true
 	a := &restAPI{huma: humachi.New(router, config), p: p, log: log}
 
+	a.addScopes()
 	a.addHosts()
-	addCollection(a, kind{"credential", namespacePath}, p.Credentials())
-	addCollection(a, kind{"image", namespacePath}, p.Images())
-	addReader(a, kind{"tombstone", namespacePath}, p.Tombstones())
+	a.addClaims()
+	addCollection(a, kind{noun: "credential", parent: namespacePath}, p.Credentials())
+	addCollection(a, kind{noun: "image", parent: namespacePath, read: everyone, create: operators, change: operators}, p.Images())
+	addCollection(a, kind{noun: "pool", parent: namespacePath, read: overseers, create: operators, change: operators}, p.Pools())
+	addReader(a, kind{noun: "tombstone", parent: namespacePath, read: everyone}, p.Tombstones())
 	a.addOperations()
-	add(a, route{id: "get-health", method: http.MethodGet, path: "/healthz", summary: "Check that the daemon answers"},
-		func(context.Context, *plainInput) (health, error) { return health{Status: "ok"}, nil })
+	a.addAccess()
+	add(a, route{
+		id: "get-health", method: http.MethodGet, path: healthPath, summary: "Check that the daemon answers",
+		roles: everyone, reach: ownTenant,
+		describe: func(op *huma.Operation) { op.Security = []map[string][]string{{}} },
+	}, func(context.Context, *plainInput) (health, error) { return health{Status: "ok"}, nil })
 	return router
 }
 
@@ -71,77 +82,4 @@ func refuseEmptySegments(next http.Handler) http.Handler {
 
 type health struct {
 	Status string `json:"status"`
-}
-
-// route describes one operation of the API.
-type route struct {
-	id, method, path, summary string
-	// status is that of success. The default is 200.
-	status int
-	// describe adds to the OpenAPI document what the types do not say.
-	describe func(*huma.Operation)
-}
-
-// located is what every handler is told. Each input has one as its Request.
-type located struct {
-	ref   api.Ref
-	actor string
-}
-
-// Resolve is called by huma before the handler.
-func (r *located) Resolve(ctx huma.Context) []error {
-	param := func(name string) string {
-		value, err := url.PathUnescape(ctx.Param(name))
-		if err != nil || strings.Contains(value, "/") {
-			return ctx.Param(name) // no name is spelled so, and it cannot reach into another key
-		}
-		return value
-	}
-	r.ref = api.Scope{Tenant: param("tenant"), Namespace: param("namespace")}.Ref(param("name"))
-	r.actor = "socket"
-	return nil
-}
-
-func (r *located) call(idempotencyKey, uid string) provisioner.Call {
-	return provisioner.Call{Actor: r.actor, Preconditions: api.Preconditions{IdempotencyKey: idempotencyKey, UID: uid}}
-}
-
-type plainInput struct{ Request located }
-
-type reply[T any] struct{ Body T }
-
-var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
-
-// add registers a route whose reply is one JSON value.
-func add[In, Out any](a *restAPI, r route, handle func(context.Context, *In) (Out, error)) {
-	register(a, r, func(ctx context.Context, in *In) (*reply[Out], error) {
-		out, err := handle(ctx, in)
-		return &reply[Out]{out}, err
-	})
-}
-
-func register[In, Out any](a *restAPI, r route, handle func(context.Context, *In) (*Out, error)) {
-	op := huma.Operation{
-		OperationID: r.id, Method: r.method, Path: r.path, Summary: r.summary, DefaultStatus: r.status,
-		MaxBodyBytes: api.MaxRequestBytes, BodyReadTimeout: stallTimeout,
-	}
-	for _, match := range pathParameter.FindAllStringSubmatch(r.path, -1) {
-		op.Parameters = append(op.Parameters, &huma.Param{
-			Name: match[1], In: "path", Required: true, Schema: &huma.Schema{Type: huma.TypeString},
-		})
-	}
-	if r.describe != nil {
-		r.describe(&op)
-	}
-	huma.Register(a.huma, op, func(ctx context.Context, in *In) (*Out, error) {
-		out, err := handle(ctx, in)
-		if err == nil {
-			return out, nil
-		}
-		p := newProblem(err)
-		if p.Code == api.CodeInternal && ctx.Err() == nil {
-			a.log.Error("a request has failed", "route", r.id, "error", err)
-		}
-		return nil, p
-	})
 }

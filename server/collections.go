@@ -11,8 +11,19 @@ import (
 	"github.com/hostd-project/hostd/provisioner"
 )
 
-// kind is a kind of resource and the scope that it lives in.
-type kind struct{ noun, parent string }
+// kind is a kind of resource, the scope that it lives in, and who may do what to it.
+type kind struct {
+	noun, parent         string
+	read, create, change roles
+}
+
+// reach is that of the routes of one object.
+func (k kind) reach() reach {
+	if k.noun == "tenant" {
+		return namedTenant
+	}
+	return siteWide
+}
 
 func (k kind) plural() string   { return k.noun + "s" }
 func (k kind) itemPath() string { return k.parent + "/" + k.plural() + "/{name}" }
@@ -70,15 +81,19 @@ func addReader[T any](a *restAPI, k kind, reader provisioner.Reader[T]) {
 		{tenantPath, "-of-tenant", " of a tenant"},
 		{namespacePath, "-of-namespace", " of a namespace"},
 	} {
-		add(a, route{
+		reach := ownTenant
+		if k.parent == sitePath {
+			reach = siteWide
+		}
+		addList(a, route{
 			id: "list-" + k.plural() + scope.suffix, method: http.MethodGet, path: scope.path + "/" + k.plural(),
-			summary: "List the " + k.plural() + scope.text,
+			summary: "List the " + k.plural() + scope.text, roles: k.read, reach: reach,
 		}, func(_ context.Context, in *listInput) (api.List[T], error) {
 			return reader.List(in.Request.ref.Scope, api.ListOptions{Selector: in.Selector, Limit: in.Limit, After: in.After})
 		})
 		addWatch(a, route{
 			id: "watch-" + k.plural() + scope.suffix, method: http.MethodGet, path: scope.path + "/watch/" + k.plural(),
-			summary: "Watch the " + k.plural() + scope.text,
+			summary: "Watch the " + k.plural() + scope.text, roles: k.read, reach: reach,
 		}, reader)
 		if scope.path == k.parent {
 			return
@@ -90,14 +105,15 @@ func addCollection[T, New any](a *restAPI, k kind, c provisioner.Collection[T, N
 	addReader(a, k, c.Reader)
 	add(a, route{
 		id: "create-" + k.noun, method: http.MethodPost, path: k.parent + "/" + k.plural(),
-		summary: "Create one " + k.noun, status: http.StatusCreated,
+		summary: "Create one " + k.noun, status: http.StatusCreated, roles: k.create,
 	}, func(ctx context.Context, in *createInput[New]) (T, error) {
 		return c.Create(ctx, in.Request.call(in.IdempotencyKey, ""), in.Request.ref.Scope, in.Body)
 	})
-	add(a, route{id: "get-" + k.noun, method: http.MethodGet, path: k.itemPath(), summary: "Get one " + k.noun},
-		func(_ context.Context, in *plainInput) (T, error) { return c.Get(in.Request.ref) })
 	add(a, route{
-		id: "patch-" + k.noun, method: http.MethodPatch, path: k.itemPath(), summary: "Change one " + k.noun,
+		id: "get-" + k.noun, method: http.MethodGet, path: k.itemPath(), summary: "Get one " + k.noun, roles: k.read, reach: k.reach(),
+	}, func(_ context.Context, in *plainInput) (T, error) { return c.Get(in.Request.ref) })
+	add(a, route{
+		id: "patch-" + k.noun, method: http.MethodPatch, path: k.itemPath(), summary: "Change one " + k.noun, roles: k.change,
 		describe: func(op *huma.Operation) {
 			op.SkipValidateBody = true
 			op.Description = "A JSON merge patch of labels, annotations and spec. A version or uid in it is a precondition."
@@ -105,14 +121,16 @@ func addCollection[T, New any](a *restAPI, k kind, c provisioner.Collection[T, N
 	}, func(ctx context.Context, in *patchInput) (T, error) {
 		return c.Patch(ctx, in.Request.call("", ""), in.Request.ref, in.RawBody)
 	})
-	add(a, route{
-		id: "delete-" + k.noun, method: http.MethodDelete, path: k.itemPath(),
-		summary: "Delete one " + k.noun, status: http.StatusAccepted,
-	}, func(ctx context.Context, in *deleteInput) (api.Operation, error) {
+	addDelete(a, route{id: "delete-" + k.noun, path: k.itemPath(), summary: "Delete one " + k.noun, roles: k.change}, c.Delete)
+}
+
+func addDelete(a *restAPI, r route, remove func(context.Context, provisioner.Call, api.Ref, api.DeleteOptions) (api.Operation, error)) {
+	r.method, r.status = http.MethodDelete, http.StatusAccepted
+	add(a, r, func(ctx context.Context, in *deleteInput) (api.Operation, error) {
 		opts, err := in.options()
 		if err != nil {
 			return api.Operation{}, err
 		}
-		return c.Delete(ctx, in.Request.call(in.IdempotencyKey, in.UID), in.Request.ref, opts)
+		return remove(ctx, in.Request.call(in.IdempotencyKey, in.UID), in.Request.ref, opts)
 	})
 }

@@ -31,12 +31,12 @@ type seqInput struct {
 func (k kind) action(verb api.Verb, summary string) route {
 	return route{
 		id: string(verb) + "-" + k.noun, method: http.MethodPost, path: k.itemPath() + "/" + string(verb),
-		summary: summary, status: http.StatusAccepted,
+		summary: summary, status: http.StatusAccepted, roles: k.change,
 	}
 }
 
 func (k kind) detail(name, summary string) route {
-	return route{id: "get-" + k.noun + "-" + name, method: http.MethodGet, path: k.itemPath() + "/" + name, summary: summary}
+	return route{id: "get-" + k.noun + "-" + name, method: http.MethodGet, path: k.itemPath() + "/" + name, summary: summary, roles: k.read}
 }
 
 func addAction[Body any](a *restAPI, r route, do func(context.Context, provisioner.Call, api.Ref, Body) (api.Operation, error)) {
@@ -49,18 +49,22 @@ func addAction[Body any](a *restAPI, r route, do func(context.Context, provision
 }
 
 func addSeq[T any](a *restAPI, r route, read func(context.Context, api.Ref, uint64, int) (api.List[T], error)) {
-	add(a, r, func(ctx context.Context, in *seqInput) (api.List[T], error) {
+	addList(a, r, func(ctx context.Context, in *seqInput) (api.List[T], error) {
 		return read(ctx, in.Request.ref, in.After, in.Limit)
 	})
 }
 
 func (a *restAPI) addHosts() {
-	host := kind{"host", namespacePath}
+	// Adding a host sets a BMC address, which is for administrators.
+	host := kind{noun: "host", parent: namespacePath, read: overseers, create: adminOnly, change: operators}
 	addCollection(a, host, a.p.Hosts())
 	addAction(a, host.action(api.VerbProvision, "Write an OS and boot it"), a.p.Provision)
 	addAction(a, host.action(api.VerbRebuild, "Write the root disk again"), a.p.Rebuild)
 	addAction(a, host.action(api.VerbClean, "Wipe every disk"), a.p.Clean)
 	addAction(a, host.action(api.VerbPower, "Switch on or off, or reboot"), a.p.SetPower)
+	move := host.action(api.VerbMove, "Put a host in another namespace")
+	move.roles = adminOnly
+	addAction(a, move, a.p.Move)
 	for _, v := range []struct {
 		verb    api.Verb
 		summary string
@@ -91,7 +95,10 @@ type operationInput struct {
 }
 
 func (a *restAPI) addOperations() {
-	add(a, route{id: "get-operation", method: http.MethodGet, path: sitePath + "/operations/{name}", summary: "Get an operation, or wait for it"},
+	add(a, route{
+		id: "get-operation", method: http.MethodGet, path: sitePath + "/operations/{name}",
+		summary: "Get an operation, or wait for it", roles: everyone, reach: ownTenant,
+	},
 		func(ctx context.Context, in *operationInput) (api.Operation, error) {
 			wait, err := parseDuration("wait", in.Wait)
 			if err != nil {

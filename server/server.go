@@ -24,6 +24,11 @@ type Config struct {
 	Provisioner provisioner.Config
 	// Boot serves boot files to BMCs and firmware, and Agent talks to agents.
 	Boot, Agent Endpoint
+	// API serves the REST API over TCP, with TLS and tokens. Its Advertise goes
+	// into a self-made certificate.
+	API Endpoint
+	// TLSCert and TLSKey are the API's PEM files. Without them it makes its own.
+	TLSCert, TLSKey string
 }
 
 // Endpoint is a TCP listener.
@@ -39,6 +44,7 @@ type Server struct {
 	p       *provisioner.Provisioner
 	log     *slog.Logger
 	socket  string
+	tcp     string
 	servers []*http.Server
 	failed  chan error
 	// ctx ends the requests that would otherwise wait for minutes.
@@ -90,17 +96,35 @@ func Start(cfg Config) (_ *Server, err error) {
 	if agent, cfg.Provisioner.AgentURL, err = open("agent", cfg.Agent, "https://"); err != nil {
 		return nil, err
 	}
+	var tcp net.Listener
+	if cfg.API.Listen != "" {
+		if tcp, err = net.Listen("tcp", cfg.API.Listen); err != nil {
+			return nil, fmt.Errorf("--listen: %w", err)
+		}
+		opened = append(opened, tcp)
+	}
 	if s.p, err = provisioner.Open(cfg.Provisioner); err != nil {
 		return nil, err
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	if err := s.listen(boot, agent); err != nil {
+	if err := s.listen(cfg, boot, agent, tcp); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Server) listen(boot, agent net.Listener) error {
+func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
+	rest := newAPI(s.p, s.log)
+	if tcp != nil {
+		cert, err := apiCertificate(cfg)
+		if err != nil {
+			return err
+		}
+		config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
+		s.tcp = "https://" + tcp.Addr().String()
+		s.serve(tls.NewListener(tcp, config), byToken(s.p, rest))
+		s.log.Info("listening", "for", "api", "address", tcp.Addr().String(), "fingerprint", fingerprint(cert))
+	}
 	if boot != nil {
 		s.serve(boot, bootHandler(s.p.Boots(), s.log))
 	}
@@ -116,7 +140,7 @@ func (s *Server) listen(boot, agent net.Listener) error {
 	if err != nil {
 		return err
 	}
-	s.serve(socket, newAPI(s.p, s.log))
+	s.serve(socket, asAdmin(rest))
 	s.log.Info("ready", "api", s.URL())
 	return nil
 }
@@ -143,6 +167,9 @@ func (s *Server) serve(l net.Listener, handler http.Handler) {
 
 // URL is the API's Unix socket, as clients spell it.
 func (s *Server) URL() string { return "unix://" + s.socket }
+
+// TCPURL is the API's TCP listener, or "" if it has none.
+func (s *Server) TCPURL() string { return s.tcp }
 
 // Failed delivers the error of a listener that has stopped by itself.
 func (s *Server) Failed() <-chan error { return s.failed }

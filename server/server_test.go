@@ -114,6 +114,8 @@ func TestBadRequestsGetProblemsThatRepeatNoSecret(t *testing.T) {
 		{"POST", a + "/provision?uid=other", `{"image":"http://127.0.0.1/i"}`, api.CodeConflict, "another host"},
 		{"POST", a + "/deprovision", "", api.CodeWrongState, "is available"},
 		{"POST", a + "/power", "", api.CodeInvalid, "action"},
+		{"DELETE", a, `{"keepRunning":true}`, api.CodeInvalid, "no body"},
+		{"POST", a + "/inspect", `{"dryRun":true}`, api.CodeInvalid, "no body"},
 		{"DELETE", a + "?deadline=soon", "", api.CodeInvalid, "duration"},
 		{"DELETE", a + "?wipe=true&keepRunning=true", "", api.CodeInvalid, "both"},
 		{"DELETE", a + "?keeprunning=true", "", api.CodeInvalid, "keeprunning"},

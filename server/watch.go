@@ -48,9 +48,13 @@ func addWatch[T any](a *restAPI, r route, reader provisioner.Reader[T]) {
 }
 
 func stream[T any](ctx context.Context, w http.ResponseWriter, watcher *provisioner.Watcher[T]) error {
+	who := callerOf(ctx)
 	var changes []api.Change[T]
 	for ctx.Err() == nil {
-		if err := send(w, changes); err != nil {
+		if err := who.valid(); err != nil {
+			return err
+		}
+		if err := send(w, who, changes); err != nil {
 			return err
 		}
 		if err := http.NewResponseController(w).Flush(); err != nil {
@@ -67,12 +71,15 @@ func stream[T any](ctx context.Context, w http.ResponseWriter, watcher *provisio
 	return ctx.Err()
 }
 
-func send[T any](w io.Writer, changes []api.Change[T]) error {
+func send[T any](w io.Writer, who caller, changes []api.Change[T]) error {
 	if len(changes) == 0 {
 		_, err := io.WriteString(w, ": alive\n\n")
 		return err
 	}
 	for _, change := range changes {
+		if !censor(who, &change.Object) {
+			continue
+		}
 		data, err := json.Marshal(change)
 		if err != nil {
 			return err

@@ -27,13 +27,19 @@ func DefaultDeadline(wipe api.CleaningMode) time.Duration {
 	return defaultDeadline
 }
 
-func (m *machine) delete(r Request) {
-	first := !m.Deleting()
-	if first {
-		m.Deletion = Deletion{RequestedAt: m.now}
-		m.Deletion.Wipe, m.Deletion.Leave = m.wipeOnDelete(r)
-	}
+func (m *machine) delete(r Request) error {
 	d := &m.Deletion
+	first := !m.Deleting()
+	changed := (r.Delete.KeepRunning && d.Leave == "") || (r.Delete.Wipe && d.Wipe == "")
+	if !first && changed && (m.Task.Touched || len(d.Steps) > 0) {
+		return api.Errorf(api.CodeWrongState, "the host's cleanup has gone too far to change whether it is wiped or kept running")
+	}
+	if first {
+		d.RequestedAt = m.now
+	}
+	if first || changed {
+		d.Wipe, d.Leave = m.wipeOnDelete(r)
+	}
 	deadline := r.Deadline
 	switch {
 	case r.Delete.Force:
@@ -51,29 +57,33 @@ func (m *machine) delete(r Request) {
 			d.Allowed = grace // the scope's time ran out, but nobody said to skip cleanup
 		}
 	}
-	if first {
+	if first || changed {
 		m.beginCleanup()
 	}
+	return nil
 }
 
 // wipeOnDelete returns the wipe that a delete owes, or why it leaves the machine alone.
 func (m *machine) wipeOnDelete(r Request) (wipe api.CleaningMode, leave string) {
-	mode := m.env.Spec.Cleaning
+	mode, owed := m.env.Spec.Cleaning, m.Owed
+	if m.Task.Dropped != nil {
+		owed = stronger(owed, m.Task.Wipe)
+	}
 	switch {
 	case m.wiping() && (m.Task.Touched || !r.Delete.KeepRunning):
 		return m.Task.Wipe, ""
 	case r.Delete.KeepRunning:
 		return "", "the delete asked to keep it running"
 	case r.Delete.Wipe:
-		return stronger(stronger(mode, api.CleanMetadata), r.Wipe), ""
+		return stronger(api.CleanMetadata, mode, owed, r.Wipe), ""
 	case m.Adopted && m.State != api.StateDeprovisioning:
 		return "", "the host was adopted"
 	case mode == api.CleanNone:
 		return "", ""
 	case m.Disks == api.DisksDirty:
-		return stronger(stronger(mode, m.Owed), r.Wipe), ""
+		return stronger(mode, owed, r.Wipe), ""
 	default:
-		return m.Owed, ""
+		return owed, ""
 	}
 }
 
@@ -104,7 +114,7 @@ func (m *machine) beginDeleting() {
 
 // wipeDue is the wipe that the delete has yet to try.
 func (m *machine) wipeDue() api.CleaningMode {
-	if _, tried := m.recorded(StepWipe); tried || m.WipedTo(m.Deletion.Wipe) {
+	if _, tried := m.recorded(StepWipe); tried {
 		return ""
 	}
 	return m.Deletion.Wipe
@@ -210,7 +220,7 @@ func (m *machine) notNeeded(name Step) string {
 		return "the host never finished registering"
 	case d.Leave != "" && (name == StepWipe || name == StepPowerOff):
 		return d.Leave
-	case name == StepWipe && m.WipedTo(d.Wipe):
+	case name == StepWipe && d.Wipe == "" && m.WipedTo(api.CleanMetadata):
 		return "the disks were already " + string(m.Disks)
 	case name == StepWipe && d.Wipe == "" && m.Disks == api.DisksDirty:
 		return "cleaning is off"

@@ -69,10 +69,14 @@ func (m *machine) backOff(err *api.Error) {
 		limit = maxCleanupBackoff
 	}
 	m.Run++
-	m.Task.RetryAt = m.now.Add(min(time.Second<<min(m.Task.Attempts, 16), limit))
+	m.Task.RetryAt = m.now.Add(backoff(m.Task.Attempts, limit))
 	m.Task.Attempts++
 	m.note(err, "failed, and will be tried again")
 	m.Error.RetryAt = m.Task.RetryAt
+}
+
+func backoff(failures int, limit time.Duration) time.Duration {
+	return min(time.Second<<min(failures, 16), limit)
 }
 
 // reboot starts the agent afresh, after it has gone quiet or never called.
@@ -109,6 +113,9 @@ func (m *machine) giveUp(err *api.Error) {
 
 // abandon goes on without the step where cleanup has to, and stops elsewhere.
 func (m *machine) abandon(err *api.Error) {
+	if err.Code == api.CodeWrongMachine {
+		m.Boot = Boot{} // or a retry would ask the same stranger again
+	}
 	switch {
 	case m.Resting():
 		m.note(err, "failed")

@@ -29,14 +29,13 @@ type Host struct {
 	Owed api.CleaningMode `json:"owed,omitempty"`
 	// Quarantine is why. Unlike Error, it outlasts a change of power.
 	Quarantine *api.Failure `json:"quarantine,omitempty"`
-	// ParkAt is when an idle agent is powered off and its media ejected.
-	ParkAt time.Time `json:"parkAt,omitzero"`
 	// Run numbers the tries at steps, so that a late result is never mistaken
 	// for that of the current one.
 	Run uint64 `json:"run"`
 
 	Task     Task     `json:"task,omitzero"`
 	Boot     Boot     `json:"boot,omitzero"`
+	Park     Park     `json:"park,omitzero"`
 	Deletion Deletion `json:"deletion,omitzero"`
 }
 
@@ -61,7 +60,7 @@ type Task struct {
 
 	// Admitted is set while the task holds a deploy slot.
 	Admitted bool `json:"admitted,omitempty"`
-	// Begun is set once the machine may have been disturbed.
+	// Begun is set once more may have happened to the machine than a power-off.
 	Begun bool `json:"begun,omitempty"`
 	// Touched is set once a disk may have been changed.
 	Touched bool `json:"touched,omitempty"`
@@ -117,7 +116,7 @@ func (h Host) Deleting() bool { return !h.Deletion.RequestedAt.IsZero() }
 // Queued reports whether the host waits for a deploy slot.
 func (h Host) Queued() bool {
 	t := h.Task
-	return h.State == api.StateProvisioning && !t.Admitted && !t.Halted && !t.Paused && t.Dropped == nil
+	return h.State == api.StateProvisioning && !t.Admitted && !t.Halted && !t.Paused
 }
 
 // Resting reports whether the host is in a state that it stays in until asked.

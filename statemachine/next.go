@@ -66,9 +66,11 @@ func (m *machine) move() bool {
 	switch {
 	case m.out.Remove:
 		return false
-	case !m.Busy():
-		return m.idle()
-	case m.Task.Halted && !m.Deleting():
+	case m.State == api.StateDiscovered && m.env.Spec.BMC.Address != "":
+		m.begin(api.StateRegistering, Task{Verb: api.VerbRegister})
+		return true
+	case !m.Busy(), m.Task.Halted && !m.Deleting():
+		m.park()
 		return false
 	case m.lapsed():
 		m.withdraw(api.Errorf(api.CodeLapsed,
@@ -99,25 +101,6 @@ func (m *machine) move() bool {
 		m.issue()
 	}
 	return false
-}
-
-func (m *machine) idle() bool {
-	switch {
-	case m.State == api.StateDiscovered && m.env.Spec.BMC.Address != "":
-		m.begin(api.StateRegistering, Task{Verb: api.VerbRegister})
-		return true
-	case m.ParkAt.IsZero() || m.env.Spec.Maintenance != "" || m.env.Spec.Protected:
-		return false
-	case m.now.Before(m.ParkAt):
-		m.wakeAt(m.ParkAt)
-		return false
-	}
-	park := Task{Verb: api.VerbPower}
-	if m.Awake {
-		park.Power = api.SetPower{Action: api.TurnOff, Hard: true}
-	}
-	m.begin(m.State, park)
-	return true
 }
 
 func (m *machine) lapsed() bool {
@@ -153,7 +136,7 @@ func (m *machine) held() bool {
 // begin starts a task in a state, in place of any other.
 func (m *machine) begin(state api.State, t Task) {
 	t.At = m.now
-	m.Task, m.Error, m.ParkAt = t, nil, time.Time{}
+	m.Task, m.Error, m.Park = t, nil, Park{}
 	m.enter(state)
 }
 
@@ -190,7 +173,7 @@ func (m *machine) restartStep() {
 func (m *machine) issue() {
 	step := m.Task.Step
 	m.out.Step = step
-	m.Task.Begun = m.Task.Begun || step != StepFetchImage
+	m.Task.Begun = m.Task.Begun || (step != StepFetchImage && step != StepBootPowerOff)
 	m.Task.Touched = m.Task.Touched || step.changesDisks()
 	switch step {
 	case StepBootPowerOff, StepPowerOff:
@@ -218,9 +201,9 @@ func (m *machine) finish() {
 	case m.State == api.StateRegistering:
 		m.finishRegistering()
 	case m.State == api.StateProvisioning:
-		m.rest(api.StateProvisioned, t.Dropped)
+		m.rest(api.StateProvisioned, nil)
 	case m.Resting():
-		m.rest(m.State, nil)
+		m.rest(m.State, t.Dropped)
 	case t.Dropped != nil && (t.Wipe != "" || t.Verb != api.VerbAbort):
 		m.rest(api.StateQuarantined, t.Dropped)
 	default:
@@ -256,14 +239,8 @@ func (m *machine) rest(state api.State, why *api.Failure) {
 	switch {
 	case state != api.StateQuarantined:
 		m.Owed, m.Quarantine = "", nil
-	case m.Task.Wipe != "":
-		m.Owed, m.Quarantine = m.Task.Wipe, why
-	}
-	if m.Awake || m.Media {
-		m.ParkAt = m.now.Add(m.env.AgentIdle)
-	}
-	if !m.Boot.On {
-		m.Boot = Boot{}
+	case m.State != state:
+		m.Owed, m.Quarantine = stronger(m.Owed, m.Task.Wipe), why
 	}
 	if state != api.StateProvisioned {
 		m.Adopted = false

@@ -167,9 +167,9 @@ func (m *machine) applies(s Step) bool {
 	case StepInspectBMC:
 		return m.inspectMode() == api.InspectBMC
 	case StepFetchImage, StepSelectDisk, StepWriteImage:
-		return !driver.Deploy && t.Dropped == nil
+		return !driver.Deploy
 	case StepDeploy:
-		return driver.Deploy && t.Dropped == nil
+		return driver.Deploy
 	case StepUndeploy:
 		return driver.Deploy && m.State == api.StateDeprovisioning && m.Deletion.Leave == ""
 	case StepWipe:
@@ -209,7 +209,7 @@ func (m *machine) powerGoal() (off, on bool) {
 		action := m.Task.Power.Action
 		return action == api.TurnOff || action == api.Reboot, action == api.TurnOn || action == api.Reboot
 	case m.State == api.StateProvisioning:
-		return !m.env.Driver.Deploy, !m.env.Driver.Deploy || m.Task.Dropped != nil
+		return !m.env.Driver.Deploy, !m.env.Driver.Deploy
 	case m.State == api.StateDeleting:
 		return m.Deletion.Leave == "", false
 	case m.Deleting():

@@ -50,8 +50,7 @@ func (r Request) apply(m *machine) error {
 	case api.VerbAbort:
 		return m.abort()
 	case api.VerbDelete:
-		m.delete(r)
-		return nil
+		return m.delete(r)
 	default:
 		return api.Errorf(api.CodeInvalid, "%q is not something that a host can be asked", r.Verb)
 	}
@@ -93,6 +92,10 @@ func (m *machine) deploy(verb api.Verb, from api.State) error {
 		return m.start(api.StateProvisioning, Task{Verb: verb}, from)
 	}
 	// A deploy that has stopped is asked for again, most often with a mended image.
+	if verb == api.VerbProvision && old.Verb == api.VerbRebuild {
+		// A provision would pick a root disk afresh, and that could be a data disk.
+		return api.Errorf(api.CodeWrongState, "the host stopped in a rebuild; mend that with `hostctl host rebuild NAME`, or abort it")
+	}
 	t := Task{Verb: old.Verb, From: old.From, Begun: old.Begun}
 	if old.Touched {
 		t.From = ""
@@ -113,11 +116,11 @@ func (m *machine) deprovision(release api.CleaningMode) error {
 	case m.State != api.StateProvisioned && m.State != api.StateProvisioning:
 		return m.wrongState(t.Verb)
 	default:
-		if m.State == api.StateProvisioned {
+		if m.State == api.StateProvisioned && !m.env.Driver.Deploy { // a backend cannot be called back
 			t.From = m.State
 		}
 		if m.Disks == api.DisksDirty {
-			t.Wipe = stronger("", m.env.Spec.Cleaning)
+			t.Wipe = stronger(m.env.Spec.Cleaning)
 		}
 	}
 	m.interrupt()
@@ -133,10 +136,10 @@ func (m *machine) interrupt() {
 	}
 }
 
-// stronger returns the more thorough mode, or "" if neither wipes.
-func stronger(a, b api.CleaningMode) api.CleaningMode {
+// stronger returns the most thorough of the modes, or "" if none wipes.
+func stronger(modes ...api.CleaningMode) api.CleaningMode {
 	for _, mode := range []api.CleaningMode{api.CleanFull, api.CleanMetadata} {
-		if a == mode || b == mode {
+		if slices.Contains(modes, mode) {
 			return mode
 		}
 	}
@@ -155,6 +158,8 @@ func (m *machine) retry() error {
 		return api.Errorf(api.CodeWrongState, "there is nothing to retry: the host is %s, with no error", m.State)
 	case m.State == api.StateQuarantined && m.Owed != "":
 		m.begin(api.StateCleaning, Task{Verb: api.VerbClean, Wipe: m.Owed, From: m.State})
+	case m.State == api.StateQuarantined:
+		return m.wrongState(api.VerbRetry)
 	default:
 		m.Error = nil
 	}
@@ -174,19 +179,28 @@ func (m *machine) abort() error {
 func (m *machine) withdraw(err *api.Error) {
 	t := m.Task
 	m.interrupt()
+	m.Park = Park{}
+	m.Run++ // whatever is in flight no longer counts
 	m.note(err, "withdrawn")
 	why := m.Error
 	switch {
 	case m.Resting():
 		m.rest(m.State, why)
+	case t.From == api.StateProvisioned && !t.Touched && (t.Begun || (t.Step == StepBootPowerOff && m.Power == api.PowerOn)):
+		// The OS is whole. It is started again if it was stopped, or may have been.
+		back := Task{Verb: api.VerbPower, Power: api.SetPower{Action: api.TurnOn, Hard: true}, Dropped: why}
+		if t.Begun {
+			back.Power.Action = api.Reboot
+		}
+		m.begin(t.From, back)
 	case !t.Begun && t.From != "":
 		m.rest(t.From, why)
 	case m.State == api.StateInspecting:
 		m.rest(api.StateAvailable, why)
 	case m.State == api.StateProvisioning && t.Verb == api.VerbProvision:
 		m.begin(api.StateDeprovisioning, Task{Verb: api.VerbAbort, Dropped: why})
-	case m.State == api.StateProvisioning && t.From != "" && !t.Touched, m.cleaningUp() && t.Wipe != "":
-		// The rest of the plan still runs: it boots the old OS, or powers off.
+	case m.cleaningUp() && t.Wipe != "":
+		// The rest of the plan still runs, and powers off.
 		m.Task.Dropped, m.Task.Admitted, m.Task.Step, m.Task.Halted = why, false, "", false
 	default:
 		m.Task.Halted, m.Task.Admitted, m.Task.RetryAt = true, false, time.Time{}

@@ -18,6 +18,10 @@ type Result struct {
 }
 
 func (r Result) apply(m *machine) error {
+	if r.Run == m.Run && m.Park.Step != "" {
+		m.parked(r.Err)
+		return nil
+	}
 	if r.Run != m.Run || !m.Busy() || m.Task.Step == "" || m.Task.Halted || m.Task.Paused {
 		return nil
 	}
@@ -56,6 +60,7 @@ func (m *machine) succeed() {
 	default:
 	}
 	if step == StepErase || (step == StepWipe && m.Task.Wipe != api.CleanFull) {
+		m.Owed = ""
 		m.recordCleanup(api.CleanupStep{Step: string(StepWipe), Outcome: api.OutcomeDone})
 	} else if step == StepUndeploy || !slices.Contains(wipeSteps, step) {
 		m.recordCleanup(api.CleanupStep{Step: string(step), Outcome: api.OutcomeDone})
@@ -109,6 +114,9 @@ func (p Poll) apply(m *machine) error {
 type Mended struct{}
 
 func (Mended) apply(m *machine) error {
+	if m.Park.Error != nil {
+		m.Park.At = m.now
+	}
 	if m.Error == nil {
 		return nil
 	}
@@ -124,7 +132,10 @@ func (Mended) apply(m *machine) error {
 
 // resume tries a stopped or waiting step again at once.
 func (m *machine) resume() {
-	m.Error, m.Task.Reboots = nil, 0
+	m.Error, m.Task.Reboots, m.Park = nil, 0, Park{}
+	if !m.Boot.On && slices.Contains(bootSteps, m.Task.Step) {
+		m.Task.Step = StepBootPowerOff // what the boot had got done may have been undone
+	}
 	m.restartStep()
 }
 

@@ -295,6 +295,9 @@ func (w *world) describe() []string {
 	if h.Error != nil {
 		add(true, "error=%s", h.Error.Code)
 	}
+	if h.Park.Error != nil {
+		add(true, "undo-error=%s", h.Park.Error.Code)
+	}
 	add(h.Task.RetryAt.After(w.now), "retry-in=%s", h.Task.RetryAt.Sub(w.now))
 	add(h.Deleting(), "deadline-in=%s", h.Deletion.Deadline.Sub(w.now))
 	return []string{strings.Join(words, " ")}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"path/filepath"
 	"time"
 
@@ -27,6 +28,18 @@ func parseFlags(args []string) (o options, err error) {
 	flags := pflag.NewFlagSet("hostd", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.StringVar(&p.DataDir, "data-dir", "/var/lib/hostd", "`folder` of the database, its key, the image cache and the API socket")
+	flags.StringVar(&o.server.API.Listen, "listen", "", "also serve the API on this `HOST:PORT`, with TLS and tokens")
+	flags.StringVar(&o.server.API.Advertise, "advertise", "", "a `HOST` name of the API, to put in a self-made certificate")
+	flags.StringVar(&o.server.TLSCert, "tls-cert", "", "the API's certificate chain, a PEM `file` (default: self-made)")
+	flags.StringVar(&o.server.TLSKey, "tls-key", "", "its key, a PEM `file`")
+	flags.Func("tenant-image-url", "let tenants name images below this `URL`; repeatable", func(text string) error {
+		u, err := url.Parse(text)
+		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery != "" {
+			return errors.New("want http(s)://HOST[:PORT][/FOLDER]")
+		}
+		p.TenantImageURLs = append(p.TenantImageURLs, u)
+		return nil
+	})
 	flags.StringVar(&o.server.Boot.Listen, "boot-listen", "", "serve boot files to BMCs and firmware on this `HOST:PORT`")
 	flags.StringVar(&o.server.Boot.Advertise, "boot-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
@@ -54,6 +67,8 @@ func parseFlags(args []string) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case p.DataDir == "":
 		return o, errors.New("--data-dir cannot be empty")
+	case (o.server.TLSCert == "") != (o.server.TLSKey == ""), o.server.TLSCert != "" && o.server.API.Listen == "":
+		return o, errors.New("--tls-cert and --tls-key go together, and need --listen")
 	case p.MaxDeploys < 1:
 		return o, errors.New("--max-deploys must be at least 1")
 	case p.PowerPoll < 10*time.Millisecond || p.AgentIdle < 10*time.Millisecond:

@@ -1,6 +1,9 @@
 // Package fake is the driver of fake://ID hosts, for trying hostd out and for
 // benchmarks. They need no credential and no ramdisk, start powered off, accept
 // any image without fetching it, and finish each step at once.
+//
+// An address can ask for trouble: ?fail=CALL:CODE makes a call fail with that
+// error code, and ?hang=CALL makes it wait until it is cancelled.
 package fake
 
 import (
@@ -25,6 +28,9 @@ func (driver) Locate(address *url.URL) (drivers.Location, error) {
 	if address.Host == "" {
 		return drivers.Location{}, api.Errorf(api.CodeInvalid, "a fake host's address is fake://ID")
 	}
+	if _, err := parseFaults(address); err != nil {
+		return drivers.Location{}, err
+	}
 	return drivers.Location{
 		Endpoint:     "fake://" + id(address),
 		Capabilities: api.Capabilities{Power: true, Inventory: true, Deploy: true},
@@ -34,31 +40,43 @@ func (driver) Locate(address *url.URL) (drivers.Location, error) {
 func id(address *url.URL) string { return address.Host + strings.TrimSuffix(address.Path, "/") }
 
 func (driver) Open(target drivers.Target) (drivers.Machine, error) {
-	m := &machine{system: api.System{Manufacturer: "hostd", Model: "fake", Serial: "fake-" + id(target.Address)}}
+	faults, err := parseFaults(target.Address)
+	m := &machine{faults: faults, system: api.System{Manufacturer: "hostd", Model: "fake", Serial: "fake-" + id(target.Address)}}
 	m.on.Store(target.LastPower == api.PowerOn)
-	return m, nil
+	return m, err
 }
 
 type machine struct {
+	faults faults
 	system api.System
 	on     atomic.Bool
 }
 
-func (m *machine) Identify(ctx context.Context) (drivers.Identity, error) {
-	power, err := m.Power(ctx)
-	return drivers.Identity{Hardware: m.system, Power: power}, err
-}
-
-func (m *machine) Power(context.Context) (api.Power, error) {
+func (m *machine) power() api.Power {
 	if m.on.Load() {
-		return api.PowerOn, nil
+		return api.PowerOn
 	}
-	return api.PowerOff, nil
+	return api.PowerOff
 }
 
-func (m *machine) SetPower(_ context.Context, want api.Power) error {
-	m.on.Store(want == api.PowerOn)
-	return nil
+func (m *machine) Identify(ctx context.Context) (drivers.Identity, error) {
+	return drivers.Identity{Hardware: m.system, Power: m.power()}, m.faults.strike(ctx, callIdentify)
+}
+
+func (m *machine) Power(ctx context.Context) (api.Power, error) {
+	return m.power(), m.faults.strike(ctx, callPower)
+}
+
+func (m *machine) SetPower(ctx context.Context, want api.Power) error {
+	return m.switchTo(ctx, callSetPower, want)
+}
+
+func (m *machine) switchTo(ctx context.Context, c call, want api.Power) error {
+	err := m.faults.strike(ctx, c)
+	if err == nil {
+		m.on.Store(want == api.PowerOn)
+	}
+	return err
 }
 
 func (m *machine) Inventory(context.Context) (*api.Inventory, error) {
@@ -71,15 +89,25 @@ func (m *machine) Inventory(context.Context) (*api.Inventory, error) {
 	}, nil
 }
 
+func (m *machine) Inspect(ctx context.Context, _ drivers.Job) (bool, error) {
+	return true, m.faults.strike(ctx, callInspect)
+}
+
 func (m *machine) Deploy(ctx context.Context, _ drivers.Job, _ drivers.Deployment) (bool, error) {
-	return true, m.SetPower(ctx, api.PowerOn)
+	return true, m.switchTo(ctx, callDeploy, api.PowerOn)
 }
 
 func (m *machine) Undeploy(ctx context.Context, _ drivers.Job) (bool, error) {
-	return true, m.SetPower(ctx, api.PowerOff)
+	return true, m.switchTo(ctx, callUndeploy, api.PowerOff)
 }
 
-func (*machine) Inspect(context.Context, drivers.Job) (bool, error)                 { return true, nil }
-func (*machine) Clean(context.Context, drivers.Job, api.CleaningMode) (bool, error) { return true, nil }
-func (*machine) Leave(context.Context) error                                        { return nil }
-func (*machine) Close(context.Context) error                                        { return nil }
+func (m *machine) Clean(ctx context.Context, _ drivers.Job, mode api.CleaningMode) (bool, error) {
+	if mode == api.CleanFull {
+		return true, m.faults.strike(ctx, callErase)
+	}
+	return true, m.faults.strike(ctx, callWipe)
+}
+
+func (m *machine) Leave(ctx context.Context) error { return m.faults.strike(ctx, callLeave) }
+
+func (*machine) Close(context.Context) error { return nil }

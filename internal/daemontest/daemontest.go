@@ -24,7 +24,9 @@ type Options struct {
 // Daemon runs until its test ends.
 type Daemon struct {
 	// Server is the API's socket, as unix://PATH.
-	Server     string
+	Server string
+	// TCP is https://HOST:PORT, if the API listens there too.
+	TCP        string
 	DataDir    string
 	RamdiskDir string
 }
@@ -57,5 +59,5 @@ func Start(t testing.TB, o Options) *Daemon {
 			t.Error(err)
 		}
 	})
-	return &Daemon{Server: s.URL(), DataDir: dir, RamdiskDir: cfg.Provisioner.RamdiskDir}
+	return &Daemon{Server: s.URL(), TCP: s.TCPURL(), DataDir: dir, RamdiskDir: cfg.Provisioner.RamdiskDir}
 }

@@ -1,0 +1,54 @@
+package fake
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+type call string
+
+const (
+	callIdentify call = "identify"
+	callPower    call = "power"
+	callSetPower call = "set-power"
+	callInspect  call = "inspect"
+	callDeploy   call = "deploy"
+	callUndeploy call = "undeploy"
+	callWipe     call = "wipe"
+	callErase    call = "erase"
+	callLeave    call = "leave"
+)
+
+var calls = []call{callIdentify, callPower, callSetPower, callInspect, callDeploy, callUndeploy, callWipe, callErase, callLeave}
+
+// faults holds the code that a call fails with, or "" for one that hangs.
+type faults map[call]api.Code
+
+func parseFaults(address *url.URL) (faults, error) {
+	found := faults{}
+	for key, values := range address.Query() {
+		for _, value := range values {
+			name, code, _ := strings.Cut(value, ":")
+			if ok := (key == "fail" && code != "") || (key == "hang" && code == ""); !ok || !slices.Contains(calls, call(name)) {
+				return nil, api.Errorf(api.CodeInvalid, "a fake address takes fail=CALL:CODE and hang=CALL, with a CALL of %v", calls)
+			}
+			found[call(name)] = api.Code(code)
+		}
+	}
+	return found, nil
+}
+
+func (f faults) strike(ctx context.Context, c call) error {
+	switch code, ok := f[c]; {
+	case !ok:
+		return nil
+	case code != "":
+		return api.Errorf(code, "%s failed with %s, as the fake address asks", c, code)
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
