@@ -31,8 +31,10 @@ type fixture struct {
 	client *client.Client
 }
 
-func start(t *testing.T) *fixture {
-	f := &fixture{t: t, Daemon: daemontest.Start(t, daemontest.Options{})}
+func start(t *testing.T) *fixture { return startWith(t, daemontest.Options{}) }
+
+func startWith(t *testing.T, o daemontest.Options) *fixture {
+	f := &fixture{t: t, Daemon: daemontest.Start(t, o)}
 	f.http = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(f.Server, "unix://"))
 	}}}
@@ -49,6 +51,13 @@ func must[T any](value T, err error) func(*testing.T) T {
 			t.Fatal(err)
 		}
 		return value
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 
