@@ -119,6 +119,7 @@ const (
 type HostStatus struct {
 	State        State       `json:"state"`
 	Since        time.Time   `json:"since" doc:"When the state was entered."`
+	Task         Verb        `json:"task,omitempty" doc:"The work that is under way, or has stopped on an error."`
 	Step         string      `json:"step,omitempty" doc:"For people to read. Step names may change."`
 	Waiting      string      `json:"waiting,omitempty" doc:"What holds the host up, if anything."`
 	Progress     *Progress   `json:"progress,omitempty"`
