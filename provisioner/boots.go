@@ -6,7 +6,6 @@ import (
 	"crypto/subtle"
 	"crypto/x509"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
@@ -42,10 +41,6 @@ func (p *Provisioner) bootHost(s *state, purpose, name, secret string) (*hostRec
 	return h, nil
 }
 
-func (p *Provisioner) openRamdisk() (*images.Ramdisk, error) {
-	return images.OpenRamdisk(filepath.Join(p.cfg.RamdiskDir, api.Default))
-}
-
 // checkBootable says what would keep the agent from being booted on the host.
 func (p *Provisioner) checkBootable(h *hostRecord) error {
 	if p.cfg.BootURL == "" || p.cfg.AgentURL == "" {
@@ -54,11 +49,11 @@ func (p *Provisioner) checkBootable(h *hostRecord) error {
 	if h.Link.Capabilities.Boot == api.BootByNetwork && len(h.macs()) == 0 {
 		return api.Errorf(api.CodeNotConfigured, "a network boot needs the host's MAC address: `hostctl host set NAME --mac MAC`")
 	}
-	ramdisk, err := p.openRamdisk()
-	if err != nil {
-		return err
+	ramdisk, err := p.cfg.seams.openRamdisk()
+	if err == nil {
+		_ = ramdisk.Close() // it was only read
 	}
-	return ramdisk.Close()
+	return err
 }
 
 // Boots is the provisioner as machines see it, through the boot and agent listeners.
@@ -120,7 +115,7 @@ func (b Boots) FilesForMAC(mac string) (BootFiles, error) {
 }
 
 func (b Boots) files(h *hostRecord) (BootFiles, error) {
-	ramdisk, err := b.p.openRamdisk()
+	ramdisk, err := b.p.cfg.seams.openRamdisk()
 	if err != nil {
 		return BootFiles{}, err
 	}

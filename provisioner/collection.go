@@ -5,8 +5,6 @@ import (
 	"encoding/base64"
 	"maps"
 
-	"github.com/google/uuid"
-
 	"github.com/hostd-project/hostd/api"
 )
 
@@ -192,7 +190,7 @@ func (tx *txn) admit(t table, kind api.Kind, scope api.Scope, m api.NewMeta) (ap
 
 func (tx *txn) newMeta(kind api.Kind, scope api.Scope, m api.NewMeta) api.Meta {
 	return api.Meta{
-		Kind: kind, Ref: scope.Ref(m.Name), UID: uuid.NewString(), CreatedAt: tx.now,
+		Kind: kind, Ref: scope.Ref(m.Name), UID: tx.p.cfg.seams.newUID(), CreatedAt: tx.now,
 		Labels: maps.Clone(m.Labels), Annotations: maps.Clone(m.Annotations),
 	}
 }

@@ -23,6 +23,7 @@ const storeRetry = time.Second
 
 // reconcile does whatever is due for one job, and says when to come back.
 func (p *Provisioner) reconcile(job string) time.Time {
+	p.cfg.seams.beforeJob(job)
 	var again time.Time
 	var err error
 	switch kind, uid, _ := strings.Cut(job, ":"); kind + ":" {

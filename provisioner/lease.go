@@ -13,7 +13,7 @@ const progressEvery = 200 * time.Millisecond
 
 // imageLease is a host's hold on the image of one deployment.
 type imageLease struct {
-	*images.Lease
+	download
 	deployment string
 }
 
@@ -28,7 +28,7 @@ func (p *Provisioner) holdLease(r *hostRun, d *deployment) {
 		p.log.Error("cannot read where an image comes from", "error", err)
 		return
 	}
-	r.lease = &imageLease{p.cache.Acquire(source), d.ID}
+	r.lease = &imageLease{p.cfg.seams.acquireImage(source), d.ID}
 }
 
 // dropLease needs r.mu held.

@@ -43,6 +43,8 @@ type Config struct {
 	// TenantImageURLs are the places below which tenants may name an image by URL.
 	TenantImageURLs []*url.URL
 	Log             *slog.Logger
+
+	seams *seams
 }
 
 // Call says on whose behalf, and on what conditions, a change is made.
@@ -118,6 +120,7 @@ func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 		cfg: cfg, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), store: db, key: key,
 		started: now(), updates: make(chan *update, maxGroup),
 	}
+	p.cfg.seams = cmp.Or(cfg.seams, p.realSeams())
 	s, err := loadState(db)
 	if err != nil {
 		return nil, err
