@@ -139,7 +139,7 @@ func (p *Provisioner) Hosts() Collection[api.Host, api.NewHost] {
 func (p *Provisioner) viewHost(s *state, h *hostRecord) api.Host {
 	life := h.Life
 	status := api.HostStatus{
-		State: life.State, Since: life.Since, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: p.waiting(h),
+		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: p.waiting(h),
 		Error: life.Failure(), Power: life.Power, Disks: life.Disks, Adopted: life.Adopted,
 		NeedsRamdisk: statemachine.NeedsRamdisk(life, statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities}),
 		Boot:         h.bootStage(), Driver: h.Link.Driver, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
