@@ -12,10 +12,7 @@ import (
 func act[Body any](ctx context.Context, p *Provisioner, call Call, ref api.Ref, verb api.Verb, body Body,
 	do func(*txn, *hostRecord) (*operationRecord, error),
 ) (api.Operation, error) {
-	var unbootable error
-	if h := get[*hostRecord](p.live.Load(), hosts.key(ref)); h != nil && !h.Link.Capabilities.Deploy && verb != api.VerbRetry {
-		unbootable = p.checkBootable(h)
-	}
+	do = ifBootable(p, get[*hostRecord](p.live.Load(), hosts.key(ref)), verb, do)
 	return p.operate(ctx, call, verb, ref, requestDigest(p, verb, hosts.key(ref), body), func(tx *txn) (*operationRecord, error) {
 		h, err := lookup[*hostRecord](tx.state, hosts, ref, call.UID)
 		if err != nil {
@@ -24,13 +21,26 @@ func act[Body any](ctx context.Context, p *Provisioner, call Call, ref api.Ref, 
 		if h.Hold != nil && verb != api.VerbPower && verb != api.VerbRetry && verb != api.VerbAbort {
 			return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; rebuild or delete that", verb, h.Name, h.Hold.Claim)
 		}
-		h = edit(h)
+		return do(tx, edit(h))
+	})
+}
+
+// ifBootable makes do refuse work that needs an agent that cannot be booted, which is
+// better than stopping half way. It looks for the ramdisk now, as a transaction cannot.
+func ifBootable(p *Provisioner, seen *hostRecord, verb api.Verb,
+	do func(*txn, *hostRecord) (*operationRecord, error),
+) func(*txn, *hostRecord) (*operationRecord, error) {
+	if seen == nil || seen.Link.Capabilities.Deploy || verb == api.VerbRetry || verb == api.VerbMove {
+		return do
+	}
+	unbootable := p.checkBootable(seen)
+	return func(tx *txn, h *hostRecord) (*operationRecord, error) {
 		op, err := do(tx, h)
-		if err == nil && unbootable != nil && !h.Life.Boot.On && verb != api.VerbMove && statemachine.NeedsRamdisk(h.Life, p.env(tx.state, h)) {
-			return nil, forHost(h, unbootable) // better than stopping half way
+		if err == nil && unbootable != nil && !h.Life.Boot.On && statemachine.NeedsRamdisk(h.Life, p.env(tx.state, h)) {
+			return nil, forHost(h, unbootable)
 		}
 		return op, err
-	})
+	}
 }
 
 // Provision writes an OS to an available host and boots it.

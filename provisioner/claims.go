@@ -164,6 +164,8 @@ func (s *state) heldHost(ref api.Ref, uid string) (*claimRecord, *hostRecord, er
 func actOnClaim[Body any](ctx context.Context, p *Provisioner, call Call, ref api.Ref, verb api.Verb, body Body,
 	do func(*txn, Call, *hostRecord) (*operationRecord, error),
 ) (api.Operation, error) {
+	_, seen, _ := p.live.Load().heldHost(ref, "") // the transaction reports what is wrong
+	ask := ifBootable(p, seen, verb, func(tx *txn, h *hostRecord) (*operationRecord, error) { return do(tx, call, h) })
 	return p.operate(ctx, call, verb, ref, requestDigest(p, verb, claims.key(ref), body), func(tx *txn) (*operationRecord, error) {
 		c, h, err := tx.heldHost(ref, call.UID)
 		if err != nil {
@@ -173,7 +175,7 @@ func actOnClaim[Body any](ctx context.Context, p *Provisioner, call Call, ref ap
 			return nil, api.Errorf(api.CodeWrongState, "claim %q is being released", c.Name)
 		}
 		c, call.through = edit(c), &c.Meta
-		op, err := do(tx, call, edit(h))
+		op, err := ask(tx, edit(h))
 		if err == nil {
 			c.Operation = op.ID
 			tx.put(c)

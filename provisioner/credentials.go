@@ -145,10 +145,11 @@ func (tx *txn) ownCredential(h *hostRecord, login api.Login) error {
 func names[O object](objects []O) string {
 	const most = 20
 	var list []string
-	for _, o := range objects[:min(len(objects), most)] {
+	for _, o := range objects {
 		list = append(list, o.meta().Name)
 	}
-	text := strings.Join(list, ", ")
+	slices.Sort(list)
+	text := strings.Join(list[:min(len(list), most)], ", ")
 	if len(objects) > most {
 		text += fmt.Sprintf(" and %d more", len(objects)-most)
 	}

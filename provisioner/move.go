@@ -46,6 +46,9 @@ func (h *hostRecord) checkMovable(to api.Scope) error {
 		return api.Errorf(api.CodeInUse, "host %q is held by claim %s", h.Name, h.Hold.Claim)
 	case life.Deleting() || (life.Busy() && !life.Task.Halted):
 		return api.Errorf(api.CodeWrongState, "host %q is in the middle of a %s; move it when that has ended", h.Name, life.Task.Verb)
+	case to.Tenant != h.Tenant && h.Pending != nil:
+		// A retry would give the new owner the old one's image and first-boot data.
+		return api.Errorf(api.CodeWrongState, "host %q has stopped in a %s for tenant %q; abort that before it goes to another", h.Name, life.Task.Verb, h.Tenant)
 	case to.Tenant != h.Tenant && life.Disks == api.DisksDirty && !life.Adopted:
 		return api.Errorf(api.CodeWrongState, "the disks of host %q hold data of tenant %q; wipe them before it goes to another", h.Name, h.Tenant)
 	}

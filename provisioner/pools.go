@@ -149,7 +149,24 @@ func (tx *txn) putPool(call Call, r *poolRecord, spec api.PoolSpec) error {
 	}
 	r.Spec = spec
 	tx.put(r)
+	if spec.Level == api.DisksErased {
+		tx.oweErase(r)
+	}
 	return nil
+}
+
+// oweErase makes a raised level hold for the hosts that are out. A level that is
+// lowered does not, as their tenants were promised an erase.
+func (tx *txn) oweErase(r *poolRecord) {
+	for _, c := range slices.Collect(scanIndex[*claimRecord](tx.state, byPool(r.UID))) {
+		if h := tx.hostOf(c); h != nil && c.Deletion == nil && c.Wipe != api.CleanFull {
+			c, h = edit(c), edit(h)
+			h.Hold = edit(h.Hold)
+			c.Wipe, h.Hold.Wipe = api.CleanFull, api.CleanFull
+			tx.put(c)
+			tx.put(h)
+		}
+	}
 }
 
 func (tx *txn) deletePool(_ Call, o object, opts api.DeleteOptions) (*operationRecord, error) {

@@ -148,6 +148,9 @@ func (tx *txn) spreadInNamespace(inside api.Scope, t terms) (done bool, err erro
 	if len(due) == spreadBatch {
 		return false, nil
 	}
+	if err := tx.deleteDoomedHostsOf(inside); err != nil {
+		return false, err
+	}
 	for _, c := range slices.Collect(scan[*claimRecord](tx.state, claims.prefix(inside))) {
 		err = cmp.Or(err, tx.release(Call{Actor: "the deletion of its claim's namespace"}, edit(c), t, ""))
 	}
@@ -155,6 +158,24 @@ func (tx *txn) spreadInNamespace(inside api.Scope, t terms) (done bool, err erro
 		err = cmp.Or(err, tx.closePool(edit(pool), t, 0))
 	}
 	return true, err
+}
+
+// deleteDoomedHostsOf puts hosts before claims across namespaces too. Otherwise a
+// release could wipe a host that its own namespace's delete is about to keep running.
+func (tx *txn) deleteDoomedHostsOf(claimants api.Scope) error {
+	for _, c := range slices.Collect(scan[*claimRecord](tx.state, claims.prefix(claimants))) {
+		h := tx.hostOf(c)
+		if h == nil || h.Life.Deleting() {
+			continue
+		}
+		if going := tx.terminating(h.Scope); len(going) > 0 {
+			nearest := going[len(going)-1]
+			if _, err := tx.deleteHost(Call{Actor: "the deletion of its namespace"}, edit(h), nearest.Deletion.terms()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // forgetTenant makes sure that a new tenant of the same name inherits nothing.
