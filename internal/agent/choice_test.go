@@ -35,6 +35,28 @@ func TestCheckIdentity(t *testing.T) {
 	}
 }
 
+// udev links a SATA disk both with and without its device number.
+func TestRootDiskByEitherATAPath(t *testing.T) {
+	inv := &api.Inventory{Disks: []api.Disk{
+		{Name: "/dev/sda", BusPath: "pci-0000:00:17.0-ata-2.0"},
+		{Name: "/dev/sdb", BusPath: "pci-0000:00:17.0-ata-2.1"},
+		{Name: "/dev/sdc", BusPath: "pci-0000:00:17.0-ata-20.0"},
+		{Name: "/dev/vda", BusPath: "pci-0000:00:05.0"},
+	}}
+	for path, want := range map[string]string{
+		"pci-0000:00:17.0-ata-2":   "/dev/sda",
+		"pci-0000:00:17.0-ata-2.0": "/dev/sda",
+		"pci-0000:00:17.0-ata-2.1": "/dev/sdb",
+		"pci-0000:00:17.0-ata-3":   "",
+		"pci-0000:00:05":           "",
+	} {
+		disk, err := rootDisk(agentapi.Job{Hints: api.DiskHints{DevicePath: byPath + path}}, inv)
+		if disk.Name != want || (err != nil) != (want == "") {
+			t.Errorf("%s picked %q, %v; want %q", path, disk.Name, err, want)
+		}
+	}
+}
+
 func TestRootDisk(t *testing.T) {
 	inv := &api.Inventory{Disks: []api.Disk{
 		{Name: "/dev/sda", BusPath: "pci-2", SizeBytes: 4 * gib, Serial: "A", Vendor: "ATA", HCTL: "0:0:0:0"},
