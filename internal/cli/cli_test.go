@@ -34,6 +34,8 @@ func newStub(t *testing.T, answer func(*http.Request) any) *stub {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	t.Setenv("HOSTCTL_SERVER", "unix://stub.sock")
+	t.Setenv(envTenant, "")
+	t.Setenv(envNamespace, "")
 	listener, err := net.Listen("unix", "stub.sock")
 	if err != nil {
 		t.Fatal(err)
@@ -143,6 +145,36 @@ func TestBadUsage(t *testing.T) {
 		"image create a --url x":          "needs --checksum",
 		"credentials add a --username u":  "needs --password-file",
 
+		"host list --tenant ''":                       "--tenant is empty",
+		"host list --token-file t":                    "socket takes no token",
+		"host move a":                                 "needs --to",
+		"host move a --to /b":                         "use letters",
+		"host move a --to a/b/c":                      "use letters",
+		"namespace delete a -A":                       "needs one tenant",
+		"offer list -A":                               "one tenant",
+		"image set a --share x --unshare x":           "both added and removed",
+		"pool create a --selector ''":                 "selector is empty",
+		"pool create a --allow x=":                    "quota of 0 or more",
+		"pool create a --allow x=-1":                  "quota of 0 or more",
+		"pool create a --level dirty":                 "want one of erased, cleared",
+		"pool set a --all-hosts=false":                "nothing to set",
+		"pool delete a --wipe":                        "unknown flag",
+		"claim create a":                              "needs --image",
+		"claim create --image i":                      "takes one name",
+		"claim create a --image i --count 0":          "from 1 to 1000",
+		"claim create a --image i --host ''":          "cannot be empty",
+		"claim create a --image i --min-memory lots":  "a number of GiB",
+		"claim create a --adopt":                      "needs --host",
+		"claim create a --adopt --host h --image i":   "takes no --image",
+		"claim release a --keep-running":              "unknown flag",
+		"claim release --batch -l a=b":                "none of the others",
+		"token create a":                              "needs --role",
+		"token create a --role user":                  "needs --tenant",
+		"token create a --role admin --tenant x":      "belongs to no tenant",
+		"token create a --role viewer -n x":           "cannot be limited to a namespace",
+		"token create a --role viewer --expires 0d":   "next ten years",
+		"token create a --role viewer --expires soon": "next ten years",
+
 		"host delete a --deadline 1m --force":                       "none of the others",
 		"host delete a --wipe --keep-running":                       "none of the others",
 		"host add a --bmc x --adopt --allow-reboot":                 "not both",
@@ -240,6 +272,12 @@ func TestWhatIsSent(t *testing.T) {
 	s := newStub(t, func(*http.Request) any { return stubHost("a") })
 	for _, test := range [][3]string{
 		{"host delete a --deadline 0", "", "DELETE /hosts/a?force=true"},
+		{"claim release a --batch --yes --deadline 1h", "", "DELETE /claim-batches/a?deadline=1h0m0s"},
+		{"pool set a --allow x=0,y --disallow z --all-hosts", "",
+			`PATCH /pools/a {"spec":{"selector":null,"tenants":{"x":{"quota":0},"y":{"quota":null},"z":null}}}`},
+		{"claim create a --image i --min-cpus 2 --min-memory 1 --min-disk 1TiB --selector k=v --hostname h --user-data -", "x",
+			`POST /claims {"name":"a","spec":{"selector":"k=v","minCPUs":2,"minMemoryBytes":1073741824,"minDiskBytes":1099511627776,"image":"i"},` +
+				`"firstBoot":{"hostname":"h","userData":"eA=="}}`},
 		{"host clean a", "", `POST /hosts/a/clean {"mode":"full"}`},
 		{"host power a off --hard", "", `POST /hosts/a/power {"action":"off","hard":true}`},
 		{"host provision a --image i --user-data -", "\xff\r\n", `POST /hosts/a/provision {"image":"i","userData":"/w0K"}`},
@@ -261,6 +299,7 @@ func TestPlainProgress(t *testing.T) {
 	busy := api.Errorf(api.CodeBMCBusy, "busy")
 	readings := []api.Operation{
 		{Step: "boot", Waiting: "a free slot"}, {Step: "boot"}, {Step: "boot", Error: busy}, {Step: "boot", Error: busy},
+		{Step: "boot", Error: api.Errorf(api.CodeCancelled, "aborted")}, {Step: "boot", Error: api.Errorf(api.CodeBMCRefused, "no")},
 		{Step: "write", Progress: &api.Progress{Done: 1, Total: 100}},
 		{Step: "write", Progress: &api.Progress{Done: 9, Total: 100}},
 		{Step: "write", Progress: &api.Progress{Done: 55, Total: 100}},
@@ -283,6 +322,7 @@ func TestPlainProgress(t *testing.T) {
 	want := `host a: boot, waiting for a free slot
 host a: boot
 host a: retrying: busy (BMCBusy)
+host a: no (BMCRefused)
 host a: write, 1% of 100 B
 host a: write, 55% of 100 B
 hostctl: host a: rebuild failed at write: bad sector (DiskFailed)

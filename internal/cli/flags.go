@@ -157,8 +157,8 @@ func (e specEdit) set(flag string, value any, path ...string) {
 	at[path[len(path)-1]] = value
 }
 
-// deleteFlags are the flags of a delete that has cleanup to do.
-func deleteFlags(cmd *cobra.Command, o *api.DeleteOptions) {
+// deadlineFlags are the flags of a delete that has cleanup to do.
+func deadlineFlags(cmd *cobra.Command, o *api.DeleteOptions) {
 	f := cmd.Flags()
 	f.Var(parsed(func(text string) (err error) {
 		o.Deadline, err = parseDuration(text)
@@ -167,13 +167,47 @@ func deleteFlags(cmd *cobra.Command, o *api.DeleteOptions) {
 		}
 		o.Force = o.Deadline == 0 // to the API a zero deadline means the default
 		return err
-	}), "deadline", "skip the cleanup that is left after this `DURATION` (default 30m, or 48h with a full erase)")
+	}), "deadline", "skip the cleanup that is left after this `DURATION`; 0 is --force (default 30m, or 48h with a full erase)")
 	f.BoolVar(&o.Force, "force", false, "remove now, and skip all cleanup")
+	cmd.MarkFlagsMutuallyExclusive("deadline", "force")
+}
+
+// deleteFlags are the flags of a delete that takes hosts with it.
+func deleteFlags(cmd *cobra.Command, o *api.DeleteOptions) {
+	deadlineFlags(cmd, o)
+	f := cmd.Flags()
 	f.BoolVar(&o.Wipe, "wipe", false, "also wipe a host that is adopted or has cleaning off")
 	f.BoolVar(&o.KeepRunning, "keep-running", false, "leave power and disks alone")
 	f.BoolVar(&o.Evict, "evict", false, "take a claimed host away from its claim")
-	cmd.MarkFlagsMutuallyExclusive("deadline", "force")
 	cmd.MarkFlagsMutuallyExclusive("wipe", "keep-running")
+}
+
+// everyTenant stands for all of them where a pool or an image lists tenants.
+const everyTenant = "*"
+
+// tenantEdits is the tenants that flags add to a list, as true, or take off it.
+type tenantEdits map[string]bool
+
+func (e tenantEdits) edit(tenant string, add bool) error {
+	if was, twice := e[tenant]; twice && was != add {
+		return fmt.Errorf("tenant %q is both added and removed", tenant)
+	}
+	if e[tenant] = add; tenant == everyTenant {
+		return nil
+	}
+	return api.ValidateName(tenant)
+}
+
+// commaList is a flag that can be repeated, or given several values with commas.
+func commaList(set func(string) error) parsed {
+	return func(text string) error {
+		for value := range strings.SplitSeq(text, ",") {
+			if err := set(value); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 // require refuses a command line that leaves one of the flags out or empty.

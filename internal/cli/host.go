@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,8 +32,17 @@ func (a *app) hostCommand() *cobra.Command {
 	h.advice = hostAdvice
 
 	cmd := h.group("Enrol, provision and delete machines",
-		h.addCommand(), h.setCommand(), h.provisionCommand(), h.rebuildCommand(), h.cleanCommand(),
-		h.powerCommand(), h.deleteCommand(), h.waitCommand(), h.eventsCommand(), h.logsCommand(), h.inventoryCommand(),
+		h.addCommand(), h.setCommand(), h.provisionCommand(), h.cleanCommand(),
+		h.moveCommand(), h.deleteCommand(), h.waitCommand(), h.eventsCommand(), h.logsCommand(),
+		h.powerCommand("Turn hosts on or off, or reboot them", func(ctx context.Context, t *task, p api.SetPower) (api.Operation, error) {
+			return h.client.Hosts(t.Scope).Power(ctx, t.Name, p, t.pre)
+		}),
+		h.inventoryCommand(func(ctx context.Context, name string) (api.Inventory, error) {
+			return h.client.Hosts(h.scope).Inventory(ctx, name)
+		}),
+		h.rebuildCommand("provisioned hosts", func(ctx context.Context, t *task, p api.Provision) (api.Operation, error) {
+			return h.client.Hosts(t.Scope).Rebuild(ctx, t.Name, p, t.pre)
+		}),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision,
 			"Wipe hosts and make them available again, or withdraw a provision",
 			func() string { return "stop these hosts, and wipe their disks unless cleaning is off" }),
@@ -95,15 +106,16 @@ func (h hosts) cleanCommand() *cobra.Command {
 	})
 }
 
-func (h hosts) powerCommand() *cobra.Command {
+// powerCommand is for hosts and for claims.
+func (r resource[T, N]) powerCommand(short string, send func(context.Context, *task, api.SetPower) (api.Operation, error)) *cobra.Command {
 	var power api.SetPower
 	cmd := &cobra.Command{
 		Use:     "power NAME... on|off|reboot",
-		Short:   "Turn hosts on or off, or reboot them",
-		Example: "  hostctl host power web1 reboot --wait\n  hostctl host power -l rack=r1 off --hard",
+		Short:   short,
+		Example: fmt.Sprintf("  hostctl %[1]s power %[2]s reboot --wait\n  hostctl %[1]s power -l role=web off --hard", r.name, r.sample),
 	}
 	cmd.Flags().BoolVar(&power.Hard, "hard", false, "do not ask the OS to shut down first")
-	return h.action(cmd, action[api.Host]{
+	return r.action(cmd, action[T]{
 		prepare: func(_ context.Context, args []string) ([]string, error) {
 			last := len(args) - 1
 			if last < 0 || oneOf(&power.Action, api.TurnOn, api.TurnOff, api.Reboot).Set(args[last]) != nil {
@@ -111,8 +123,41 @@ func (h hosts) powerCommand() *cobra.Command {
 			}
 			return args[:last], nil
 		},
+		send: func(ctx context.Context, t *task) (api.Operation, error) { return send(ctx, t, power) },
+	})
+}
+
+func (h hosts) moveCommand() *cobra.Command {
+	var to api.Move
+	cmd := &cobra.Command{
+		Use:   "move NAME... --to [TENANT/]NAMESPACE",
+		Short: "Put hosts in another namespace",
+		Long: `Put hosts in another namespace. Their power and disks are left alone.
+
+A host that is claimed or busy is refused, and so is one that would take a
+tenant's data to another.`,
+		Example: "  hostctl host move web1 --to staging\n  hostctl host move -l rack=r1 --to acme/default",
+	}
+	cmd.Flags().Var(parsed(func(text string) error {
+		tenant, namespace, both := strings.Cut(text, "/")
+		if to = (api.Move{Namespace: text}); both {
+			to = api.Move{Tenant: tenant, Namespace: namespace}
+		}
+		return cmp.Or(api.ValidateName(tenant), api.ValidateName(to.Namespace))
+	}), "to", "the new place, as `[TENANT/]NAMESPACE`")
+	return h.action(cmd, action[api.Host]{
+		prepare: func(_ context.Context, args []string) ([]string, error) {
+			if to.Namespace == "" {
+				return nil, usageErrorf("'%s' needs --to", cmd.CommandPath())
+			}
+			return args, nil
+		},
 		send: func(ctx context.Context, t *task) (api.Operation, error) {
-			return h.client.Hosts(t.Scope).Power(ctx, t.Name, power, t.pre)
+			op, err := h.client.Hosts(t.Scope).Move(ctx, t.Name, to, t.pre)
+			if err == nil {
+				t.Ref = op.Target
+			}
+			return op, err
 		},
 	})
 }
@@ -130,16 +175,18 @@ keeps its power and disks unless --wipe is given.`,
 		Example: "  hostctl host delete web1 --wait\n  hostctl host delete -l rack=r1 --deadline 10m --yes",
 	}
 	deleteFlags(cmd, &o)
-	return h.remove(cmd, &o, func() string {
-		switch {
-		case o.Force:
-			return "delete these hosts now, and skip all cleanup"
-		case o.KeepRunning:
-			return "delete these hosts, and leave their power and disks alone"
-		case o.Wipe:
-			return "wipe the disks of these hosts, power them off and delete them"
-		default:
-			return "delete these hosts; unless adopted they are powered off, and wiped if cleaning is on"
-		}
-	})
+	return h.remove(cmd, &o, action[api.Host]{warning: func() string { return deleteWarning(o, "these hosts") }})
+}
+
+func deleteWarning(o api.DeleteOptions, hosts string) string {
+	switch {
+	case o.Force:
+		return "delete " + hosts + " now, and skip all cleanup"
+	case o.KeepRunning:
+		return "delete " + hosts + ", and leave their power and disks alone"
+	case o.Wipe:
+		return "wipe the disks of " + hosts + ", power them off and delete them"
+	default:
+		return "delete " + hosts + "; unless adopted they are powered off, and wiped if cleaning is on"
+	}
 }

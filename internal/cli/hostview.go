@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -17,6 +18,8 @@ func hostCells(h api.Host) []string {
 		detail = fmt.Sprintf("%s: %s", s.Error.Code, s.Error.Message)
 	case h.Spec.Maintenance != "":
 		detail = "maintenance: " + h.Spec.Maintenance
+	case detail == "" && s.Claim != nil:
+		detail = "claim " + s.Claim.String()
 	case detail == "" && s.Deployment != nil:
 		detail = s.Deployment.Image
 	case detail == "" && s.Adopted:
@@ -30,41 +33,97 @@ func describeHost(t *table, h api.Host) {
 	t.field("State", join(", ", string(s.State)+prefixed(" for ", age(s.Since)),
 		when(s.Adopted, "adopted"), when(h.Spec.Protected, "protected")))
 	t.field("Maintenance", h.Spec.Maintenance)
+	if s.Claim != nil {
+		t.field("Claim", s.Claim.String())
+	}
 	t.field("Step", join(", ", s.Step, progressText(s.Progress)))
 	t.field("Waiting for", s.Waiting)
 	t.field("Agent boot", string(s.Boot))
-	if e := s.Error; e != nil {
-		t.field("Error", errorText(&e.Error), join(", ", prefixed("in step ", e.Step), prefixed("at ", clock(e.At)),
-			when(e.Attempts > 1, fmt.Sprintf("after %d attempts", e.Attempts))))
-	}
+	describeFailure(t, s.Error)
 	t.field("Next", hostAdvice(h))
-	if s.Deletion != nil {
-		t.field("Delete by", fmt.Sprintf("%s, in %s", clock(s.Deletion.Deadline), span(time.Until(s.Deletion.Deadline))))
-	}
+	describeDeletion(t, s.Deletion)
 	t.field("Power", string(s.Power)+when(!s.PowerSeenAt.IsZero(), ", seen "+age(s.PowerSeenAt)+" ago"))
 	t.field("Disks", string(s.Disks))
-	if d := s.Deployment; d != nil {
-		t.field("Image", d.Image)
-		t.field("Hostname", d.Hostname)
-		if disk := d.RootDisk; disk != nil {
-			t.field("Root disk", join(", ", disk.Name, byteSize(disk.SizeBytes), disk.Model, prefixed("serial ", disk.Serial)))
-		}
-	}
+	describeDeployment(t, s.Deployment)
 	t.field("BMC", join(", ", h.Spec.BMC.Address, prefixed("credential ", h.Spec.BMC.Credential)))
 	t.field("Certificate", cmp.Or(h.Spec.BMC.Fingerprint, when(h.Spec.BMC.CACert != "", "checked against a CA"), s.Fingerprint))
 	t.field("MAC", h.Spec.MAC)
-	if hw := s.Hardware; hw != nil {
-		sizes := make([]string, len(hw.DiskBytes))
-		for i, size := range hw.DiskBytes {
-			sizes[i] = byteSize(size)
-		}
-		t.field("Hardware", systemText(hw.System), join(", ", when(hw.CPUs > 0, fmt.Sprintf("%d CPUs", hw.CPUs)),
-			when(hw.MemoryBytes > 0, byteSize(hw.MemoryBytes)+" of memory"), prefixed("disks of ", strings.Join(sizes, " + "))))
-	}
+	describeHardware(t, s.Hardware)
 	t.field("Settings", join(", ", prefixed("boot mode ", string(h.Spec.BootMode)), prefixed("inspect ", string(h.Spec.Inspect)),
 		prefixed("cleaning ", string(h.Spec.Cleaning)), when(h.Spec.AllowReboot, "reboot allowed")))
 	t.field("Disk hints", hintsText(h.Spec.RootDisk))
 	t.field("Operation", s.Operation)
+}
+
+func describeFailure(t *table, e *api.Failure) {
+	if e != nil {
+		t.field("Error", errorText(&e.Error), join(", ", prefixed("in step ", e.Step), prefixed("at ", clock(e.At)),
+			when(e.Attempts > 1, fmt.Sprintf("after %d attempts", e.Attempts))), prefixed("undoing it failed too: ", errorText(e.Undo)))
+	}
+}
+
+func describeDeletion(t *table, d *api.Deletion) {
+	if d != nil {
+		t.field("Delete by", fmt.Sprintf("%s, in %s", clock(d.Deadline), span(time.Until(d.Deadline))))
+	}
+}
+
+func describeDeployment(t *table, d *api.Deployment) {
+	if d == nil {
+		return
+	}
+	t.field("Image", d.Image)
+	t.field("Hostname", d.Hostname)
+	if disk := d.RootDisk; disk != nil {
+		t.field("Root disk", join(", ", disk.Name, byteSize(disk.SizeBytes), disk.Model, prefixed("serial ", disk.Serial)))
+	}
+}
+
+func describeHardware(t *table, hw *api.Hardware) {
+	if hw == nil {
+		return
+	}
+	sizes := make([]string, len(hw.DiskBytes))
+	for i, size := range hw.DiskBytes {
+		sizes[i] = byteSize(size)
+	}
+	t.field("Hardware", systemText(hw.System), join(", ", when(hw.CPUs > 0, fmt.Sprintf("%d CPUs", hw.CPUs)),
+		when(hw.MemoryBytes > 0, byteSize(hw.MemoryBytes)+" of memory"), prefixed("disks of ", strings.Join(sizes, " + "))))
+}
+
+// commandLine quotes a command that reaches the object from the user's environment.
+func commandLine(noun, verb string, ref api.Ref, flags string) string {
+	return "'" + join(" ", "hostctl", noun, verb, ref.Name,
+		when(ref.Tenant != cmp.Or(os.Getenv(envTenant), api.Default), prefixed("--tenant ", ref.Tenant)),
+		when(ref.Namespace != cmp.Or(os.Getenv(envNamespace), api.Default), prefixed("-n ", ref.Namespace)), flags) + "'"
+}
+
+// writeAdvice is for an error that another image or disk would mend, and else empty.
+// inventory is the command that shows the disks, and write makes the one that tries again.
+func writeAdvice(code api.Code, inventory string, write func(flags string) string) string {
+	switch code {
+	case api.CodeChecksumMismatch, api.CodeImageInvalid:
+		return "check the image and its checksum, then " + write("")
+	case api.CodeImageTooLarge:
+		return "use a smaller image, or find a larger disk with " + inventory + ", then " + write("--root-disk K=V")
+	case api.CodeNoRootDisk:
+		return "see the disks with " + inventory + ", then " + write("--root-disk K=V")
+	default:
+		return ""
+	}
+}
+
+// writeAgain is the command that repeats the write that a host failed at.
+func writeAgain(h api.Host, flags string) string {
+	flags = join(" ", "--image ...", flags)
+	switch s := h.Status; {
+	case s.Claim != nil:
+		return commandLine("claim", "rebuild", *s.Claim, flags)
+	case s.Task == api.VerbRebuild || s.State == api.StateProvisioned:
+		return commandLine("host", "rebuild", h.Ref, flags)
+	default:
+		return commandLine("host", "provision", h.Ref, flags)
+	}
 }
 
 func systemText(s api.System) string {
@@ -73,10 +132,7 @@ func systemText(s api.System) string {
 
 // hostAdvice says what to do about a host that will not go on by itself.
 func hostAdvice(h api.Host) string {
-	run := func(verb, flags string) string {
-		return "'" + join(" ", "hostctl host", verb, h.Name, when(h.Tenant != api.Default, prefixed("--tenant ", h.Tenant)),
-			when(h.Namespace != api.Default, prefixed("-n ", h.Namespace)), flags) + "'"
-	}
+	run := func(verb, flags string) string { return commandLine("host", verb, h.Ref, flags) }
 	e := h.Status.Error
 	switch {
 	case h.Spec.Maintenance != "" && h.Status.Deletion == nil:
@@ -94,13 +150,12 @@ func hostAdvice(h api.Host) string {
 	case e == nil || h.Status.Deletion != nil:
 		return ""
 	}
+	if advice := writeAdvice(e.Code, run("inventory", ""), func(flags string) string { return writeAgain(h, flags) }); advice != "" {
+		return advice
+	}
 	switch e.Code {
 	case api.CodeFoundPoweredOn:
 		return "keep what it runs with " + run("set", "--adopt") + ", or let hostd reboot it with " + run("set", "--allow-reboot")
-	case api.CodeChecksumMismatch, api.CodeImageInvalid, api.CodeImageTooLarge:
-		return "check the image and its checksum, then " + run("provision", "--image ...")
-	case api.CodeNoRootDisk:
-		return "see the disks with " + run("inventory", "") + ", then " + run("provision", "--image ... --root-disk K=V")
 	case api.CodeRamdiskMissing:
 		return "make the ramdisk with 'hostctl ramdisk build', then " + run("retry", "")
 	case api.CodeAgentLost, api.CodeDiskFailed, api.CodeTimeout, api.CodeWrongMachine:

@@ -112,7 +112,7 @@ func (h hosts) waitForState(ctx context.Context, t *task, want api.State, show f
 
 // readTombstone gives a task the result of a delete that is already over.
 func (h hosts) readTombstone(ctx context.Context, t *task) error {
-	stone, err := h.latestTombstone(ctx, t.Ref, t.pre.UID)
+	stone, err := h.latestTombstone(ctx, t.Ref, api.KindHost, t.pre.UID)
 	if api.HasCode(err, api.CodeNotFound) {
 		return api.Errorf(api.CodeNotFound, "not found in %s/%s, and neither is its tombstone", t.Tenant, t.Namespace)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -105,3 +106,15 @@ func TestEveryDiskHintHasAFlag(t *testing.T) {
 }
 
 func isSeparator(r rune) bool { return r == ',' || r == ' ' }
+
+func TestParseExpiry(t *testing.T) {
+	now := time.Date(2030, 1, 1, 6, 0, 0, 0, time.UTC)
+	for text, want := range map[string]time.Duration{
+		"90m": 90 * time.Minute, "30d": 720 * time.Hour, "2030-01-02": 18 * time.Hour, "2030-01-01T09:00:00+02:00": time.Hour,
+		"": 0, "30": 0, "-1h": 0, "-1d": 0, "2029-12-31": 0, "4000d": 0, "99999999d": 0,
+	} {
+		if got, err := parseExpiry(text, now); (err != nil) != (want == 0) || (err == nil && got.Sub(now) != want) {
+			t.Errorf("%q gives %v, %v; want %v from now", text, got, err, want)
+		}
+	}
+}

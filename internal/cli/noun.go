@@ -18,12 +18,36 @@ type noun[T any] struct {
 	*app
 	name     string // singular; the plural adds an s
 	sample   string // a name for examples
+	home     home
 	meta     func(T) api.Meta
 	each     func(context.Context, api.Scope, api.ListOptions) iter.Seq2[T, error]
 	get      func(context.Context, api.Ref) (T, error)
 	headings []string // of the columns after the name
 	cells    func(T) []string
 	describe func(*table, T)
+	details  func(*table, T) // tables below the summary; it may be nil
+}
+
+// home is what holds the objects of a kind.
+type home int
+
+const (
+	inNamespace home = iota
+	inTenant
+	inSite
+)
+
+// online drops the parts of the scope that the kind does not have.
+func (n noun[T]) online(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return n.app.online(func(ctx context.Context, args []string) error {
+		switch n.home {
+		case inTenant:
+			n.scope.Namespace = ""
+		case inSite:
+			n.scope, n.all = api.Scope{}, false
+		}
+		return run(ctx, args)
+	})
 }
 
 // group returns the command that holds the noun's verbs.
@@ -40,7 +64,7 @@ func (n noun[T]) listCommand() *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List " + n.name + "s",
-		Example: fmt.Sprintf("  hostctl %[1]s list\n  hostctl %[1]s list -A -l rack=r1 -o json", n.name),
+		Example: fmt.Sprintf("  hostctl %[1]s list\n  hostctl %[1]s list %[2]s-l site=ams -o json", n.name, when(n.home != inSite, "-A ")),
 		Args:    exactly(0, "no arguments"),
 		RunE: n.online(func(ctx context.Context, _ []string) error {
 			items, err := collect(n.each(ctx, n.scope, api.ListOptions{Selector: s.selector}))
@@ -59,14 +83,14 @@ func (n noun[T]) listCommand() *cobra.Command {
 }
 
 func (n noun[T]) drawList(t *table, items []T) {
-	skip := 2
+	places := 0 // how many of the tenant and the namespace to show
 	if n.all {
-		skip = 0
+		places = int(inSite - n.home)
 	}
-	t.row(slices.Concat([]string{"TENANT", "NAMESPACE", "NAME"}[skip:], n.headings)...)
+	t.row(slices.Concat([]string{"TENANT", "NAMESPACE"}[:places], []string{"NAME"}, n.headings)...)
 	for _, item := range items {
 		m := n.meta(item)
-		t.record(slices.Concat([]string{m.Tenant, m.Namespace, m.Name}[skip:], n.cells(item))...)
+		t.record(slices.Concat([]string{m.Tenant, m.Namespace}[:places], []string{m.Name}, n.cells(item))...)
 	}
 }
 
@@ -96,11 +120,15 @@ func (n noun[T]) getCommand() *cobra.Command {
 					}
 					m := n.meta(item)
 					t.field("Name", m.Name)
-					t.field("Namespace", when(m.Scope != defaultScope, join("/", m.Tenant, m.Namespace)))
+					t.field("Tenant", when(n.home == inTenant, m.Tenant))
+					t.field("Namespace", when(n.home == inNamespace && m.Scope != defaultScope, join("/", m.Tenant, m.Namespace)))
 					n.describe(t, item)
 					t.field("Labels", strings.Join(pairs(m.Labels), ", "))
 					t.field("Annotations", pairs(m.Annotations)...)
 					t.field("UID", fmt.Sprintf("%s, version %d", m.UID, m.Version))
+					if n.details != nil {
+						n.details(t, item)
+					}
 				}
 			})
 		}),

@@ -76,8 +76,9 @@ func (l *progressLine) update(op api.Operation) {
 		l.display.println(l.label + ": " + join(", ", activity(op), progressText(op.Progress)))
 	}
 	// An error is too long for a live line, and worth keeping on the screen.
-	if text := errorText(op.Error); text != "" && text != errorText(before.Error) {
-		l.display.println(l.label + ": retrying: " + text)
+	// Cancelled is the mark that an abort leaves, and no fault.
+	if text := errorText(op.Error); text != "" && text != errorText(before.Error) && op.Error.Code != api.CodeCancelled {
+		l.display.println(l.label + ": " + when(op.Error.Code.Class() == api.ClassTransient, "retrying: ") + text)
 	}
 }
 

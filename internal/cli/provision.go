@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -85,25 +86,25 @@ func (h hosts) provisionCommand() *cobra.Command {
 	})
 }
 
-func (h hosts) rebuildCommand() *cobra.Command {
+// rebuildCommand is for hosts and for claims.
+func (r resource[T, N]) rebuildCommand(of string, send func(context.Context, *task, api.Provision) (api.Operation, error)) *cobra.Command {
 	var p provisionFlags
+	short := "Write the root disk of " + of + " again"
 	cmd := &cobra.Command{
 		Use:     "rebuild NAME...",
-		Short:   "Write the root disk of provisioned hosts again",
-		Long:    "Write the root disk of provisioned hosts again. What is not given keeps its value.",
-		Example: "  hostctl host rebuild web1 --wait\n  hostctl host rebuild -l role=web --image debian-next --yes",
+		Short:   short,
+		Long:    short + ". What is not given keeps its value.",
+		Example: fmt.Sprintf("  hostctl %[1]s rebuild %[2]s --wait\n  hostctl %[1]s rebuild -l role=web --image debian-next --yes", r.name, r.sample),
 	}
 	p.register(cmd)
-	return h.action(cmd, action[api.Host]{
+	return r.action(cmd, action[T]{
 		prepare: func(ctx context.Context, args []string) ([]string, error) {
 			if cmd.Flags().Changed("image") && p.request.Image == "" {
 				return nil, usageErrorf("--image is empty; leave it out to write the same image again")
 			}
-			return args, p.load(ctx, h.app, cmd)
+			return args, p.load(ctx, r.app, cmd)
 		},
 		warning: func() string { return "stop these hosts and overwrite their root disk" },
-		send: func(ctx context.Context, t *task) (api.Operation, error) {
-			return h.client.Hosts(t.Scope).Rebuild(ctx, t.Name, p.request, t.pre)
-		},
+		send:    func(ctx context.Context, t *task) (api.Operation, error) { return send(ctx, t, p.request) },
 	})
 }

@@ -2,7 +2,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +30,8 @@ type app struct {
 	all    bool
 	format format
 	client *client.Client
+	// namedTenant is the one that --tenant or the environment gave, if either did.
+	namedTenant string
 }
 
 // Main runs hostctl and returns its exit code.
@@ -106,49 +107,15 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 finished with cleanup skipped.`,
 	})
 
 	a.format = formatTable
-	f := root.PersistentFlags()
-	f.String("server", "", "the daemon's `URL` (default $HOSTCTL_SERVER, or "+client.DefaultServer+")")
-	f.StringVar(&a.scope.Tenant, "tenant", api.Default, "the tenant's `NAME`")
-	f.StringVarP(&a.scope.Namespace, "namespace", "n", api.Default, "the namespace's `NAME`")
-	f.BoolVarP(&a.all, "all-namespaces", "A", false, "every namespace: of --tenant if it is given, else of every tenant")
-	f.VarP(oneOf(&a.format, formatTable, formatJSON, formatYAML), "output", "o", "the form of the output")
+	a.registerConnection(root)
+	root.PersistentFlags().VarP(oneOf(&a.format, formatTable, formatJSON, formatYAML), "output", "o", "the form of the output")
 
 	root.AddCommand(a.hostCommand(), a.credentialCommand(), a.imageCommand(), a.tombstoneCommand(),
+		a.tenantCommand(), a.namespaceCommand(), a.poolCommand(), a.offerCommand(), a.claimCommand(),
+		a.tokenCommand(), a.auditCommand(), a.whoamiCommand(),
 		a.operationCommand(), ramdiskCommand(), a.versionCommand())
 	addHelp(root)
 	return root
-}
-
-// online makes the RunE of a command that talks to the daemon.
-func (a *app) online(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		f := cmd.Flags()
-		if err := api.ValidateName(a.scope.Tenant); err != nil {
-			return usageErrorf("--tenant: %w", err)
-		}
-		if err := api.ValidateName(a.scope.Namespace); err != nil {
-			return usageErrorf("--namespace: %w", err)
-		}
-		if a.all {
-			if f.Changed("namespace") {
-				return usageErrorf("give -n or -A, not both")
-			}
-			a.scope.Namespace = ""
-			if !f.Changed("tenant") {
-				a.scope.Tenant = ""
-			}
-		}
-		server := f.Lookup("server").Value.String()
-		if server == "" && f.Changed("server") {
-			// Most likely an unset variable, and the default may be another site.
-			return usageErrorf("--server is empty")
-		}
-		var err error
-		if a.client, err = client.New(client.Config{Server: cmp.Or(server, os.Getenv("HOSTCTL_SERVER"))}); err != nil {
-			return usageError{err}
-		}
-		return run(cmd.Context(), args)
-	}
 }
 
 // note writes one line to stderr.

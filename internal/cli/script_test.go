@@ -3,6 +3,7 @@ package cli
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/hostd-project/hostd/internal/daemontest"
 	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/server"
 )
 
 func TestMain(m *testing.M) {
@@ -31,14 +33,38 @@ func TestScripts(t *testing.T) {
 		Dir:                 filepath.Join("testdata", "script"),
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			daemon := daemontest.Start(env.T().(testing.TB), daemontest.Options{})
+			daemon := daemontest.Start(env.T().(testing.TB), daemontest.Options{
+				Configure: func(c *server.Config) { c.API.Listen = "127.0.0.1:0" },
+			})
+			env.Setenv("SOCKET", daemon.Server)
+			env.Setenv("TCP", daemon.TCP)
+			env.Setenv("CERT", filepath.Join(daemon.DataDir, "api-cert.pem"))
 			env.Setenv("HOSTCTL_SERVER", daemon.Server)
 			env.Setenv("RAMDISKS", daemon.RamdiskDir)
 			env.Setenv("GORACE", "atexit_sleep_ms=0") // or each run under -race takes a second more
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "json": jsonField, "rack": rack},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "json": jsonField, "rack": rack, "as": as, "fingerprint": fingerprint,
+		},
 	})
+}
+
+// as FILE goes on over TCP with the token in the file, and "as socket" as the administrator.
+func as(ts *testscript.TestScript, _ bool, args []string) {
+	if args[0] == "socket" {
+		ts.Setenv(envServer, ts.Getenv("SOCKET"))
+		return
+	}
+	ts.Setenv(envServer, ts.Getenv("TCP"))
+	ts.Setenv(envCACert, ts.Getenv("CERT"))
+	ts.Setenv(envToken, ts.ReadFile(args[0]))
+}
+
+// fingerprint sets $PIN to that of the daemon's certificate.
+func fingerprint(ts *testscript.TestScript, _ bool, _ []string) {
+	block, _ := pem.Decode([]byte(ts.ReadFile(ts.Getenv("CERT"))))
+	ts.Setenv("PIN", fmt.Sprintf("sha256:%x", sha256.Sum256(block.Bytes)))
 }
 
 // exits CODE PROGRAM ARGS... is exec with an exact exit code.

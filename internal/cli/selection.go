@@ -22,15 +22,24 @@ type selection struct {
 }
 
 func (s *selection) register(cmd *cobra.Command) {
-	cmd.Flags().VarP(parsed(func(text string) error {
+	name := "selector"
+	if cmd.Flags().Lookup(name) != nil { // the object has one of its own
+		name = "matching"
+	}
+	cmd.Flags().VarP(selectorFlag(&s.selector), name, "l", "choose by labels, with a `SELECTOR` such as rack=r1,role!=db")
+}
+
+// selectorFlag adds the terms of each use to a selector.
+func selectorFlag(selector *string) parsed {
+	return func(text string) error {
 		// An empty selector matches everything, and is most likely an unset variable.
 		if strings.TrimSpace(text) == "" {
 			return errors.New("the selector is empty")
 		}
-		s.selector = join(",", s.selector, text)
-		_, err := api.ParseSelector(s.selector)
+		*selector = join(",", *selector, text)
+		_, err := api.ParseSelector(*selector)
 		return err
-	}), "selector", "l", "choose by labels, with a `SELECTOR` such as rack=r1,role!=db")
+	}
 }
 
 // single reports whether the output is one object. It depends on the command
@@ -45,6 +54,9 @@ func (n noun[T]) choose(s *selection, names []string) error {
 	case len(names) > 0 && s.selector != "":
 		return usageErrorf("give names or -l SELECTOR, not both")
 	case len(names) > 0 && n.all:
+		if n.home == inTenant {
+			return usageErrorf("a name needs one tenant: leave out -A")
+		}
 		return usageErrorf("a name needs one namespace: give -n in place of -A")
 	case len(names) > 1 && (slices.Contains(names, "true") || slices.Contains(names, "false")):
 		// "--wipe false" turns the flag on, and names another host.
@@ -89,6 +101,8 @@ func (n noun[T]) noneText(s selection) string {
 type warning[T any] struct {
 	text string       // completes "This will"
 	only func(T) bool // the objects that it is true of; nil is all
+	// sweeping needs --yes without a terminal, for names too.
+	sweeping bool
 }
 
 // tasks makes a task for each selected object. With a warning it asks first.
@@ -96,7 +110,7 @@ type warning[T any] struct {
 // the meantime is not acted on.
 func (n noun[T]) tasks(ctx context.Context, s selection, warn warning[T]) ([]*task, error) {
 	var tasks []*task
-	if s.selector == "" && (warn.text == "" || !n.canAsk) {
+	if s.selector == "" && (warn.text == "" || (!n.canAsk && !warn.sweeping)) {
 		for _, name := range s.names {
 			tasks = append(tasks, &task{Ref: n.scope.Ref(name), label: n.name + " " + name})
 		}
@@ -120,12 +134,17 @@ func (n noun[T]) tasks(ctx context.Context, s selection, warn warning[T]) ([]*ta
 	if warn.text == "" || len(items) == 0 {
 		return tasks, nil
 	}
-	n.note("This will %s:", warn.text)
+	return tasks, n.confirm(ctx, warn.text, items)
+}
+
+// confirm shows the objects that a warning is about, and asks.
+func (n noun[T]) confirm(ctx context.Context, warning string, items []T) error {
+	n.note("This will %s:", warning)
 	_, _ = n.stderr.Write(render(func(t *table) { n.drawList(t, items) }))
 	if !n.canAsk {
-		return nil, usageErrorf("nothing was changed: without a terminal to ask on, a selector needs --yes")
+		return usageErrorf("nothing was changed: without a terminal to ask on, this needs --yes")
 	}
-	return tasks, n.ask(ctx)
+	return n.ask(ctx)
 }
 
 func (a *app) ask(ctx context.Context) error {

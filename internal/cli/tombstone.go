@@ -17,7 +17,9 @@ func (a *app) tombstoneCommand() *cobra.Command {
 		each: func(ctx context.Context, scope api.Scope, o api.ListOptions) iter.Seq2[api.Tombstone, error] {
 			return a.client.Tombstones(scope).All(ctx, o)
 		},
-		get:      func(ctx context.Context, ref api.Ref) (api.Tombstone, error) { return a.latestTombstone(ctx, ref, "") },
+		get: func(ctx context.Context, ref api.Ref) (api.Tombstone, error) {
+			return a.latestTombstone(ctx, ref, "", "")
+		},
 		headings: []string{"KIND", "POWER", "DISKS", "AGE", "SKIPPED"},
 		cells: func(s api.Tombstone) []string {
 			var skipped []string
@@ -31,6 +33,7 @@ func (a *app) tombstoneCommand() *cobra.Command {
 		},
 		describe: func(t *table, s api.Tombstone) {
 			t.field("Kind", string(s.Status.Of))
+			t.field("Reason", s.Status.Reason)
 			t.field("Requested", clock(s.Status.RequestedAt))
 			t.field("Removed", clock(s.Status.RemovedAt))
 			t.field("BMC", s.Status.BMC)
@@ -43,17 +46,17 @@ func (a *app) tombstoneCommand() *cobra.Command {
 			}
 			t.field("Cleanup", steps...)
 		},
-	}.group("See in what condition deleted hosts were left")
+	}.group("See in what condition deleted hosts were left, also of a namespace or tenant that is gone")
 }
 
-// latestTombstone finds the last host that had the name, or the one with the uid if that is given.
-func (a *app) latestTombstone(ctx context.Context, ref api.Ref, uid string) (api.Tombstone, error) {
+// latestTombstone finds the last object that had the name, and the kind and the uid if they are given.
+func (a *app) latestTombstone(ctx context.Context, ref api.Ref, of api.Kind, uid string) (api.Tombstone, error) {
 	var found api.Tombstone
 	for stone, err := range a.client.Tombstones(ref.Scope).All(ctx, api.ListOptions{}) {
 		if err != nil {
 			return found, err
 		}
-		if stone.Name == ref.Name && (uid == "" || stone.UID == uid) && stone.Version >= found.Version {
+		if stone.Name == ref.Name && (of == "" || stone.Status.Of == of) && (uid == "" || stone.UID == uid) && stone.Version >= found.Version {
 			found = stone
 		}
 	}

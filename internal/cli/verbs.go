@@ -30,13 +30,17 @@ func (r resource[T, N]) add(cmd *cobra.Command, build func(context.Context, api.
 		if err != nil {
 			return err
 		}
-		return r.change(ctx, w, s, warning[T]{}, job{finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
-			made, err := r.in(t.Scope).Create(ctx, object, t.pre)
-			t.op.ID = r.operation(made)
-			return keep(t, made, err)
-		}})
+		return r.create(ctx, w, s, object)
 	})
 	return cmd
+}
+
+func (r resource[T, N]) create(ctx context.Context, w workFlags, s selection, object N) error {
+	return r.change(ctx, w, s, warning[T]{}, job{finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
+		made, err := r.in(t.Scope).Create(ctx, object, t.pre)
+		t.op.ID = r.operation(made)
+		return keep(t, made, err)
+	}})
 }
 
 // set makes cmd patch the selected objects. edit adds to the patch of labels
@@ -100,7 +104,9 @@ type action[T any] struct {
 	warning func() string
 	// warnIf, if it is set, limits the warning to some objects.
 	warnIf func(T) bool
-	send   func(context.Context, *task) (api.Operation, error)
+	// sweeping is set if one name stands for many hosts, as a selector does.
+	sweeping bool
+	send     func(context.Context, *task) (api.Operation, error)
 }
 
 func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command {
@@ -119,7 +125,7 @@ func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command
 		}
 		var warn warning[T]
 		if act.warning != nil && !w.yes {
-			warn = warning[T]{act.warning(), act.warnIf}
+			warn = warning[T]{act.warning(), act.warnIf, act.sweeping}
 		}
 		return r.change(ctx, w, s, warn, job{finish: r.finish(""), start: func(ctx context.Context, t *task) (err error) {
 			t.op, err = act.send(ctx, t)
@@ -130,11 +136,12 @@ func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command
 }
 
 // remove makes cmd delete the selected objects, with the options that its flags fill in.
-func (r resource[T, N]) remove(cmd *cobra.Command, o *api.DeleteOptions, warning func() string) *cobra.Command {
-	cmd.Aliases = []string{"rm"}
-	return r.action(cmd, action[T]{warning: warning, send: func(ctx context.Context, t *task) (api.Operation, error) {
+func (r resource[T, N]) remove(cmd *cobra.Command, o *api.DeleteOptions, act action[T]) *cobra.Command {
+	cmd.Aliases = append(cmd.Aliases, "rm")
+	act.send = func(ctx context.Context, t *task) (api.Operation, error) {
 		return r.in(t.Scope).Delete(ctx, t.Name, *o, t.pre)
-	}})
+	}
+	return r.action(cmd, act)
 }
 
 func (r resource[T, N]) change(ctx context.Context, w workFlags, s selection, warn warning[T], j job) error {

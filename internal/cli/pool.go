@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
+)
+
+type pools struct {
+	resource[api.Pool, api.NewPool]
+}
+
+func (a *app) poolCommand() *cobra.Command {
+	p := pools{newResource(noun[api.Pool]{
+		app: a, name: "pool", sample: "general",
+		meta:     func(p api.Pool) api.Meta { return p.Meta },
+		headings: []string{"STATE", "HOSTS", "FREE", "CLAIMED", "QUARANTINED", "UNCLEAN", "LEVEL", "TENANTS"},
+		cells: func(p api.Pool) []string {
+			s := p.Status
+			return []string{string(s.State), strconv.Itoa(s.Hosts), strconv.Itoa(s.Free), strconv.Itoa(s.Claimed),
+				strconv.Itoa(s.Quarantined), strconv.Itoa(s.Unclean), string(p.Spec.Level), grantsText(p.Spec.Tenants)}
+		},
+		describe: describePool,
+		details: func(t *table, p api.Pool) {
+			section(t, p.Status.Holders, []string{"HOST", "TENANT", "NAMESPACE", "CLAIM"}, func(h api.Holder) []string {
+				return []string{h.Host, h.Claim.Tenant, h.Claim.Namespace, h.Claim.Name}
+			})
+		},
+	}, (*client.Client).Pools)}
+	p.condition = func(p api.Pool) string { return join("; ", poolCounts(p.Status), poolAdvice(p)) }
+	return p.group("Offer hosts to tenants", p.createCommand(), p.setCommand(), p.deleteCommand())
+}
+
+func describePool(t *table, p api.Pool) {
+	t.field("State", string(p.Status.State))
+	describeDeletion(t, p.Status.Deletion)
+	t.field("Selector", cmp.Or(p.Spec.Selector, "every host of the namespace"))
+	t.field("Level", string(p.Spec.Level))
+	t.field("Tenants", cmp.Or(grantsText(p.Spec.Tenants), "only its own"))
+	t.field("Hosts", poolCounts(p.Status))
+	t.field("Next", poolAdvice(p))
+}
+
+func poolCounts(s api.PoolStatus) string {
+	return fmt.Sprintf("%d in all, %d free, %d claimed, %d quarantined", s.Hosts, s.Free, s.Claimed, s.Quarantined) +
+		when(s.Unclean > 0, fmt.Sprintf(", %d unclean", s.Unclean))
+}
+
+func poolAdvice(p api.Pool) string {
+	return when(p.Status.Unclean+p.Status.Quarantined > 0, "a host is free only once it is "+string(p.Spec.Level)+"; wipe it with "+
+		commandLine("host", "clean", p.Scope.Ref("NAME"), when(p.Spec.Level == api.DisksCleared, "--mode metadata")))
+}
+
+// grantsText spells grants as --allow takes them.
+func grantsText(grants map[string]api.Grant) string {
+	var texts []string
+	for _, tenant := range slices.Sorted(maps.Keys(grants)) {
+		texts = append(texts, tenant+prefixed("=", quotaText(grants[tenant].Quota)))
+	}
+	return strings.Join(texts, ",")
+}
+
+func quotaText(quota *int) string {
+	if quota == nil {
+		return ""
+	}
+	return strconv.Itoa(*quota)
+}
+
+// poolFlags are the flags that pool create and pool set share.
+type poolFlags struct {
+	spec    api.PoolSpec
+	tenants tenantEdits
+}
+
+func (p *poolFlags) register(cmd *cobra.Command) {
+	p.spec.Tenants, p.tenants = map[string]api.Grant{}, tenantEdits{}
+	f := cmd.Flags()
+	f.Var(selectorFlag(&p.spec.Selector), "selector", "offer the hosts of the namespace that match `SELECTOR`; a new pool has them all")
+	f.Var(commaList(p.allow), "allow", "let `TENANT[=QUOTA]` claim, up to QUOTA hosts at a time; * is every other tenant; repeatable")
+	f.Var(oneOf(&p.spec.Level, api.DisksErased, api.DisksCleared), "level",
+		"how clean a host must be to be claimed, and is made on release; a new pool has erased")
+}
+
+func (p *poolFlags) allow(text string) error {
+	var grant api.Grant
+	tenant, quota, limited := strings.Cut(text, "=")
+	if limited {
+		n, err := strconv.Atoi(quota)
+		if err != nil || n < 0 {
+			return errors.New("want TENANT or TENANT=QUOTA, with a quota of 0 or more hosts")
+		}
+		grant.Quota = &n
+	}
+	p.spec.Tenants[tenant] = grant
+	return p.tenants.edit(tenant, true)
+}
+
+func (p pools) createCommand() *cobra.Command {
+	var flags poolFlags
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Offer hosts of a namespace to tenants",
+		Long: `Offer hosts of a namespace to tenants. The pool's own tenant may always claim.
+
+No disk is wiped by this. A newly enrolled host is free only after
+'hostctl host clean' has brought it to the pool's level.`,
+		Example: "  hostctl pool create general --selector rack=r1 --allow acme=4 --allow initech",
+	}
+	flags.register(cmd)
+	return p.add(cmd, func(_ context.Context, meta api.NewMeta) (api.NewPool, error) {
+		return api.NewPool{NewMeta: meta, Spec: flags.spec}, nil
+	})
+}
+
+func (p pools) setCommand() *cobra.Command {
+	var flags poolFlags
+	cmd := &cobra.Command{
+		Use:   "set NAME...",
+		Short: "Edit pools; no claim loses its host",
+		Long: `Edit pools. No claim loses its host, and tenants that are not named keep their share.
+
+--selector is the pool's own, which picks hosts. -l picks the pools to edit.`,
+		Example: "  hostctl pool set general --allow acme=8 --disallow initech\n  hostctl pool set general --selector rack=r2",
+	}
+	flags.register(cmd)
+	f := cmd.Flags()
+	f.Var(commaList(func(tenant string) error { return flags.tenants.edit(tenant, false) }),
+		"disallow", "take no new claims from `TENANT`; repeatable")
+	allHosts := f.Bool("all-hosts", false, "remove the selector, and so offer every host of the namespace")
+	cmd.MarkFlagsMutuallyExclusive("selector", "all-hosts")
+	return p.set(cmd, func(_ context.Context, patch *client.Patch) error {
+		e := specEdit{cmd, patch.Spec}
+		e.set("selector", flags.spec.Selector, "selector")
+		e.set("level", flags.spec.Level, "level")
+		if *allHosts {
+			e.set("all-hosts", "", "selector")
+		}
+		for tenant, allowed := range flags.tenants {
+			if allowed {
+				e.set("allow", flags.spec.Tenants[tenant].Quota, "tenants", tenant, "quota")
+			} else {
+				e.set("disallow", "", "tenants", tenant)
+			}
+		}
+		return nil
+	}, func(_ context.Context, pool api.Pool, _ *client.Patch) error {
+		open, edited := flags.tenants[everyTenant]
+		if !edited {
+			_, open = pool.Spec.Tenants[everyTenant]
+		}
+		return flags.tenants.checkWildcard(open)
+	})
+}
+
+func (p pools) deleteCommand() *cobra.Command {
+	var o api.DeleteOptions
+	cmd := &cobra.Command{
+		Use:   "delete NAME...",
+		Short: "Release the claims of pools and delete them; their hosts stay",
+		Long: `Release the claims of pools, which wipes those hosts, and delete the pools. No host is deleted.
+
+Without a terminal, a pool that has claims needs --yes.`,
+		Example: "  hostctl pool delete general --wait\n  hostctl pool delete general --evict --deadline 2h --yes",
+	}
+	deadlineFlags(cmd, &o)
+	cmd.Flags().BoolVar(&o.Evict, "evict", false, "release the claims of other tenants too")
+	return p.remove(cmd, &o, action[api.Pool]{
+		sweeping: true,
+		warnIf:   func(pool api.Pool) bool { return len(pool.Status.Holders) > 0 },
+		warning:  func() string { return "stop and wipe every host that is claimed from these pools" },
+	})
+}
+
+func (a *app) offerCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "offer", Aliases: []string{"offers"}, Short: "See the pools and images that a tenant may use"}
+	cmd.AddCommand(&cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the pools and images that a tenant may use",
+		Example: "  hostctl offer list\n  hostctl offer list --tenant acme",
+		Args:    exactly(0, "no arguments"),
+		RunE: a.online(func(ctx context.Context, _ []string) error {
+			if a.scope.Tenant == "" {
+				return usageErrorf("offers are made to one tenant: give --tenant in place of -A")
+			}
+			offers, err := a.client.Offers(ctx, a.scope.Tenant)
+			if err != nil {
+				return err
+			}
+			if len(offers) == 0 && a.format == formatTable {
+				a.note("nothing is offered to tenant %s.", a.scope.Tenant)
+				return nil
+			}
+			return a.print(listOf(offers), func(t *table) {
+				t.row("KIND", "NAME", "FROM", "FREE", "HELD", "QUOTA", "LEVEL")
+				for _, o := range offers {
+					isPool := o.Kind == api.KindPool
+					t.record(strings.ToLower(string(o.Kind)), o.Name, join("/", o.Tenant, o.Namespace),
+						when(isPool, strconv.Itoa(o.Free)), when(isPool, strconv.Itoa(o.Held)), quotaText(o.Quota), string(o.Level))
+				}
+			})
+		}),
+	})
+	return cmd
+}
