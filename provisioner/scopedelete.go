@@ -130,7 +130,9 @@ func (tx *txn) spread(r *scopeRecord) error {
 func (tx *txn) spreadInNamespace(inside api.Scope, t terms) (done bool, err error) {
 	var due []*hostRecord
 	for h := range scan[*hostRecord](tx.state, hosts.prefix(inside)) {
-		if !h.Life.Deleting() || t.Force || (h.Life.Deletion.Deadline.After(t.by) && !h.Life.Deletion.Grace) {
+		// A host keeps its minute after downtime only if the scope's deadline was missed too.
+		spared := h.Life.Deletion.Grace && tx.p.started.After(t.by)
+		if !h.Life.Deleting() || t.Force || (h.Life.Deletion.Deadline.After(t.by) && !spared) {
 			if due = append(due, h); len(due) == spreadBatch {
 				break
 			}

@@ -1,0 +1,21 @@
+package provisioner_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+func TestScopeDeleteShortensTheMinuteThatAHostGetsAfterDowntime(t *testing.T) {
+	forEachScope(t, func(s *site, scope doomed) {
+		s.provisionedHost(lab.Ref("h1")).fail(everyCall, hang)
+		s.deleteHost(lab.Ref("h1"), usual)
+		s.check(s.Close())
+		s.pass(time.Hour)
+		s.open(s.rack)
+
+		op := must(scope.delete(api.DeleteOptions{Deadline: 10 * time.Second}))(s)
+		s.ends(op, 10*time.Second)
+	})
+}
