@@ -2,7 +2,7 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSION)
 
-.PHONY: build test demo ramdisk e2e race lint clean
+.PHONY: build test demo ramdisk e2e soak race lint clean
 
 # The four programs, static, in bin/.
 build:
@@ -24,6 +24,12 @@ ramdisk: build
 e2e: ramdisk
 	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice" ./internal/e2e ./images'
+
+# The seeded simulation, at length. FIRST picks other seeds.
+SEEDS ?= 100000
+FIRST ?= 1
+soak:
+	CGO_ENABLED=0 GOGC=800 $(GO) test -trimpath -count 1 -timeout 0 -v -run 'TestSimulation$$' ./provisioner -sim.first $(FIRST) -sim.seeds $(SEEDS)
 
 race:
 	CGO_ENABLED=1 $(GO) test -race ./...

@@ -1,0 +1,213 @@
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/store"
+)
+
+// simStore is what survives a restart.
+type simStore struct {
+	revision uint64
+	tables   map[store.Table]map[string][]byte
+	// Until brokenUntil, one commit in failOneIn fails.
+	brokenUntil time.Time
+	failOneIn   int
+	key         *store.Key
+}
+
+func newSimStore() *simStore {
+	return &simStore{key: store.NewKey(), tables: map[store.Table]map[string][]byte{store.Objects: {}, store.Records: {}}}
+}
+
+// simDaemon is one run of the daemon, and its store.Store. Once it has crashed
+// it reaches neither the store nor a machine.
+type simDaemon struct {
+	s       *simulation
+	p       *Provisioner
+	crashed bool
+}
+
+func (s *simulation) startDaemon() {
+	d := &simDaemon{s: s}
+	registry, err := drivers.NewRegistry(simDriver{d})
+	if err != nil {
+		panic(err)
+	}
+	cfg := Config{
+		DataDir: s.dir, Drivers: registry, BootURL: "sim://boot", AgentURL: "sim://agent",
+		MaxDeploys: anyOf(s.dice, 1, 2, 50), PowerPoll: 20 * time.Minute, AgentIdle: 2 * time.Minute,
+		seams: &seams{
+			acquireImage: s.download, newUID: s.newUID, beforeJob: d.beforeJob,
+			openRamdisk: func() (*images.Ramdisk, error) { return &images.Ramdisk{}, nil },
+		},
+	}
+	var p *Provisioner
+	s.unlocked(func() { p, err = start(cfg, d, s.db.key) })
+	if err != nil {
+		panic(fmt.Sprintf("seed %d: %v", s.seed, err))
+	}
+	d.p, s.daemon = p, d
+	close(s.up)
+}
+
+func (s *simulation) stopDaemon() {
+	p := s.daemon.p
+	s.up = make(chan struct{})
+	var err error
+	s.unlocked(func() { err = p.Close() })
+	if err != nil {
+		s.failf("stopping: %v", err)
+	}
+	s.daemon.crashed = true // calls that ignored the stop end with the process
+	s.checkStored(p.live.Load())
+}
+
+func (s *simulation) restart(how string, downtime time.Duration) {
+	s.logf("%s, and down for %s", how, downtime)
+	s.reached[how] = true
+	from := time.Now()
+	s.daemon.crashed = how == "crash"
+	s.stopDaemon()
+	s.unlocked(func() { time.Sleep(downtime) })
+	s.gaps = append(s.gaps, simGap{from: from, to: time.Now(), down: true})
+	s.startDaemon()
+}
+
+func (s *simulation) breakStore() {
+	d := upTo(s.dice, anyOf(s.dice, 2*time.Second, 20*time.Second))
+	s.db.brokenUntil, s.db.failOneIn = time.Now().Add(d), anyOf(s.dice, 1, 2, 4)
+	s.gaps = append(s.gaps, simGap{from: time.Now(), to: s.db.brokenUntil})
+	s.logf("one commit in %d fails for %s", s.db.failOneIn, d)
+}
+
+func (s *simulation) newUID() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.serial++
+	return fmt.Sprintf("%04x-%d", s.chance("uid", int64(s.serial)).IntN(1<<16), s.serial)
+}
+
+func (d *simDaemon) beforeJob(job string) {
+	time.Sleep(upTo(d.s.chanceNow(job), 5*time.Millisecond))
+	if uid, ok := strings.CutPrefix(job, hostJob); ok {
+		d.s.mu.Lock()
+		defer d.s.mu.Unlock()
+		if d.p != nil && !d.crashed {
+			d.s.watchHost(d.p.live.Load().host(uid))
+		}
+	}
+}
+
+func (d *simDaemon) Load(_ context.Context, visit func(string, []byte) error) (revision uint64, err error) {
+	d.s.mu.Lock()
+	defer d.s.mu.Unlock()
+	for key, value := range d.s.db.tables[store.Objects] {
+		err = errors.Join(err, visit(key, value))
+	}
+	return d.s.db.revision, err
+}
+
+func (d *simDaemon) Commit(_ context.Context, revision uint64, writes []store.Write) error {
+	s, r := d.s, d.s.chanceNow("commit")
+	time.Sleep(upTo(r, time.Millisecond)) // the fsync, during which others queue up
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if d.crashed || (time.Now().Before(s.db.brokenUntil) && r.IntN(s.db.failOneIn) == 0) {
+		s.reached["commit failed"] = true
+		return errors.New("the simulated store failed")
+	}
+	s.db.revision = revision
+	for _, w := range writes {
+		switch table := s.db.tables[w.Table]; {
+		case w.Prefix:
+			maps.DeleteFunc(table, func(key string, _ []byte) bool { return strings.HasPrefix(key, w.Key) })
+		case w.Value == nil:
+			delete(table, w.Key)
+		default:
+			table[w.Key] = w.Value
+		}
+	}
+	s.watchCommit(writes)
+	return nil
+}
+
+func (d *simDaemon) Read(_ context.Context, key string) ([]byte, error) {
+	d.s.mu.Lock()
+	defer d.s.mu.Unlock()
+	return d.s.db.tables[store.Records][key], nil
+}
+
+func (d *simDaemon) Scan(_ context.Context, prefix, after string, limit int) (entries []store.Entry, _ error) {
+	d.s.mu.Lock()
+	defer d.s.mu.Unlock()
+	records := d.s.db.tables[store.Records]
+	for _, key := range slices.Sorted(maps.Keys(records)) {
+		if strings.HasPrefix(key, prefix) && key > after && len(entries) < limit {
+			entries = append(entries, store.Entry{Key: key, Value: records[key]})
+		}
+	}
+	return entries, nil
+}
+
+func (d *simDaemon) Close() error { return nil }
+
+// simDownload stands in for the image cache. It fetches nothing.
+type simDownload struct {
+	s       *simulation
+	readyAt time.Time
+	err     error
+}
+
+func (s *simulation) download(images.Source) download {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.downloads++
+	r := s.chanceNow("download")
+	d := &simDownload{s: s, readyAt: time.Now().Add(upTo(r, 6*time.Second))}
+	if r.IntN(10) == 0 {
+		d.err = api.Errorf(anyOf(r, api.CodeImageUnreachable, api.CodeChecksumMismatch, api.CodeNamespaceTerminating), "simulated")
+	}
+	return d
+}
+
+func (d *simDownload) Wait(ctx context.Context) (images.Pack, error) {
+	if !simSleep(ctx, time.Until(d.readyAt)) {
+		return images.Pack{}, ctx.Err()
+	}
+	return images.Pack{}, d.err
+}
+
+func (d *simDownload) Progress() api.Progress  { return api.Progress{} }
+func (d *simDownload) Open() (*os.File, error) { return nil, errors.ErrUnsupported }
+
+func (d *simDownload) Release() {
+	d.s.mu.Lock()
+	defer d.s.mu.Unlock()
+	d.s.downloads--
+}
+
+// simSleep reports whether d passed before ctx ended.
+func simSleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return true
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
