@@ -126,7 +126,11 @@ func (s *state) claimDeadline(uid string) time.Time {
 // finishRelease lets go of a host whose release has ended. It is in the
 // transaction that ends the wipe, so the host is never free and claimed at once.
 func (tx *txn) finishRelease(h *hostRecord) {
-	if h.Hold == nil || !h.Hold.Releasing || !h.Life.Resting() {
+	if h.Hold == nil || !h.Hold.Releasing {
+		return
+	}
+	// A clean host that has stopped, say at its power-off, waits for an operator. Its claim need not.
+	if stoppedClean := h.Life.Task.Halted && h.Life.WipedTo(h.Hold.Wipe); !stoppedClean && !h.Life.Resting() {
 		return
 	}
 	wipe := api.CleanupStep{Step: string(statemachine.StepWipe), Outcome: api.OutcomeDone}
