@@ -3,7 +3,9 @@
 // any image without fetching it, and finish each step at once.
 //
 // An address can ask for trouble: ?fail=CALL:CODE makes a call fail with that
-// error code, and ?hang=CALL makes it wait until it is cancelled.
+// error code, and ?hang=CALL makes it wait until it is cancelled. With
+// ?no-agent the host boots from virtual media as a real one does, and its agent
+// never calls in.
 package fake
 
 import (
@@ -31,10 +33,11 @@ func (driver) Locate(address *url.URL) (drivers.Location, error) {
 	if _, err := parseFaults(address); err != nil {
 		return drivers.Location{}, err
 	}
-	return drivers.Location{
-		Endpoint:     "fake://" + id(address),
-		Capabilities: api.Capabilities{Power: true, Inventory: true, Deploy: true},
-	}, nil
+	can := api.Capabilities{Power: true, Inventory: true, Deploy: true}
+	if address.Query().Has(noAgent) {
+		can.Deploy, can.BootDevice, can.Boot = false, true, api.BootByVirtualMedia
+	}
+	return drivers.Location{Endpoint: "fake://" + id(address), Capabilities: can}, nil
 }
 
 func id(address *url.URL) string { return address.Host + strings.TrimSuffix(address.Path, "/") }
@@ -78,6 +81,16 @@ func (m *machine) switchTo(ctx context.Context, c call, want api.Power) error {
 	}
 	return err
 }
+
+func (m *machine) SetBoot(ctx context.Context, _ drivers.Boot) error {
+	return m.faults.strike(ctx, callSetBoot)
+}
+
+func (m *machine) InsertMedia(ctx context.Context, _ string) error {
+	return m.faults.strike(ctx, callInsert)
+}
+
+func (m *machine) EjectMedia(ctx context.Context) error { return m.faults.strike(ctx, callEject) }
 
 func (m *machine) Inventory(context.Context) (*api.Inventory, error) {
 	return &api.Inventory{

@@ -21,9 +21,18 @@ const (
 	callWipe     call = "wipe"
 	callErase    call = "erase"
 	callLeave    call = "leave"
+	callSetBoot  call = "set-boot"
+	callInsert   call = "insert"
+	callEject    call = "eject"
 )
 
-var calls = []call{callIdentify, callPower, callSetPower, callInspect, callDeploy, callUndeploy, callWipe, callErase, callLeave}
+var calls = []call{
+	callIdentify, callPower, callSetPower, callInspect, callDeploy, callUndeploy, callWipe, callErase, callLeave,
+	callSetBoot, callInsert, callEject,
+}
+
+// noAgent is the key of the fault that takes the backend away.
+const noAgent = "no-agent"
 
 // faults holds the code that a call fails with, or "" for one that hangs.
 type faults map[call]api.Code
@@ -31,10 +40,13 @@ type faults map[call]api.Code
 func parseFaults(address *url.URL) (faults, error) {
 	found := faults{}
 	for key, values := range address.Query() {
+		if key == noAgent {
+			continue
+		}
 		for _, value := range values {
 			name, code, _ := strings.Cut(value, ":")
 			if ok := (key == "fail" && code != "") || (key == "hang" && code == ""); !ok || !slices.Contains(calls, call(name)) {
-				return nil, api.Errorf(api.CodeInvalid, "a fake address takes fail=CALL:CODE and hang=CALL, with a CALL of %v", calls)
+				return nil, api.Errorf(api.CodeInvalid, "a fake address takes no-agent, fail=CALL:CODE and hang=CALL, with a CALL of %v", calls)
 			}
 			found[call(name)] = api.Code(code)
 		}

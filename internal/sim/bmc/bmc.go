@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
@@ -42,6 +43,8 @@ type Counters struct {
 	Inserts   int `json:"inserts"`
 	// HungCalls is how many requests Faults.Hang holds at the moment.
 	HungCalls int `json:"hungCalls"`
+	// CallDroppedAt is when the client of a held request last gave up on it.
+	CallDroppedAt time.Time `json:"callDroppedAt,omitzero"`
 }
 
 // Override is the boot override. Without a device the machine boots from disk.

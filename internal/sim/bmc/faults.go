@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
+	"time"
 )
 
-// Call is a kind of request.
+// Call is a kind of request. In a fault it can be several, with commas between.
 type Call string
 
 // The kinds of request.
@@ -25,7 +27,16 @@ const (
 
 var calls = []Call{CallAll, CallLogin, CallLogout, CallRead, CallPower, CallBoot, CallInsert, CallEject}
 
-func (c Call) covers(call Call) bool { return c == CallAll || c == call }
+func (c Call) kinds() (kinds []Call) {
+	for kind := range strings.FieldsFuncSeq(string(c), func(r rune) bool { return r == ',' }) {
+		kinds = append(kinds, Call(kind))
+	}
+	return kinds
+}
+
+func (c Call) covers(call Call) bool {
+	return slices.ContainsFunc(c.kinds(), func(kind Call) bool { return kind == CallAll || kind == call })
+}
 
 // Faults is what is wrong with a BMC. The zero value is a healthy one.
 type Faults struct {
@@ -43,8 +54,8 @@ type Faults struct {
 
 // Validate checks faults that come from outside.
 func (f Faults) Validate() error {
-	for _, c := range []Call{f.Hang, f.Fail} {
-		if c != "" && !slices.Contains(calls, c) {
+	for _, c := range append(f.Hang.kinds(), f.Fail.kinds()...) {
+		if !slices.Contains(calls, c) {
 			return fmt.Errorf("%q is not a kind of call; use one of %v", c, calls)
 		}
 	}
@@ -87,6 +98,9 @@ func (b *BMC) suffer(ctx context.Context, call Call) int {
 		}
 		b.mu.Lock()
 		b.counters.HungCalls--
+		if ctx.Err() != nil {
+			b.counters.CallDroppedAt = time.Now()
+		}
 	}
 	switch {
 	case ctx.Err() != nil || b.faults.Dead:

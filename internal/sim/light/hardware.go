@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -144,6 +145,7 @@ func (d disk) suffer() error {
 	defer m.mu.Unlock()
 	for d.job == agentapi.JobWrite && m.faults.HangWrite || d.job == agentapi.JobWipe && m.faults.HangWipe {
 		if err := d.jobCtx.Err(); err != nil {
+			m.counters.WriteDroppedAt = time.Now()
 			return err
 		}
 		changed := m.faultsChanged

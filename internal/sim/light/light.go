@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agent"
@@ -40,6 +41,8 @@ type Counters struct {
 	Wipes         int `json:"wipes"`
 	// HungWrites is how many disk writes a fault holds at the moment.
 	HungWrites int `json:"hungWrites"`
+	// WriteDroppedAt is when the job of a held write was last stopped.
+	WriteDroppedAt time.Time `json:"writeDroppedAt,omitzero"`
 }
 
 // Machine is a machine.Machine. It has a goroutine only while it boots or runs the agent.
