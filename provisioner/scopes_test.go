@@ -235,3 +235,30 @@ func TestScopeDeleteSparesNamesakes(t *testing.T) {
 		}
 	})
 }
+
+func TestScopeDeadlineThatPassedDuringDowntimeStillPowersOff(t *testing.T) {
+	forEachScope(t, func(s *site, scope doomed) {
+		m := s.stock(1)[0]
+		s.addClaim(red.Ref("web"), api.ClaimSpec{})
+		m.fail(undeploy, hang)
+		op := must(scope.delete(api.DeleteOptions{Evict: true, Deadline: time.Minute}))(s)
+		s.check(s.Close())
+		s.pass(time.Hour)
+		s.open(s.rack)
+		want(s, "skipped", s.ends(op, time.Hour), []string{"h1:wipe"})
+		want(s, "powered on", m.on(), false)
+		refused(s.Claims().Get(red.Ref("web")))(s, api.CodeNotFound)
+	})
+}
+
+func TestLargeNamespaceIsDeletedInSeveralTransactions(t *testing.T) {
+	onSite(t, func(s *site) {
+		const hosts = 201 // one more than a transaction takes
+		for n := range hosts {
+			must(s.Hosts().Create(s.t.Context(), admin, lab, api.NewHost{NewMeta: named(fmt.Sprint("h", n))}))(s)
+		}
+		scope := doomed{s, api.KindNamespace}
+		s.endsClean(must(scope.delete(usual))(s))
+		want(s, "tombstones", len(all(s, s.Tombstones(), lab)), hosts)
+	})
+}
