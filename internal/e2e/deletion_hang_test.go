@@ -101,7 +101,7 @@ func TestClaimDeletedWhileProvisioningHangs(t *testing.T) {
 			}
 			eventually(t, "the provision hangs", stuck.held)
 			if c.dirty {
-				scribble(t, h) // as a write that hung half way would have
+				leaveData(t, h) // as a write that hung half way would have
 			} else if !blank(t, h) {
 				t.Fatal("the disk has been written already")
 			}
@@ -136,8 +136,8 @@ func TestClaimDeletedWhileProvisioningHangs(t *testing.T) {
 	}
 }
 
-// scribble writes where only a full erase reaches.
-func scribble(t *testing.T, h *sim.Host) {
+// leaveData writes where only a full erase reaches.
+func leaveData(t *testing.T, h *sim.Host) {
 	f := must(os.OpenFile(h.Disks[0], os.O_WRONLY, 0))(t)
 	defer f.Close()
 	must(f.WriteAt([]byte("a tenant's data"), smallDisk/2+mib))(t)
