@@ -166,7 +166,8 @@ func (e estate) wantBootOver(media string, boot agentapi.BootConfig) {
 
 func fetch(t testing.TB, url string) (status int, body []byte) {
 	t.Helper()
-	reply := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))(t)))(t)
+	reply, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))(t))
+	check(t, err)
 	defer reply.Body.Close()
 	return reply.StatusCode, must(io.ReadAll(reply.Body))(t)
 }
