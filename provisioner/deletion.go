@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/statemachine"
 )
 
 // deletion is the stored delete of a tenant, a namespace, a pool or a claim.
@@ -54,8 +55,18 @@ func (tx *txn) marked(d *deletion, target *api.Meta, t terms, usual time.Duratio
 		if d.Force, d.Spread = t.Force, false; t.by.Before(d.Deadline) {
 			d.Deadline = t.by
 		}
+	case tx.cutsGraceShort(d, target.Kind, t.by):
+		d = edit(d)
+		d.Deadline, d.Spread = t.by, false
 	}
 	return d
+}
+
+// cutsGraceShort reports whether a scope missed its deadline during downtime, and is
+// now asked to go before the minute that its hosts get for that can be over.
+func (tx *txn) cutsGraceShort(d *deletion, kind api.Kind, by time.Time) bool {
+	missed := (kind == api.KindTenant || kind == api.KindNamespace) && !d.Force && tx.p.started.After(d.Deadline)
+	return missed && !tx.p.started.After(by) && by.Before(tx.now.Add(statemachine.Grace))
 }
 
 func (d *deletion) view() *api.Deletion {

@@ -19,3 +19,18 @@ func TestScopeDeleteShortensTheMinuteThatAHostGetsAfterDowntime(t *testing.T) {
 		s.ends(op, 10*time.Second)
 	})
 }
+
+func TestLaterDeleteShortensTheMinuteThatANamespaceGetsAfterDowntime(t *testing.T) {
+	forEachScope(t, func(s *site, scope doomed) {
+		s.provisionedHost(lab.Ref("h1")).fail(everyCall, hang)
+		must(doomed{s, api.KindNamespace}.delete(usual))(s)
+		s.pass(time.Second)
+		s.check(s.Close())
+		s.pass(time.Hour)
+		s.open(s.rack)
+
+		must(scope.delete(api.DeleteOptions{Deadline: 10 * time.Second}))(s)
+		s.pass(10 * time.Second)
+		refused(scope.status())(s, api.CodeNotFound)
+	})
+}

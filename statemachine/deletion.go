@@ -10,8 +10,8 @@ import (
 const (
 	defaultDeadline = 30 * time.Minute
 	eraseDeadline   = 48 * time.Hour
-	// grace is the time for the power-off when a deadline passed during downtime.
-	grace = time.Minute
+	// Grace is the time for the power-off when a deadline passed during downtime.
+	Grace = time.Minute
 	// maxReserve is the most time that is kept from the wipe for the later steps.
 	maxReserve = 2 * time.Minute
 
@@ -54,7 +54,7 @@ func (m *machine) delete(r Request) error {
 	if first || (asked && deadline.Before(d.Deadline)) {
 		d.Deadline, d.Allowed = deadline, max(0, deadline.Sub(m.now))
 		if !r.Deadline.IsZero() && !r.Delete.Force && d.Allowed == 0 {
-			d.Allowed = grace // the scope's time ran out, but nobody said to skip cleanup
+			d.Allowed = Grace // the scope's time ran out, but nobody said to skip cleanup
 		}
 	}
 	if first || changed {
@@ -151,7 +151,7 @@ func (m *machine) deadlinePassed() bool {
 				Step: string(StepWipe), Outcome: api.OutcomeSkipped, Reason: "the deadline passed while hostd was down",
 			})
 		}
-		d.Grace, d.Deadline, d.Allowed = true, m.now.Add(grace), grace
+		d.Grace, d.Deadline, d.Allowed = true, m.now.Add(Grace), Grace
 		m.beginDeleting()
 		return true
 	}
