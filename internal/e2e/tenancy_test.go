@@ -213,7 +213,7 @@ func (d *daemon) wantNoKeys(prefixes ...string) {
 
 // blank reports whether every byte of a machine's small disk is zero.
 func blank(t testing.TB, h *sim.Host) bool {
-	return bytes.Count(readDisk(t, h.Disks[0], smallDisk), []byte{0}) == smallDisk
+	return bytes.Count(must(os.ReadFile(h.Disks[0]))(t), []byte{0}) == smallDisk
 }
 
 // wantLetGo checks that a machine is off, with no media and no session.

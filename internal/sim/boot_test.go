@@ -151,6 +151,9 @@ func TestHungWritesEnd(t *testing.T) {
 	before := h.Counters().MachineCounters
 	hang(sim.MachineFaults{HangWipe: true}, wipe)
 	must(t, d.bmc.SetPower(t.Context(), api.PowerOff))
-	equal(t, "counters", h.Counters().MachineCounters, before)
+	after := h.Counters().MachineCounters
+	equal(t, "the drop is noted", after.WriteDroppedAt.After(before.WriteDroppedAt), true)
+	after.WriteDroppedAt = before.WriteDroppedAt
+	equal(t, "counters", after, before)
 	equal(t, "images written", before.ImagesWritten, 0)
 }
