@@ -7,6 +7,8 @@ type BootMethod string
 const (
 	BootByNetwork      BootMethod = "network"
 	BootByVirtualMedia BootMethod = "virtual-media"
+	// BootByHTTP is UEFI HTTP boot from a URL that the BMC is given.
+	BootByHTTP BootMethod = "http"
 )
 
 // Capabilities is what a driver can do for one address.
@@ -16,4 +18,16 @@ type Capabilities struct {
 	Inventory  bool       `json:"inventory"`
 	Boot       BootMethod `json:"boot,omitempty" doc:"Empty for a driver that deploys by itself."`
 	Deploy     bool       `json:"deploy" doc:"The driver inspects, writes and wipes by itself, so no step runs in the agent."`
+	Console    bool       `json:"console"`
+	Reset      bool       `json:"reset" doc:"The driver can restart the BMC."`
+	Password   bool       `json:"password" doc:"The driver can change the password on the BMC."`
+}
+
+// Driver is one way to reach machines.
+type Driver struct {
+	Name         string       `json:"name"`
+	Scheme       string       `json:"scheme"`
+	Example      string       `json:"example" doc:"The form of an address."`
+	NeedsLogin   bool         `json:"needsLogin"`
+	Capabilities Capabilities `json:"capabilities"`
 }

@@ -132,6 +132,7 @@ type HostStatus struct {
 	Boot         BootStage   `json:"boot,omitempty" doc:"How far the current boot of the agent has got."`
 	Adopted      bool        `json:"adopted,omitempty" doc:"The host runs an OS that hostd did not write."`
 	Driver       string      `json:"driver,omitempty"`
+	Address      string      `json:"address,omitempty" doc:"What a BMC address without a scheme turned out to be."`
 	Fingerprint  string      `json:"fingerprint,omitempty" doc:"The BMC certificate that was pinned on first contact."`
 	Hardware     *Hardware   `json:"hardware,omitempty"`
 	Deployment   *Deployment `json:"deployment,omitempty"`

@@ -9,11 +9,19 @@ type Inventory struct {
 	System      System        `json:"system"`
 	BootMode    BootMode      `json:"bootMode,omitempty"`
 	SecureBoot  *bool         `json:"secureBoot,omitempty"`
+	Health      string        `json:"health,omitempty" doc:"As the BMC rates the machine: OK, Warning or Critical."`
+	Firmware    []Firmware    `json:"firmware,omitempty"`
 	CPU         CPU           `json:"cpu"`
 	MemoryBytes int64         `json:"memoryBytes"`
 	NICs        []NIC         `json:"nics,omitempty"`
 	Disks       []Disk        `json:"disks,omitempty"`
 	Ignored     []IgnoredDisk `json:"ignoredDisks,omitempty" doc:"Block devices that are never written or wiped."`
+}
+
+// Firmware is the version of one part's firmware. The names "BIOS" and "BMC" mean the same on every machine.
+type Firmware struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
 }
 
 // System identifies a machine.

@@ -25,6 +25,12 @@ type Driver interface {
 	Open(target Target) (Machine, error)
 }
 
+// Exampler is a Driver whose addresses need more than SCHEME://HOST.
+type Exampler interface {
+	// Example returns an address that Locate accepts, with capitals for what varies.
+	Example(scheme string) string
+}
+
 // Location is what an address leads to.
 type Location struct {
 	// Endpoint identifies the BMC, and is equal for every spelling of its address.
@@ -77,6 +83,8 @@ type Identity struct {
 	Power    api.Power
 	// Fingerprint is set only if the certificate was accepted on first contact.
 	Fingerprint string
+	// Address, if it is set, is the one to reach the machine by from now on.
+	Address string
 }
 
 // PowerReader reads the power state in one request. A machine that is between
@@ -104,6 +112,7 @@ const (
 	DeviceDisk    Device = "disk"
 	DeviceCD      Device = "cd"
 	DeviceNetwork Device = "network"
+	DeviceHTTP    Device = "http"
 )
 
 // Boot is a boot override.
@@ -112,6 +121,11 @@ type Boot struct {
 	Mode   api.BootMode
 	// Persistent asks for every boot, where the BMC can; otherwise the next one.
 	Persistent bool
+	// URL is the ISO that DeviceHTTP boots.
+	URL string
+	// Failures counts the boots of this task that came to nothing, so that a
+	// driver with another way to ask can try it.
+	Failures int
 }
 
 // BootSetter picks what the machine boots next.

@@ -2,12 +2,16 @@ package drivers
 
 import (
 	"maps"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
 )
+
+// BareScheme is given to an address that has none.
+const BareScheme = "auto"
 
 // Registry picks a driver by an address's scheme.
 type Registry struct{ schemes map[string]Driver }
@@ -33,7 +37,13 @@ func (r *Registry) Lookup(address string) (Driver, *url.URL, error) {
 		return nil, nil, api.Errorf(api.CodeInvalid, "the BMC address is longer than %d bytes", api.MaxURLLength)
 	}
 	if !strings.Contains(address, "://") {
-		return nil, nil, api.Errorf(api.CodeUnknownScheme, "the BMC address has no scheme; use one of %s", r.known())
+		if r.schemes[BareScheme] == nil {
+			return nil, nil, api.Errorf(api.CodeUnknownScheme, "the BMC address has no scheme; use one of %s", r.known())
+		}
+		if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() {
+			address = "[" + strings.ReplaceAll(address, "%", "%25") + "]"
+		}
+		address = BareScheme + "://" + address
 	}
 	u, err := url.Parse(address)
 	if err != nil {
@@ -49,11 +59,30 @@ func (r *Registry) Lookup(address string) (Driver, *url.URL, error) {
 	return d, u, nil
 }
 
-// known lists the schemes, leaving out the variants that only pick a transport.
-func (r *Registry) known() string {
-	schemes := slices.DeleteFunc(slices.Sorted(maps.Keys(r.schemes)), func(scheme string) bool {
+// mainSchemes leaves out the variants that only pick a transport.
+func (r *Registry) mainSchemes() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.schemes)), func(scheme string) bool {
 		base, _, variant := strings.Cut(scheme, "+")
 		return variant && r.schemes[base] != nil
 	})
-	return strings.Join(schemes, ", ")
+}
+
+func (r *Registry) known() string { return strings.Join(r.mainSchemes(), ", ") }
+
+// Describe says what each scheme can do.
+func (r *Registry) Describe() []api.Driver {
+	all := []api.Driver{}
+	for _, scheme := range r.mainSchemes() {
+		d := r.schemes[scheme]
+		entry := api.Driver{Name: d.Name(), Scheme: scheme, Example: scheme + "://HOST"}
+		if exampler, ok := d.(Exampler); ok {
+			entry.Example = exampler.Example(scheme)
+		}
+		if _, address, err := r.Lookup(entry.Example); err == nil {
+			at, _ := d.Locate(address)
+			entry.NeedsLogin, entry.Capabilities = at.NeedsLogin, at.Capabilities
+		}
+		all = append(all, entry)
+	}
+	return all
 }

@@ -23,6 +23,8 @@ type bmc struct {
 	p   *Provisioner
 	r   *hostRun
 	uid string
+	// credential is the uid of one to log in with in place of the host's.
+	credential string
 }
 
 // handle is an open drivers.Machine, and what it was opened with.
@@ -44,7 +46,7 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 	if h == nil {
 		return errHostGone
 	}
-	leave, err := b.p.gates.enter(ctx, h.Link.Endpoint)
+	leave, err := b.p.gates.enter(ctx, h.Link.gate())
 	if err != nil {
 		return err
 	}
@@ -54,16 +56,20 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 	if err != nil {
 		return err
 	}
-	capability, ok := open.machine.(Capability)
-	if !ok {
-		return api.Errorf(api.CodeUnsupported, "the %s driver has no %s", h.Link.Driver, reflect.TypeFor[Capability]().Name())
-	}
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if h.Life.Registered && !h.Link.Verified {
-		_, err = b.identify(callCtx, open.machine) // its address has been changed
+	if h.Life.Registered && !h.Link.Verified { // its address has been changed
+		if _, err = b.identify(callCtx, open.machine); err == nil {
+			if open, err = b.open(); err != nil { // which may have picked another driver
+				return err
+			}
+		}
 	}
 	if err == nil {
+		capability, ok := open.machine.(Capability)
+		if !ok {
+			return api.Errorf(api.CodeUnsupported, "the %s driver has no %s", h.Link.Driver, reflect.TypeFor[Capability]().Name())
+		}
 		err = call(callCtx, capability)
 	}
 	if err == nil {
@@ -83,24 +89,16 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 var errHostGone = api.Errorf(api.CodeGone, "the host has been removed")
 
 func (p *Provisioner) opening(s *state, h *hostRecord) (opening, error) {
-	o := opening{address: h.Spec.BMC.Address, endpoint: h.Link.Endpoint, system: h.Link.System, trust: drivers.Trust{
+	o := opening{address: h.address(), endpoint: h.Link.Endpoint, system: h.Link.System, trust: drivers.Trust{
 		Fingerprint: cmp.Or(h.Spec.BMC.Fingerprint, h.Link.Pin), CACert: h.Spec.BMC.CACert,
 	}}
 	o.trust.FirstContact = !h.Link.Verified && o.trust == drivers.Trust{}
 	if h.Link.Credential == "" {
 		return o, nil
 	}
-	c := s.credential(h.Link.Credential)
-	if c == nil {
-		return o, api.Errorf(api.CodeMissing, "the host's credential has been deleted; "+
-			"give it another with `hostctl host set NAME --username U --password-file F`")
-	}
-	password, err := c.Password.open(p.key, c.UID)
-	if err != nil {
-		return o, api.Errorf(api.CodeMissing, "%v", err)
-	}
-	o.login = api.Login{Username: c.Username, Password: password}
-	return o, nil
+	var err error
+	o.login, err = p.login(s, h.Link.Credential)
+	return o, err
 }
 
 // open returns a handle for the host as it is stored now.
@@ -109,6 +107,10 @@ func (b bmc) open() (*handle, error) {
 	h := s.host(b.uid)
 	if h == nil {
 		return nil, errHostGone
+	}
+	if b.credential != "" {
+		h = edit(h)
+		h.Link.Credential = b.credential
 	}
 	want, err := b.p.opening(s, h)
 	if err != nil {
@@ -202,9 +204,19 @@ func (tx *txn) withIdentity(h *hostRecord, id drivers.Identity) (*hostRecord, er
 	}
 	h = edit(h)
 	h.Identity, h.BMCMACs = is, cleanMACs(id.MACs)
+	if id.Address != "" {
+		if err := tx.linkAddress(h, id.Address); err != nil {
+			return nil, err
+		}
+		h.Link.Address = id.Address
+	}
 	h.Link.System, h.Link.Verified = cmp.Or(id.System, h.Link.System), true
-	if h.Hardware == nil || !h.Life.Registered {
+	switch {
+	case h.Hardware == nil || !h.Life.Registered:
 		h.Hardware = &api.Hardware{System: is, MACs: slices.Clone(h.BMCMACs)}
+	case h.Hardware.System == api.System{} && len(h.Hardware.MACs) == 0: // it has been replaced
+		h.Hardware = edit(h.Hardware)
+		h.Hardware.System, h.Hardware.MACs = is, slices.Clone(h.BMCMACs)
 	}
 	return h, tx.checkMachineFree(h)
 }

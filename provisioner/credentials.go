@@ -130,15 +130,40 @@ func (tx *txn) ownCredential(h *hostRecord, login api.Login) error {
 	if c != nil && c.Owned && c.Scope == h.Scope && tx.otherHost(h, byCredential(c.UID)) == nil {
 		c = edit(c)
 	} else {
-		base := fmt.Sprintf("%.*s-bmc", api.MaxNameLength-16, h.Name)
-		name := base
-		for n := 2; get[record](tx.state, credentials.key(h.Scope.Ref(name))) != nil; n++ {
-			name = fmt.Sprintf("%s-%d", base, n)
-		}
-		c = &credentialRecord{Meta: tx.newMeta(api.KindCredential, h.Scope, api.NewMeta{Name: name}), Owned: true}
+		c = tx.newOwnedCredential(h)
 	}
 	h.Spec.BMC.Credential, h.Link.Credential = c.Name, c.UID
 	return tx.putCredential(c, login)
+}
+
+func (tx *txn) newOwnedCredential(h *hostRecord) *credentialRecord {
+	base := fmt.Sprintf("%.*s-bmc", api.MaxNameLength-16, h.Name)
+	name := base
+	for n := 2; get[record](tx.state, credentials.key(h.Scope.Ref(name))) != nil; n++ {
+		name = fmt.Sprintf("%s-%d", base, n)
+	}
+	return &credentialRecord{Meta: tx.newMeta(api.KindCredential, h.Scope, api.NewMeta{Name: name}), Owned: true}
+}
+
+// dropCredential removes one that was made with a host, if no host needs it any more.
+func (tx *txn) dropCredential(uid string) {
+	if c := tx.credential(uid); c != nil && c.Owned && !tx.anyIndex(byCredential(uid)) {
+		tx.remove(c)
+	}
+}
+
+// login unseals a credential.
+func (p *Provisioner) login(s *state, uid string) (api.Login, error) {
+	c := s.credential(uid)
+	if c == nil {
+		return api.Login{}, api.Errorf(api.CodeMissing, "the host's credential has been deleted; "+
+			"give it another with `hostctl host set NAME --username U --password-file F`")
+	}
+	password, err := c.Password.open(p.key, c.UID)
+	if err != nil {
+		return api.Login{}, api.Errorf(api.CodeMissing, "%v", err)
+	}
+	return api.Login{Username: c.Username, Password: password}, nil
 }
 
 // names lists objects in a message, up to a length that stays readable.

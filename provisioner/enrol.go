@@ -126,11 +126,11 @@ func (tx *txn) setSpec(h *hostRecord, spec api.HostSpec, login *api.Login) error
 	if spec.BMC.Address == old.BMC.Address || spec.BMC.Address == "" {
 		return nil
 	}
-	return tx.linkAddress(h)
+	return tx.linkAddress(h, spec.BMC.Address)
 }
 
-func (tx *txn) linkAddress(h *hostRecord) error {
-	driver, address, err := tx.p.cfg.Drivers.Lookup(h.Spec.BMC.Address)
+func (tx *txn) linkAddress(h *hostRecord, text string) error {
+	driver, address, err := tx.p.cfg.Drivers.Lookup(text)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ type hostRecord struct {
 	EmptyControllers []string `json:"emptyControllers,omitempty"`
 
 	Hold      *hold    `json:"hold,omitempty"`
+	Errand    *errand  `json:"errand,omitempty"`
 	Boot      bootSeen `json:"boot,omitzero"`
 	Operation string   `json:"operation,omitempty"`
 	Events    uint64   `json:"events"`
@@ -46,6 +47,8 @@ type link struct {
 	Capabilities api.Capabilities `json:"capabilities"`
 	Endpoint     string           `json:"endpoint"`
 	System       string           `json:"system,omitempty"`
+	// Address stands in for a spec's that has no scheme, once the BMC has answered.
+	Address string `json:"address,omitempty"`
 	// Credential is a uid, so that a name that is reused is not trusted.
 	Credential string `json:"credential,omitempty"`
 	// Pin is the certificate that was accepted on first contact.
@@ -53,6 +56,16 @@ type link struct {
 	// Verified is set once the machine at this address has been identified.
 	Verified bool `json:"verified,omitempty"`
 }
+
+// gate names what takes one call at a time: a BMC, or one machine of a backend.
+func (l link) gate() string {
+	if l.Capabilities.Deploy && l.System != "" {
+		return l.Endpoint + "\x00" + l.System
+	}
+	return l.Endpoint
+}
+
+func (h *hostRecord) address() string { return cmp.Or(h.Link.Address, h.Spec.BMC.Address) }
 
 // bootSeen is what the daemon has seen of the current boot.
 type bootSeen struct {
@@ -73,6 +86,9 @@ func (h *hostRecord) indexKeys() []string {
 	}
 	if h.Link.Credential != "" {
 		add(byCredential(h.Link.Credential))
+	}
+	if h.Errand != nil && h.Errand.Credential != "" {
+		add(byCredential(h.Errand.Credential))
 	}
 	if prefix := byIdentity(h.Identity); prefix != "" {
 		add(prefix)
@@ -142,7 +158,7 @@ func (p *Provisioner) viewHost(s *state, h *hostRecord) api.Host {
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: p.waiting(h),
 		Error: life.Failure(), Power: life.Power, Disks: life.Disks, Adopted: life.Adopted,
 		NeedsRamdisk: statemachine.NeedsRamdisk(life, statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities}),
-		Boot:         h.bootStage(), Driver: h.Link.Driver, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
+		Boot:         h.bootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: cmp.Or(h.Pending, h.Running).view(),
 	}
 	if h.Hold != nil {

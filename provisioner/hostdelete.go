@@ -43,6 +43,10 @@ func (tx *txn) removeHost(h *hostRecord) {
 	tx.remove(h)
 	tx.dropUnused(old, &hostRecord{})
 	tx.removeData(hostData(h.UID))
+	if e := h.Errand; e != nil {
+		tx.endOperation(e.Operation, errHostGone)
+		tx.dropCredential(e.Credential)
+	}
 
 	steps := h.Life.Deletion.Steps
 	tx.put(&tombstoneRecord{api.Tombstone{Meta: tombstoneMeta(h.Meta), Status: api.TombstoneStatus{

@@ -181,7 +181,8 @@ func (p *Provisioner) Operation(ctx context.Context, id string, wait time.Durati
 // viewOperation adds what the target is doing now.
 func (p *Provisioner) viewOperation(s *state, op *operationRecord) api.Operation {
 	view := op.Operation
-	if op.State != api.OperationRunning {
+	if h, _ := find[record](s, byUID(op.TargetUID)).(*hostRecord); op.State != api.OperationRunning ||
+		(h != nil && h.Errand != nil && h.Errand.Operation == op.ID) {
 		return view
 	}
 	var failure *api.Failure

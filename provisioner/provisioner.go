@@ -150,6 +150,9 @@ func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 	return p, nil
 }
 
+// Drivers says what each driver can do.
+func (p *Provisioner) Drivers() []api.Driver { return p.cfg.Drivers.Describe() }
+
 // Close stops all work where it stands, to be resumed by the next Open, and
 // logs out of the BMCs.
 func (p *Provisioner) Close() error {

@@ -21,7 +21,7 @@ type attempt struct {
 }
 
 func (p *Provisioner) runStep(ctx context.Context, r *hostRun, h *hostRecord, step statemachine.Step) *outcome {
-	a := &attempt{bmc: bmc{p, r, h.UID}, h: h}
+	a := &attempt{bmc: bmc{p: p, r: r, uid: h.UID}, h: h}
 	err := a.do(ctx, step)
 	if api.HasCode(err, api.CodeCredentialsRejected) {
 		a.save = (*txn).checkStillRejected
@@ -50,11 +50,7 @@ func (a *attempt) do(ctx context.Context, step statemachine.Step) error {
 			return m.InsertMedia(ctx, a.p.bootURL(a.h)+"/boot.iso")
 		})
 	case statemachine.StepBootAgent:
-		device := drivers.DeviceNetwork
-		if a.h.Link.Capabilities.Boot == api.BootByVirtualMedia {
-			device = drivers.DeviceCD
-		}
-		return a.boot(ctx, drivers.Boot{Device: device, Mode: a.h.Spec.BootMode})
+		return a.boot(ctx, a.agentBoot())
 	case statemachine.StepWaitAgent:
 		return a.waitForAgent(ctx)
 	case statemachine.StepFetchImage:
@@ -85,6 +81,18 @@ func (a *attempt) connect(ctx context.Context) error {
 	})
 	a.seen = id.Power
 	return err
+}
+
+func (a *attempt) agentBoot() drivers.Boot {
+	boot := drivers.Boot{Device: drivers.DeviceNetwork, Mode: a.h.Spec.BootMode, Failures: a.h.Life.Task.Reboots}
+	switch a.h.Link.Capabilities.Boot {
+	case api.BootByVirtualMedia:
+		boot.Device = drivers.DeviceCD
+	case api.BootByHTTP:
+		boot.Device, boot.URL = drivers.DeviceHTTP, a.p.bootURL(a.h)+"/boot.iso"
+	case api.BootByNetwork:
+	}
+	return boot
 }
 
 // boot sets the device just before the power-on, since some BMCs forget it

@@ -119,9 +119,7 @@ func (tx *txn) dropUnused(old, h *hostRecord) {
 		}
 	}
 	if uid := old.Link.Credential; uid != h.Link.Credential {
-		if c := tx.credential(uid); c != nil && c.Owned && !tx.anyIndex(byCredential(uid)) {
-			tx.remove(c)
-		}
+		tx.dropCredential(uid)
 	}
 	if endpoint := old.Link.Endpoint; endpoint != h.Link.Endpoint && !tx.anyIndex(byEndpoint(endpoint)) {
 		tx.forgetRejections(endpoint)

@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -24,6 +25,10 @@ type hostRun struct {
 	seenAt   time.Time
 	progress *api.Progress
 	dropped  bool
+
+	errand *errandRun
+	// console is set while someone is attached.
+	console atomic.Bool
 
 	handle *handle
 	lease  *imageLease
@@ -75,6 +80,9 @@ func (p *Provisioner) dropRun(uid string) {
 	r.dropped = true
 	r.step.stop()
 	r.poll.stop()
+	if r.errand != nil {
+		r.errand.cancel()
+	}
 	r.dropLease()
 	p.closeHandle(r.handle)
 	p.signals.notify(uid)
@@ -155,6 +163,7 @@ func (p *Provisioner) direct(r *hostRun, h *hostRecord, d statemachine.Decision,
 		r.step.stop()
 		r.step = nil
 	}
+	p.startErrand(r, h)
 	// The download overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, env) {
 		p.holdLease(r, h.Pending)
@@ -211,7 +220,7 @@ func pollable(h *hostRecord) bool {
 	if !life.Registered || !h.Link.Capabilities.Power || life.Task.Paused || (h.Spec.Maintenance != "" && !life.Deleting()) {
 		return false
 	}
-	if life.Park.Step != "" {
+	if life.Park.Step != "" || h.Errand != nil {
 		return false
 	}
 	step := life.Task.Step
@@ -221,7 +230,7 @@ func pollable(h *hostRecord) bool {
 
 // pollPower returns nil, and so commits nothing, when it finds nothing new.
 func (p *Provisioner) pollPower(ctx context.Context, r *hostRun, h *hostRecord) *outcome {
-	power, err := bmc{p, r, h.UID}.power(ctx)
+	power, err := bmc{p: p, r: r, uid: h.UID}.power(ctx)
 	poll := statemachine.Poll{Run: h.Life.Run, Power: power, Err: api.AsError(err)}
 	s := p.live.Load()
 	if h = s.host(h.UID); h == nil {

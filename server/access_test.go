@@ -54,7 +54,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	})
 	for _, viewer := range []string{"acme-viewer", "site-viewer"} {
 		walk(viewer, e.tokens[viewer], func(p endpoint, status int, _ string) bool {
-			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens")
+			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.HasSuffix(p.path, "/console")
 			siteWide := slices.Contains([]string{"/v1/audit", "/v1/tenants", "/v1/watch/tenants"}, p.path)
 			if p.method != http.MethodGet || private || (siteWide && viewer != "site-viewer") {
 				return status == http.StatusForbidden
@@ -106,11 +106,11 @@ func TestNoSecretShows(t *testing.T) {
 	}
 	all := append(e.endpoints(), endpoint{method: http.MethodGet, path: "/v1/tenants/acme/namespaces/acme-lab/hosts/acme-locked/events"})
 	for _, p := range all {
-		if p.method != http.MethodGet {
+		if p.method != http.MethodGet || strings.HasSuffix(p.path, "/console") {
 			continue
 		}
 		status, reply := e.ask(e.tokens["admin"], p)
-		if general := p.path == "/healthz" || p.path == "/v1/whoami" || strings.HasSuffix(p.path, "/inventory") ||
+		if general := p.path == "/healthz" || p.path == "/v1/whoami" || p.path == "/v1/drivers" || strings.HasSuffix(p.path, "/inventory") ||
 			strings.HasSuffix(p.path, "/events") || strings.HasSuffix(p.path, "/logs"); status != http.StatusOK || len(reply) < 15 ||
 			(!general && !strings.Contains(reply, "acme")) {
 			t.Errorf("%s shows nothing to search: %d %.200s", p, status, reply)

@@ -54,6 +54,7 @@ func newAPI(p *provisioner.Provisioner, log *slog.Logger) http.Handler {
 
 	a.addScopes()
 	a.addHosts()
+	a.addRepairs()
 	a.addClaims()
 	addCollection(a, kind{noun: "credential", parent: namespacePath}, p.Credentials())
 	addCollection(a, kind{noun: "image", parent: namespacePath, read: everyone, create: operators, change: operators}, p.Images())

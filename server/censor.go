@@ -16,7 +16,8 @@ func censor[T any](who caller, value *T) bool {
 	}
 	switch v := any(value).(type) {
 	case *api.Host:
-		v.Spec.BMC, v.Status.Fingerprint, v.Status.Error = api.BMC{}, "", publicFailure(v.Status.Error)
+		v.Spec.BMC, v.Status.Address, v.Status.Fingerprint = api.BMC{}, "", ""
+		v.Status.Error = publicFailure(v.Status.Error)
 	case *api.Claim:
 		v.Status.Error = publicFailure(v.Status.Error)
 	case *api.Event:

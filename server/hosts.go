@@ -74,8 +74,8 @@ func (a *restAPI) addHosts() {
 		{api.VerbRetry, "Go on after an error"},
 		{api.VerbAbort, "Stop the running operation, wiping nothing"},
 	} {
-		add(a, host.action(v.verb, v.summary), func(ctx context.Context, in *verbInput) (api.Operation, error) {
-			return a.p.Do(ctx, in.Request.call(in.IdempotencyKey, in.UID), in.Request.ref, v.verb)
+		addVerb(a, host.action(v.verb, v.summary), func(ctx context.Context, call provisioner.Call, ref api.Ref) (api.Operation, error) {
+			return a.p.Do(ctx, call, ref, v.verb)
 		})
 	}
 	add(a, host.detail("inventory", "Get what the latest inspection found"),
@@ -84,6 +84,9 @@ func (a *restAPI) addHosts() {
 		})
 	addSeq(a, host.detail("events", "Get a host's history, oldest first"), a.p.Events)
 	addSeq(a, host.detail("logs", "Get the agent's log, oldest first"), a.p.Logs)
+	console := host.detail("console", "Attach to a host's serial console")
+	console.roles = operators
+	a.addConsole(console, a.p.HostConsole)
 }
 
 // maxWait is the longest that one request waits for an operation.

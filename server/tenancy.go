@@ -28,6 +28,9 @@ func (a *restAPI) addClaims() {
 			return a.p.ClaimInventory(ctx, in.Request.ref)
 		})
 	addSeq(a, claim.detail("events", "Get the history of a claim's host since it was bound"), a.p.ClaimEvents)
+	console := claim.detail("console", "Watch the serial console of a claim's host")
+	console.roles = users
+	a.addConsole(console, a.p.ClaimConsole)
 
 	const batches = namespacePath + "/claim-batches"
 	addList(a, route{

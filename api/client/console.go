@@ -1,0 +1,80 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+
+	"github.com/coder/websocket"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Console attaches to a host's serial console until ctx or the console ends.
+// The end of keys does not end it. A read of keys can outlast the call.
+func (h Hosts) Console(ctx context.Context, name string, keys io.Reader, screen io.Writer) error {
+	return h.client.console(ctx, h.at(h.plural, name, "console"), keys, screen)
+}
+
+// Console copies the output of the serial console of a claim's host, until ctx or the claim ends.
+func (c Claims) Console(ctx context.Context, name string, screen io.Writer) error {
+	return c.client.console(ctx, c.at(c.plural, name, "console"), http.NoBody, screen)
+}
+
+func (c *Client) console(ctx context.Context, r request, keys io.Reader, screen io.Writer) error {
+	conn, err := c.dial(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.CloseNow() }()
+	go func() { _, _ = io.Copy(keyWriter{ctx, conn}, keys) }()
+	for {
+		// The daemon sends an empty message now and then.
+		limited, cancel := context.WithTimeout(ctx, watchSilence)
+		kind, data, err := conn.Read(limited)
+		cancel()
+		switch {
+		case websocket.CloseStatus(err) == websocket.StatusNormalClosure:
+			return nil
+		case err != nil:
+			return c.explain(ctx, err)
+		case kind == websocket.MessageText:
+			var problem api.Problem
+			if err := json.Unmarshal(data, &problem); err != nil {
+				return c.unreadable(err)
+			}
+			return api.Errorf(problem.Code, "%s", problem.Detail)
+		}
+		if _, err := screen.Write(data); err != nil {
+			return api.AsError(err)
+		}
+	}
+}
+
+func (c *Client) dial(ctx context.Context, r request) (*websocket.Conn, error) {
+	limited, cancel := context.WithTimeout(ctx, c.config.Timeout)
+	defer cancel()
+	req, err := c.newRequest(limited, r)
+	if err != nil {
+		return nil, err
+	}
+	conn, resp, err := websocket.Dial(limited, req.URL.String(), &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: req.Header}) //nolint:bodyclose // Dial does
+	switch {
+	case err == nil:
+		conn.SetReadLimit(maxProblemBytes)
+		return conn, nil
+	case resp != nil && resp.StatusCode != http.StatusSwitchingProtocols:
+		return nil, c.problem(resp)
+	}
+	return nil, c.explain(ctx, err)
+}
+
+type keyWriter struct {
+	ctx  context.Context
+	conn *websocket.Conn
+}
+
+func (w keyWriter) Write(p []byte) (int, error) {
+	return len(p), w.conn.Write(w.ctx, websocket.MessageBinary, p)
+}

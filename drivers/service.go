@@ -1,0 +1,64 @@
+package drivers
+
+import (
+	"context"
+	"io"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Console attaches to the serial console until ctx ends or the BMC ends the
+// session. It alone has no deadline, and runs beside other calls to the BMC.
+// The end of keys does not end it.
+type Console interface {
+	Console(ctx context.Context, keys io.Reader, screen io.Writer) error
+}
+
+// Resetter restarts the BMC and leaves the machine as it is. It does not wait
+// for the BMC to come back.
+type Resetter interface {
+	ResetBMC(ctx context.Context) error
+}
+
+// LoginChecker proves the login anew, where Identify could use a session that
+// is older than a change of password.
+type LoginChecker interface {
+	CheckLogin(ctx context.Context) error
+}
+
+// PasswordChanger sets the password of the account that the handle logs in with.
+type PasswordChanger interface {
+	ChangePassword(ctx context.Context, password api.Secret) error
+}
+
+// Surveyor describes a whole BMC, whichever system the address names. It
+// changes nothing. With an error it still returns what it had found.
+type Surveyor interface {
+	Survey(ctx context.Context) (Survey, error)
+}
+
+// Survey is what a BMC offers.
+type Survey struct {
+	// Vendor, Model and Firmware are the BMC's own.
+	Vendor   string `json:"vendor"`
+	Model    string `json:"model,omitempty"`
+	Firmware string `json:"firmware,omitempty"`
+	// Fingerprint is that of the certificate, whoever vouches for it.
+	Fingerprint string           `json:"fingerprint,omitempty"`
+	Systems     []SurveyedSystem `json:"systems"`
+}
+
+// SurveyedSystem is one system behind a BMC.
+type SurveyedSystem struct {
+	// ID is the BMC's short name for it, such as System.Embedded.1.
+	ID          string    `json:"id"`
+	Model       string    `json:"model"`
+	Serial      string    `json:"serial,omitempty"`
+	Power       api.Power `json:"power"`
+	Bootable    bool      `json:"bootable"`
+	BootOptions []string  `json:"bootOptions,omitempty"`
+	// MediaSlots are the virtual drives that can take an ISO.
+	MediaSlots []string `json:"mediaSlots,omitempty"`
+	// Address is the best one to enrol a bootable system with.
+	Address string `json:"address,omitempty"`
+}
