@@ -2,7 +2,7 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSION)
 
-.PHONY: build test demo ramdisk e2e soak race lint clean
+.PHONY: build test peers demo ramdisk e2e soak race lint clean
 
 # The four programs, static, in bin/.
 build:
@@ -31,11 +31,15 @@ FIRST ?= 1
 soak:
 	CGO_ENABLED=0 GOGC=800 $(GO) test -trimpath -count 1 -timeout 0 -v -run 'TestSimulation$$' ./provisioner -sim.first $(FIRST) -sim.seeds $(SEEDS)
 
+# Our drivers and simulator against ipmi_sim, Ironic, ipmitool, redfishtool and sushy. Needs the packages in .ci/run.
+peers:
+	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./drivers/... ./internal/sim/... ./internal/e2e
+
 race:
 	CGO_ENABLED=1 $(GO) test -race ./...
 
 lint:
-	$(GO) vet -tags e2e ./...
+	$(GO) vet -tags e2e,peers ./...
 	golangci-lint run ./...
 
 clean:
