@@ -34,3 +34,16 @@ func TestLaterDeleteShortensTheMinuteThatANamespaceGetsAfterDowntime(t *testing.
 		refused(scope.status())(s, api.CodeNotFound)
 	})
 }
+
+func TestHostsMinuteAfterDowntimeEndsWithItsScopesDeadline(t *testing.T) {
+	forEachScope(t, func(s *site, scope doomed) {
+		s.provisionedHost(lab.Ref("h1")).fail(everyCall, hang)
+		s.deleteHost(lab.Ref("h1"), usual)
+		op := must(scope.delete(api.DeleteOptions{Deadline: time.Hour}))(s)
+		s.pass(time.Second)
+		s.check(s.Close())
+		s.pass(time.Hour - 10*time.Second)
+		s.open(s.rack)
+		s.ends(op, time.Hour)
+	})
+}

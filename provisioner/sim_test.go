@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -57,13 +56,11 @@ func TestSimulation(t *testing.T) {
 			})
 		}
 	})
-	for _, goal := range slices.Sorted(maps.Keys(reached)) {
-		t.Logf("%6d seeds reached: %s", reached[goal], goal)
-	}
 	if *simSeeds < 500 || t.Failed() {
 		return
 	}
 	for _, goal := range simGoals {
+		t.Logf("%6d seeds reached: %s", reached[goal], goal)
 		if reached[goal] == 0 {
 			t.Errorf("no seed reached: %s", goal)
 		}
@@ -106,6 +103,8 @@ type simulation struct {
 	simLedger
 
 	serial, handles, downloads int
+	// ending is set once only the last deletes are to come.
+	ending bool
 
 	trace   []simEvent
 	reached map[string]bool

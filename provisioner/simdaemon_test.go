@@ -84,6 +84,10 @@ func (s *simulation) restart(how string, downtime time.Duration) {
 	s.startDaemon()
 }
 
+func (s *simulation) restartSomehow() {
+	s.restart(anyOf(s.dice, "restart", "crash"), upTo(s.dice, anyOf(s.dice, time.Second, time.Minute, time.Hour, 50*time.Hour)))
+}
+
 func (s *simulation) breakStore() {
 	d := upTo(s.dice, anyOf(s.dice, 2*time.Second, 20*time.Second))
 	s.db.brokenUntil, s.db.failOneIn = time.Now().Add(d), anyOf(s.dice, 1, 2, 4)

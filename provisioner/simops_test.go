@@ -31,9 +31,7 @@ var simOperations = []struct {
 	{3, func(s *simulation) { s.deleteOne(anyOf(s.dice, api.KindPool, api.KindNamespace, api.KindTenant)) }},
 	{3, (*simulation).breakBMC},
 	{3, (*simulation).breakStore},
-	{3, func(s *simulation) {
-		s.restart(anyOf(s.dice, "restart", "crash"), upTo(s.dice, anyOf(s.dice, time.Second, time.Minute, time.Hour, 50*time.Hour)))
-	}},
+	{3, (*simulation).restartSomehow},
 	{1, func(s *simulation) { s.pass(upTo(s.dice, time.Hour)) }},
 }
 
@@ -206,6 +204,10 @@ func (s *simulation) delete(o *simObject, opts api.DeleteOptions) {
 		}[o.Kind](ctx, Call{}, o.Ref, opts)
 	}); ok {
 		s.promise(o, opts, s.deadline(o, opts))
+		if !s.ending && s.oneIn(4) { // what happens to a delete under way matters most
+			s.pass(upTo(s.dice, anyOf(s.dice, 3*time.Millisecond, time.Second)))
+			anyOf(s.dice, (*simulation).breakStore, (*simulation).breakBMC, (*simulation).restartSomehow)(s)
+		}
 	}
 }
 
@@ -236,6 +238,7 @@ func (s *simulation) deadline(o *simObject, opts api.DeleteOptions) time.Time {
 
 // deleteEverything deletes the tenants, with the machines as faulty as ever.
 func (s *simulation) deleteEverything() {
+	s.ending = true
 	s.pass(max(0, time.Until(s.db.brokenUntil)) + time.Second)
 	for _, host := range s.every(api.KindHost) {
 		if host.protected {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/statemachine"
@@ -13,8 +14,21 @@ import (
 func (p *Provisioner) env(s *state, h *hostRecord) statemachine.Env {
 	return statemachine.Env{
 		Spec: h.Spec, Driver: h.Link.Capabilities, SlotFree: h.Life.Task.Admitted || p.slotFree(s, h),
-		Started: p.started, AgentIdle: p.cfg.AgentIdle, BootStage: h.bootStage(),
+		Started: p.started, AgentIdle: p.cfg.AgentIdle, BootStage: h.bootStage(), ScopeDeadline: p.scopeDeadline(s, h),
 	}
+}
+
+// scopeDeadline is the first deadline of a deleting host's scopes that was not missed during downtime.
+func (p *Provisioner) scopeDeadline(s *state, h *hostRecord) (first time.Time) {
+	if !h.Life.Deleting() {
+		return first
+	}
+	for _, scope := range s.terminating(h.Scope) {
+		if by := scope.Deletion.Deadline; !p.started.After(by) && (first.IsZero() || by.Before(first)) {
+			first = by
+		}
+	}
+	return first
 }
 
 // nextInLine returns the queued hosts for which there are slots, first come first served.

@@ -152,6 +152,9 @@ func (m *machine) deadlinePassed() bool {
 			})
 		}
 		d.Grace, d.Deadline, d.Allowed = true, m.now.Add(Grace), Grace
+		if by := m.env.ScopeDeadline; !by.IsZero() && by.Before(d.Deadline) {
+			d.Deadline, d.Allowed = by, max(by.Sub(m.now), 1) // zero would read as forced
+		}
 		m.beginDeleting()
 		return true
 	}

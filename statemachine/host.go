@@ -101,6 +101,9 @@ type Env struct {
 	SlotFree bool
 	// Started is when the daemon started. Downtime does not count against a step.
 	Started time.Time
+	// ScopeDeadline, if set, is when the host's namespace or tenant has to be gone.
+	// The minute after downtime does not outlast it.
+	ScopeDeadline time.Time
 	// AgentIdle is how long an agent with no work stays up.
 	AgentIdle time.Duration
 	// BootStage goes into the error when a boot times out.
