@@ -77,6 +77,8 @@ type handle struct {
 	session *session
 	closed  atomic.Bool
 
+	knownVendor atomic.Pointer[vendorInfo]
+
 	mu           sync.Mutex
 	systemPath   string   // empty until found
 	mediaSecrets []string // of the latest ISO URLs, which a BMC may quote

@@ -1,0 +1,111 @@
+package redfish
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// maker is who wrote a BMC's firmware, which need not be who built the machine.
+type maker string
+
+const (
+	makerUnknown    maker = ""
+	makerAMI        maker = "AMI"
+	makerCisco      maker = "Cisco"
+	makerCray       maker = "Cray"
+	makerDell       maker = "Dell"
+	makerFujitsu    maker = "Fujitsu"
+	makerHPE        maker = "HPE"
+	makerHuawei     maker = "Huawei"
+	makerLenovo     maker = "Lenovo"
+	makerNVIDIA     maker = "NVIDIA"
+	makerOpenBMC    maker = "OpenBMC"
+	makerSupermicro maker = "Supermicro"
+)
+
+// makerWords maps a word of a vendor's name to its maker.
+var makerWords = map[string]maker{
+	"ami": makerAMI, "megatrends": makerAMI, "cisco": makerCisco, "cray": makerCray, "dell": makerDell,
+	"fujitsu": makerFujitsu, "hp": makerHPE, "hpe": makerHPE, "hewlett": makerHPE, "huawei": makerHuawei,
+	"xfusion": makerHuawei, "lenovo": makerLenovo, "nvidia": makerNVIDIA, "openbmc": makerOpenBMC, "supermicro": makerSupermicro,
+}
+
+func makerOf(name string) maker {
+	name = strings.ReplaceAll(strings.ToLower(name), "super micro", "supermicro")
+	for _, word := range strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		if m := makerWords[word]; m != makerUnknown {
+			return m
+		}
+	}
+	return makerUnknown
+}
+
+// vendorInfo says what kind of BMC this is. Any field may be empty.
+type vendorInfo struct {
+	maker maker
+	name  string // as the BMC gives it
+
+	// Of the manager of the handle's system.
+	managerPath, model, firmware string
+}
+
+// brand is the part of the service root that names a vendor.
+type brand struct {
+	Vendor string
+	Oem    map[string]json.RawMessage
+}
+
+// name puts the machine's manufacturer last, as a Dell GB200 has an AMI BMC.
+func (b brand) name(manufacturers ...string) string {
+	if name := tidy(b.Vendor); name != "" {
+		return name
+	}
+	for _, key := range slices.Sorted(maps.Keys(b.Oem)) {
+		if makerOf(key) != makerUnknown {
+			return tidy(key)
+		}
+	}
+	return tidy(cmp.Or(manufacturers...))
+}
+
+// vendor reads what kind of BMC this is, once for each handle.
+func (h *handle) vendor(ctx context.Context) (vendorInfo, error) {
+	if known := h.knownVendor.Load(); known != nil {
+		return *known, nil
+	}
+	sys, err := h.system(ctx)
+	if err != nil {
+		return vendorInfo{}, err
+	}
+	v, err := h.readVendor(ctx, sys)
+	if err == nil {
+		h.knownVendor.Store(&v)
+	}
+	return v, err
+}
+
+// readVendor leaves out what the BMC declines to show.
+func (h *handle) readVendor(ctx context.Context, sys system) (vendorInfo, error) {
+	root, err := get[brand](ctx, h, rootPath+"/")
+	if err != nil && !declined(err) {
+		return vendorInfo{}, err
+	}
+	v := vendorInfo{name: root.name(sys.Manufacturer)}
+	managers, err := h.managers(ctx, sys)
+	if len(managers) > 0 {
+		var m struct{ Manufacturer, Model, FirmwareVersion string }
+		m, err = get[struct{ Manufacturer, Model, FirmwareVersion string }](ctx, h, managers[0].Path)
+		v.name = root.name(sys.Manufacturer, m.Manufacturer)
+		v.managerPath, v.model, v.firmware = managers[0].Path, tidy(m.Model), tidy(m.FirmwareVersion)
+	}
+	v.maker = makerOf(v.name)
+	if declined(err) {
+		err = nil
+	}
+	return v, err
+}
