@@ -1,0 +1,234 @@
+package drivertest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+func checkLocate(t *trial) error {
+	for _, scheme := range t.Driver.Schemes() {
+		if scheme != strings.ToLower(scheme) {
+			return fmt.Errorf("the scheme %q is not in lower case", scheme)
+		}
+	}
+	before, address := t.requests(), t.target.Address.String()
+	first, _ := t.Driver.Locate(t.target.Address) // try has seen it succeed
+	if _, err := t.open(t.target); err != nil {
+		return err
+	}
+	second, err := t.Driver.Locate(t.target.Address)
+	switch {
+	case err != nil || first != second:
+		return fmt.Errorf("one address is located as %+v and then as %+v", first, second)
+	case t.Driver.Name() == "" || first.Endpoint == "":
+		return errors.New("the driver's name or the location's endpoint is empty")
+	case t.target.Address.String() != address:
+		return errors.New("the address was changed by Locate or Open")
+	case t.requests() != before:
+		return errors.New("the BMC got a request from Locate or Open")
+	}
+	return nil
+}
+
+func (t *trial) requests() int {
+	if t.Requests == nil {
+		return 0
+	}
+	return t.Requests()
+}
+
+func checkCapabilities(t *trial) error {
+	can := t.can
+	if can.Deploy == (can.Boot != "") {
+		return errors.New("a driver either deploys by itself or has a boot method")
+	}
+	if can.Boot == api.BootByHTTP && !can.BootDevice {
+		return errors.New("an HTTP boot needs the boot device to be set")
+	}
+	return errors.Join(
+		promised[drivers.PowerReader](t, can.Power),
+		promised[drivers.PowerSwitch](t, can.Power),
+		promised[drivers.BootSetter](t, can.BootDevice),
+		promised[drivers.VirtualMedia](t, can.Boot == api.BootByVirtualMedia),
+		promised[drivers.InventoryReader](t, can.Inventory),
+		promised[drivers.Deployer](t, can.Deploy),
+		promised[drivers.Console](t, can.Console),
+		promised[drivers.Resetter](t, can.Reset),
+		promised[drivers.PasswordChanger](t, can.Password),
+	)
+}
+
+func promised[Capability any](t *trial, can bool) error {
+	if _, ok := t.m.(Capability); can && !ok {
+		return fmt.Errorf("the capabilities promise a %s, and the handle is none", reflect.TypeFor[Capability]().Name())
+	}
+	return nil
+}
+
+func checkIdentify(t *trial) error {
+	var first, second drivers.Identity
+	if err := t.call("Identify", errorOf(&first, t.m.Identify)); err != nil {
+		return err
+	}
+	for _, mac := range first.MACs {
+		if _, err := net.ParseMAC(mac); err != nil {
+			return fmt.Errorf("the identity holds %q, which is no MAC address", mac)
+		}
+	}
+	// After a restart the provisioner opens a handle with what it has learnt.
+	again := t.target
+	again.System, again.LastPower = first.System, first.Power
+	if first.Fingerprint != "" {
+		again.Trust = drivers.Trust{Fingerprint: first.Fingerprint}
+	}
+	m, err := t.open(again)
+	if err != nil {
+		return err
+	}
+	if err := t.twice("Identify", errorOf(&second, m.Identify)); err != nil {
+		return err
+	}
+	if first.System != second.System || first.Hardware != second.Hardware || first.Power != second.Power {
+		return fmt.Errorf("the machine is identified as %+v and then as %+v", first, second)
+	}
+	if checker, ok := m.(drivers.LoginChecker); ok {
+		return t.twice("CheckLogin", checker.CheckLogin)
+	}
+	return nil
+}
+
+func checkClose(t *trial) error {
+	other, err := t.open(t.target)
+	if err != nil {
+		return err
+	}
+	return errors.Join(t.identify(t.m), t.identify(other), t.twice("Close", t.m.Close), t.identify(other))
+}
+
+func (t *trial) identify(m drivers.Machine) error {
+	return t.call("Identify", errorOf(new(drivers.Identity), m.Identify))
+}
+
+// namedCall is a call that a handle offers.
+type namedCall struct {
+	name string
+	do   func(context.Context) error
+}
+
+// shortCalls lists the calls that have to reach the BMC, and that leave the machine at rest.
+func (t *trial) shortCalls(m drivers.Machine) []namedCall {
+	calls := []namedCall{{"Identify", errorOf(new(drivers.Identity), m.Identify)}}
+	if m, ok := m.(power); ok && t.can.Power {
+		calls = append(calls,
+			namedCall{"Power", errorOf(new(api.Power), m.Power)},
+			namedCall{"SetPower", func(ctx context.Context) error { return m.SetPower(ctx, api.PowerOff) }})
+	}
+	if m, ok := m.(drivers.BootSetter); ok && t.can.BootDevice {
+		calls = append(calls, namedCall{"SetBoot", func(ctx context.Context) error { return m.SetBoot(ctx, t.agentBoot()) }})
+	}
+	if m, ok := m.(drivers.VirtualMedia); ok && t.can.Boot == api.BootByVirtualMedia {
+		calls = append(calls,
+			namedCall{"InsertMedia", func(ctx context.Context) error { return m.InsertMedia(ctx, t.ISO) }},
+			namedCall{"EjectMedia", m.EjectMedia})
+	}
+	if m, ok := m.(drivers.InventoryReader); ok && t.can.Inventory {
+		calls = append(calls, namedCall{"Inventory", errorOf(new(*api.Inventory), m.Inventory)})
+	}
+	return calls
+}
+
+func checkCancelled(t *trial) error {
+	ctx, cancel := context.WithCancel(t.ctx)
+	cancel()
+	for _, c := range t.shortCalls(t.m) {
+		switch returned, err := bounded(ctx, c.do); {
+		case !returned:
+			return fmt.Errorf("%s goes on after it is cancelled", c.name)
+		case err != nil && t.leaks(err):
+			return fmt.Errorf("a cancelled %s returned an error that holds a secret", c.name)
+		case api.HasCode(err, api.CodeCredentialsRejected):
+			return fmt.Errorf("a cancelled %s blames the password, which would stop every login", c.name)
+		}
+	}
+	return t.identify(t.m) // the handle is still good
+}
+
+func checkDeadBMC(t *trial) error {
+	if t.DeadAddress == "" {
+		return errSkip
+	}
+	target := t.target
+	var err error
+	if target.Address, err = target.Address.Parse(t.DeadAddress); err != nil {
+		return err
+	}
+	m, err := t.open(target)
+	if err != nil {
+		return fmt.Errorf("with the BMC dead, which Open must not notice: %w", err)
+	}
+	for _, c := range t.shortCalls(m) {
+		switch err := t.call(c.name, c.do); {
+		case err == nil:
+			return fmt.Errorf("%s succeeds with a dead BMC", c.name)
+		case api.AsError(err).Code == api.CodeInternal, api.AsError(err).Code.Class() != api.ClassTransient:
+			return fmt.Errorf("a dead BMC must be a transient error such as BMCUnreachable, but %w", err)
+		}
+	}
+	return nil
+}
+
+func checkWrongPassword(t *trial) error {
+	if t.Login.Password == "" {
+		return errSkip
+	}
+	// A session that the right password opened must not let the wrong one in.
+	if err := t.identify(t.m); err != nil {
+		return err
+	}
+	m, err := t.openWith(otherPassword)
+	if err != nil {
+		return err
+	}
+	switch err := t.identify(m); {
+	case err == nil:
+		return errors.New("a wrong password is accepted")
+	case !api.HasCode(err, api.CodeCredentialsRejected):
+		return fmt.Errorf("a wrong password must be CredentialsRejected, but %w", err)
+	}
+	return nil
+}
+
+func (t *trial) openWith(password api.Secret) (drivers.Machine, error) {
+	target := t.target
+	target.Login.Password = password
+	return t.open(target)
+}
+
+// checkChangePassword changes the password, and changes it back.
+func checkChangePassword(t *trial) error {
+	if _, ok := t.m.(drivers.PasswordChanger); !ok || !t.can.Password {
+		return errSkip
+	}
+	m := t.m
+	for _, password := range []api.Secret{otherPassword, t.Login.Password} {
+		changer := m.(drivers.PasswordChanger)
+		err := t.call("ChangePassword", func(ctx context.Context) error { return changer.ChangePassword(ctx, password) })
+		if err != nil {
+			return err
+		}
+		if m, err = t.openWith(password); err != nil {
+			return err
+		}
+		if err := t.identify(m); err != nil {
+			return fmt.Errorf("with the new password, %w", err)
+		}
+	}
+	return nil
+}
