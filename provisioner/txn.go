@@ -39,6 +39,9 @@ var errStopping = api.Errorf(api.CodeUnavailable, "hostd is shutting down")
 
 // update runs fn as a transaction, and returns once that is durable.
 func (p *Provisioner) update(ctx context.Context, fn func(*txn) error) error {
+	if err := ctx.Err(); err != nil {
+		return err // or the select would toss a coin
+	}
 	u := &update{run: fn, done: make(chan error, 1)}
 	select {
 	case p.updates <- u:
