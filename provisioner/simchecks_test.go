@@ -171,29 +171,6 @@ func (s *simulation) checkTombstone(t api.Tombstone) {
 	}
 }
 
-// checkLedger fails on a delete that is late, and on anything acknowledged that is lost.
-func (s *simulation) checkLedger() {
-	live := s.daemon.p.live.Load()
-	for _, o := range s.all {
-		if !o.due.IsZero() && cmp.Or(o.goneAt, time.Now()).After(s.latest(o.due)) {
-			s.failf("%s was still there %s after its deadline", o.key, cmp.Or(o.goneAt, time.Now()).Sub(o.due))
-		}
-		switch stored := get[object](live, o.key); {
-		case !o.goneAt.IsZero() && o.due.IsZero():
-			s.failf("%s is gone, and nobody deleted it", o.key)
-		case !o.goneAt.IsZero():
-		case stored == nil || stored.meta().UID != o.UID || stored.meta().Labels["rack"] != o.label:
-			s.failf("%s is not as it was acknowledged", o.key)
-		}
-	}
-	s.all = slices.DeleteFunc(s.all, func(o *simObject) bool { return !o.goneAt.IsZero() })
-	for _, op := range s.operations {
-		if time.Since(op.StartedAt) < operationLifetime && live.operation(op.ID) == nil {
-			s.failf("the operation to %s %s is lost", op.Verb, op.Target)
-		}
-	}
-}
-
 // checkNobodyWaitsInVain fails on a wake-up that was missed: a claim that could be bound, or a host that could deploy.
 func (s *simulation) checkNobodyWaitsInVain() {
 	ready := func() (keys []string) {

@@ -246,11 +246,12 @@ func (s *simulation) deleteEverything() {
 		}
 	}
 	for _, tenant := range s.every(api.KindTenant) {
-		opts := api.DeleteOptions{Evict: true, Deadline: upTo(s.dice, 5*time.Minute)}
-		if tenant.due.IsZero() {
-			opts.KeepRunning = s.oneIn(8)
+		opts := api.DeleteOptions{Evict: true, KeepRunning: s.oneIn(8), Deadline: upTo(s.dice, 5*time.Minute)}
+		if s.delete(tenant, opts); opts.KeepRunning && tenant.goneAt.IsZero() { // which can be refused
+			opts.KeepRunning = false
+			s.delete(tenant, opts)
 		}
-		if s.delete(tenant, opts); tenant.due.IsZero() {
+		if tenant.due.IsZero() {
 			s.failf("%s cannot be deleted", tenant.key)
 		}
 	}
