@@ -90,7 +90,7 @@ func (p *Provisioner) Logs(ctx context.Context, ref api.Ref, after uint64, limit
 		r = &hostRun{}
 	}
 	lines, err := p.logLines(ctx, r, h.UID)
-	if first := slices.IndexFunc(lines, func(l api.LogLine) bool { return l.Seq > after }); first >= 0 {
+	if first := slices.IndexFunc(lines, func(l api.LogLine) bool { return l.Seq > after && l.At.After(h.Arrived.At) }); first >= 0 {
 		lines = lines[first:]
 		list.Items = lines[:min(limit, len(lines))]
 		if len(lines) > limit {

@@ -96,9 +96,14 @@ func (s *state) match(c *claimRecord) (picked []*hostRecord, waiting string) {
 	return nil, waiting
 }
 
+// held includes the hosts that are still being wiped, or forced releases could empty a pool.
+func (s *state) held(pool *poolRecord, tenant string) int {
+	return s.countIndex(byHolder(pool.UID, tenant)) + s.countIndex(byDebtor(pool.UID, tenant))
+}
+
 func (s *state) overQuota(pool *poolRecord, tenant string, need int) (waiting string) {
 	grant, _ := pool.grant(tenant)
-	if held := s.countIndex(byHolder(pool.UID, tenant)); grant.Quota != nil && held+need > *grant.Quota {
+	if held := s.held(pool, tenant); grant.Quota != nil && held+need > *grant.Quota {
 		return fmt.Sprintf("room in the quota: tenant %q holds %d of its %d in pool %q, and this is %d more",
 			tenant, held, *grant.Quota, pool.Name, need)
 	}

@@ -74,6 +74,7 @@ func (c *claimRecord) groupPrefix() string { return unbound + sortable(c.Created
 
 func byPool(uid string) string           { return "pool/" + uid + "/" }
 func byHolder(uid, tenant string) string { return byPool(uid) + tenant + "/" }
+func byDebtor(uid, tenant string) string { return "debt/" + uid + "/" + tenant + "/" }
 func byBatch(batch api.Ref) string       { return "batch/" + batch.String() + "/" }
 
 func (s *state) claim(uid string) *claimRecord { return find[*claimRecord](s, byUID(uid)) }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/statemachine"
 )
 
 type credentialRecord struct {
@@ -100,7 +101,15 @@ func (tx *txn) deleteCredential(_ Call, o object, opts api.DeleteOptions) (*oper
 		return nil, api.Errorf(api.CodeInUse, "credential %q is needed to wipe and power off %s; "+
 			"delete those first, or force the delete to leave them without it", o.meta().Name, names(users))
 	}
-	return tx.removeAtOnce(o), nil
+	op := tx.removeAtOnce(o)
+	// They are told at once, or a claim could be bound to one before its next poll.
+	_, missing := tx.p.login(tx.state, o.meta().UID)
+	for _, h := range users {
+		if err := tx.advance(edit(h), statemachine.Poll{Run: h.Life.Run, Err: api.AsError(missing)}); err != nil {
+			return nil, err
+		}
+	}
+	return op, nil
 }
 
 // linkCredential points h at the credential that its spec names, or at one of its own that holds login.

@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -40,7 +41,10 @@ func (tx *txn) patchHost(call Call, old *hostRecord, patch mergePatch) error {
 	if err != nil {
 		return err
 	}
-	if call.Confined && (patch.Login != nil || spec.BMC != old.Spec.BMC || spec.MAC != old.Spec.MAC) {
+	// Naming the right address is refused too, or a tenant could test a guess.
+	var named struct{ BMC api.BMC }
+	_ = json.Unmarshal(patch.Spec, &named) // applyPatch has checked it
+	if call.Confined && (patch.Login != nil || named.BMC != api.BMC{} || spec.BMC != old.Spec.BMC || spec.MAC != old.Spec.MAC) {
 		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's BMC, login or MAC address")
 	}
 	if spec.Protected && !old.Spec.Protected && tx.doomed(old) {

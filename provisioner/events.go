@@ -47,7 +47,7 @@ func (p *Provisioner) Events(ctx context.Context, ref api.Ref, after uint64, lim
 	if err != nil {
 		return api.List[api.Event]{}, err
 	}
-	return readSeq(ctx, p, eventPrefix(h.UID), after, limit, eventSeq)
+	return readSeq(ctx, p, eventPrefix(h.UID), max(after, h.Arrived.Events), limit, eventSeq)
 }
 
 func eventSeq(e api.Event) uint64 { return e.Seq }

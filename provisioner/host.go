@@ -33,7 +33,10 @@ type hostRecord struct {
 	// EmptyControllers are those without a driver that an operator has said hold no disks.
 	EmptyControllers []string `json:"emptyControllers,omitempty"`
 
-	Hold      *hold    `json:"hold,omitempty"`
+	Hold *hold `json:"hold,omitempty"`
+	// Debt is the index key that counts the host against a quota, while it is wiped for a claim that has gone.
+	Debt      string   `json:"debt,omitempty"`
+	Arrived   arrival  `json:"arrived,omitzero"`
 	Errand    *errand  `json:"errand,omitempty"`
 	Boot      bootSeen `json:"boot,omitzero"`
 	Operation string   `json:"operation,omitempty"`
@@ -86,6 +89,9 @@ func (h *hostRecord) indexKeys() []string {
 	}
 	if h.Link.Credential != "" {
 		add(byCredential(h.Link.Credential))
+	}
+	if h.Debt != "" {
+		add(h.Debt)
 	}
 	if h.Errand != nil && h.Errand.Credential != "" {
 		add(byCredential(h.Errand.Credential))

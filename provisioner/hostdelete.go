@@ -9,7 +9,8 @@ import (
 
 func (h *hostRecord) deleteRequest(t terms) statemachine.Request {
 	r := statemachine.Request{Verb: api.VerbDelete, Delete: t.DeleteOptions, Deadline: t.by}
-	if h.Hold != nil {
+	// A tenant's own setting cannot waive the wipe that another was promised.
+	if h.Hold != nil && (h.Spec.Cleaning != api.CleanNone || h.Hold.Claim.Tenant != h.Tenant) {
 		r.Wipe = h.Hold.Wipe
 	}
 	return r

@@ -68,6 +68,7 @@ func (p *Provisioner) react(s *state, c change) {
 		}
 		mayBind = r.standing(api.CleanMetadata) == free && (old == nil || old.standing(api.CleanMetadata) != free ||
 			old.Life.Disks != r.Life.Disks || old.Hardware != r.Hardware || !maps.Equal(old.Labels, r.Labels))
+		mayBind = mayBind || (old != nil && old.Debt != "" && (c.after == nil || r.Debt == ""))
 	case *claimRecord:
 		if r.Deletion != nil {
 			p.queue.Kick(claimJob + r.UID)

@@ -3,11 +3,19 @@ package provisioner
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 )
 
-// Move puts a host in another namespace. It keeps its uid and history, and gets its own copy of its credential.
+// arrival is when a host came from another tenant, and its last event there.
+type arrival struct {
+	At     time.Time `json:"at"`
+	Events uint64    `json:"events"`
+}
+
+// Move puts a host in another namespace. It keeps its uid, and gets its own copy
+// of its credential. Its history does not follow it to another tenant.
 func (p *Provisioner) Move(ctx context.Context, call Call, ref api.Ref, request api.Move) (api.Operation, error) {
 	to := api.Scope{Tenant: cmp.Or(request.Tenant, ref.Tenant), Namespace: request.Namespace}
 	call.detail = "from " + ref.String()
@@ -30,7 +38,11 @@ func (p *Provisioner) Move(ctx context.Context, call Call, ref api.Ref, request 
 				return nil, err
 			}
 		}
-		tx.addEvents(h, tx.requestEvent(call, h, "moved from "+old.String()))
+		message := "moved from " + old.String()
+		if to.Tenant != old.Tenant {
+			message, h.Arrived = "moved from another tenant", arrival{At: tx.now, Events: h.Events}
+		}
+		tx.addEvents(h, tx.requestEvent(call, h, message))
 		tx.put(h)
 		tx.dropUnused(old, h)
 		op := tx.startOperation(api.VerbMove, &h.Meta)
@@ -49,7 +61,7 @@ func (h *hostRecord) checkMovable(to api.Scope) error {
 	case to.Tenant != h.Tenant && h.Pending != nil:
 		// A retry would give the new owner the old one's image and first-boot data.
 		return api.Errorf(api.CodeWrongState, "host %q has stopped in a %s for tenant %q; abort that before it goes to another", h.Name, life.Task.Verb, h.Tenant)
-	case to.Tenant != h.Tenant && life.Disks == api.DisksDirty && !life.Adopted:
+	case to.Tenant != h.Tenant && life.Disks == api.DisksDirty && (!life.Adopted || life.State != api.StateProvisioned):
 		return api.Errorf(api.CodeWrongState, "the disks of host %q hold data of tenant %q; wipe them before it goes to another", h.Name, h.Tenant)
 	}
 	return nil

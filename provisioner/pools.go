@@ -205,6 +205,11 @@ func (tx *txn) closePool(r *poolRecord, t terms, usual time.Duration) error {
 			return err
 		}
 	}
+	for _, c := range slices.Collect(scanIndex[*claimRecord](tx.state, unbound)) {
+		if c.Pool == r.UID {
+			tx.endOperation(c.Operation, api.Errorf(api.CodeMissing, "pool %q has been deleted; delete the claim", r.Name))
+		}
+	}
 	tx.removePoolIfDone(r.UID)
 	return nil
 }

@@ -42,7 +42,7 @@ func (rack) Name() string      { return "test" }
 func (rack) Schemes() []string { return []string{"test"} }
 
 func (rack) Locate(address *url.URL) (drivers.Location, error) {
-	can := api.Capabilities{Power: true, Inventory: true, Deploy: true}
+	can := api.Capabilities{Power: true, Inventory: true, Deploy: true, Console: true, Reset: true, Password: true}
 	if address.Query().Has("agent") {
 		can.Deploy, can.Boot = false, api.BootByVirtualMedia
 	}
@@ -57,6 +57,7 @@ type machine struct {
 	id string
 
 	mu       sync.Mutex
+	account  api.Login
 	hardware api.Inventory
 	power    api.Power
 	running  drivers.Deployment
@@ -69,7 +70,7 @@ type machine struct {
 func newMachine(id string) *machine {
 	return &machine{
 		id: id, power: api.PowerOff, faults: map[call]api.Code{}, mended: make(chan struct{}),
-		hardware: hardware(16, 64, 500),
+		hardware: hardware(16, 64, 500), account: login,
 	}
 }
 
@@ -132,7 +133,7 @@ func (s session) do(ctx context.Context, c call, effect func()) error {
 		code = s.faults[everyCall]
 	}
 	switch {
-	case s.login != login:
+	case s.login != s.account:
 		return api.Errorf(api.CodeCredentialsRejected, "wrong password")
 	case code == hang:
 		mended := s.mended

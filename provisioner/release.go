@@ -110,7 +110,10 @@ func (tx *txn) expireClaim(uid string) {
 		}
 		tx.removeClaim(c, h, wipe)
 		h = edit(h)
-		h.Hold = nil
+		if h.Hold = nil; c.Pool != "" {
+			h.Debt = byDebtor(c.Pool, c.Tenant)
+		}
+		h.dropStale()
 		tx.putHost(h)
 	}
 }

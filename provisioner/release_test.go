@@ -190,11 +190,13 @@ func TestMaintenancePausesEverythingButADelete(t *testing.T) {
 		must(s.RebuildClaim(s.t.Context(), confined, web, api.Provision{}))(s)
 		s.says(s.claim(web).Waiting, "maintenance: a new fan")
 
-		want(s, "skipped", s.ends(s.release(web, api.DeleteOptions{Deadline: time.Hour}), time.Hour), []string{"web:wipe"})
 		want(s, "calls", m.asked(), nil)
+
+		s.endsClean(s.release(web, usual))
+		want(s, "calls", m.asked(), []call{undeploy, wipe, erase, setPower})
 		want(s, "free hosts", s.pool().Free, 0)
 
 		s.endsClean(s.deleteHost(h, usual))
-		want(s, "calls", m.asked(), []call{undeploy, wipe, erase, setPower, leave})
+		want(s, "calls", m.asked(), []call{setPower, leave})
 	})
 }

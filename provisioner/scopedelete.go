@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -55,6 +56,10 @@ func (tx *txn) checkScopeDelete(r *scopeRecord, opts api.DeleteOptions) (time.Du
 		h := tx.hostOf(c)
 		if h != nil && h.Spec.Protected && !slices.Contains(protected, h) {
 			protected = append(protected, h)
+		}
+		if h != nil && opts.KeepRunning && c.Deletion == nil && !strings.HasPrefix(h.key(), hosts.prefix(r.inside())) {
+			return 0, api.Errorf(api.CodeInUse, "%s cannot be deleted with its hosts kept running: "+
+				"claim %s holds a host from elsewhere, and its release wipes that; release it first", describe(r.Meta), c)
 		}
 		if h != nil && h.Scope != c.Scope {
 			usual = max(usual, c.usualDeadline())

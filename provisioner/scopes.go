@@ -10,6 +10,8 @@ import (
 type scopeRecord struct {
 	api.Meta
 	Deletion *deletion `json:"deletion,omitempty"`
+	// Born is the revision before a tenant was made. Changes up to it were a namesake's.
+	Born uint64 `json:"born,omitempty"`
 }
 
 func (r *scopeRecord) meta() *api.Meta     { return &r.Meta }
@@ -110,7 +112,7 @@ func counted(n int, noun string) string {
 
 // addTenant stores a tenant and its default namespace.
 func (tx *txn) addTenant(m api.NewMeta) *scopeRecord {
-	tenant := &scopeRecord{Meta: tx.newMeta(api.KindTenant, api.Scope{}, m)}
+	tenant := &scopeRecord{Meta: tx.newMeta(api.KindTenant, api.Scope{}, m), Born: tx.revision}
 	tx.put(tenant)
 	tx.put(&scopeRecord{Meta: tx.newMeta(api.KindNamespace, api.Scope{Tenant: m.Name}, api.NewMeta{Name: api.Default})})
 	return tenant

@@ -195,8 +195,7 @@ func TestDeletedTenantGivesItsHostsBackAndLeavesNoRights(t *testing.T) {
 		s.addClaim(red.Ref("web"), api.ClaimSpec{})
 		s.addClaim(red.Ref("waiting"), api.ClaimSpec{})
 		m.asked()
-		// The host is not the tenant's to keep running.
-		s.endsClean(must(s.Tenants().Delete(s.t.Context(), admin, api.Ref{Name: "red"}, api.DeleteOptions{KeepRunning: true}))(s))
+		s.endsClean(must(s.Tenants().Delete(s.t.Context(), admin, api.Ref{Name: "red"}, usual))(s))
 		want(s, "calls", m.asked(), []call{undeploy, wipe, erase, setPower})
 		want(s, "free hosts", s.pool().Free, 1)
 

@@ -73,7 +73,7 @@ func (p *Provisioner) Offers(tenant string) (api.List[api.Offer], error) {
 		if grant, ok := r.grant(tenant); ok && r.Deletion == nil {
 			list.Items = append(list.Items, api.Offer{
 				Kind: r.Kind, Ref: r.Ref, Level: r.Spec.Level, Quota: grant.Quota,
-				Free: viewPool(s, r).Status.Free, Held: s.countIndex(byHolder(r.UID, tenant)),
+				Free: viewPool(s, r).Status.Free, Held: s.held(r, tenant),
 			})
 		}
 	}

@@ -99,6 +99,9 @@ func (h *hostRecord) dropStale() {
 	if state == api.StateAvailable || state == api.StateQuarantined {
 		h.Running = nil
 	}
+	if state != api.StateDeprovisioning || h.Life.Task.Halted {
+		h.Debt = ""
+	}
 	if state != api.StateCleaning {
 		h.AcceptMissingDisks = false
 	}

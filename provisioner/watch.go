@@ -76,8 +76,8 @@ func (r Reader[T]) Watch(scope api.Scope, selector string, version uint64) (*Wat
 		return nil, err
 	}
 	w := &Watcher[T]{reader: r, prefix: r.table.prefix(scope), selector: parsed, version: version}
-	switch {
-	case version > s.revision:
+	switch tenant := s.tenant(scope.Tenant); {
+	case version > s.revision, version != 0 && tenant != nil && version < tenant.Born:
 		return nil, watchExpired(version)
 	case version == 0:
 		w.version, w.existing = s.revision, slices.Collect(scan[object](s, w.prefix))

@@ -78,7 +78,7 @@ func (m *machine) wipeOnDelete(r Request) (wipe api.CleaningMode, leave string) 
 		return stronger(api.CleanMetadata, mode, owed, r.Wipe), ""
 	case m.Adopted && m.State != api.StateDeprovisioning:
 		return "", "the host was adopted"
-	case mode == api.CleanNone:
+	case mode == api.CleanNone && r.Wipe == "":
 		return "", ""
 	case m.Disks == api.DisksDirty:
 		return stronger(mode, owed, r.Wipe), ""

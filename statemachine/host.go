@@ -46,6 +46,8 @@ type Task struct {
 	At    time.Time        `json:"at"`
 	Wipe  api.CleaningMode `json:"wipe,omitempty"`
 	Power api.SetPower     `json:"power,omitzero"`
+	// Release marks the deprovision that deletes a claim.
+	Release bool `json:"release,omitempty"`
 	// From is the state to go back to if the task is dropped. It is empty when
 	// there is no way back.
 	From api.State `json:"from,omitempty"`

@@ -115,7 +115,7 @@ func (m *machine) lapsed() bool {
 
 // held reports whether maintenance or the limit on deploys holds the task up.
 func (m *machine) held() bool {
-	if m.env.Spec.Maintenance != "" && !m.Deleting() {
+	if m.env.Spec.Maintenance != "" && !m.Deleting() && !m.Task.Release {
 		m.Task.Paused, m.Task.Admitted = true, false
 		return true
 	}

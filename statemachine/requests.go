@@ -109,7 +109,7 @@ func (m *machine) deprovision(release api.CleaningMode) error {
 	switch {
 	case release != "":
 		// Whatever happens, the host does not go back to its tenant.
-		t.From = api.StateQuarantined
+		t.From, t.Release = api.StateQuarantined, true
 		if !m.WipedTo(release) {
 			t.Wipe = stronger(release, m.env.Spec.Cleaning)
 		}
