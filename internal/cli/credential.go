@@ -44,7 +44,7 @@ func (a *app) credentialCommand() *cobra.Command {
 	var o api.DeleteOptions
 	remove.Flags().BoolVar(&o.Force, "force", false, "delete it even if hosts use it")
 
-	return r.group("Store BMC accounts",
+	return r.group("Store BMC accounts", a.verifyCommand(), a.rotateCommand(),
 		r.add(add, func(ctx context.Context, meta api.NewMeta) (_ api.NewCredential, err error) {
 			if err = require(add, "username", "password-file"); err == nil {
 				spec.Password, err = a.readPassword(ctx, passwordFile)

@@ -17,7 +17,7 @@ type hosts struct {
 	resource[api.Host, api.NewHost]
 }
 
-func (a *app) hostCommand() *cobra.Command {
+func (a *app) hosts() hosts {
 	h := hosts{newResource(noun[api.Host]{
 		app: a, name: "host", sample: "web1",
 		meta:     func(h api.Host) api.Meta { return h.Meta },
@@ -30,7 +30,17 @@ func (a *app) hostCommand() *cobra.Command {
 	h.operation = func(h api.Host) string { return h.Status.Operation }
 	h.condition = func(h api.Host) string { return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) }
 	h.advice = hostAdvice
+	return h
+}
 
+func (a *app) bmcCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "bmc", Short: "Look at a BMC, or restart one"}
+	cmd.AddCommand(a.probeCommand(), a.hosts().resetCommand())
+	return cmd
+}
+
+func (a *app) hostCommand() *cobra.Command {
+	h := a.hosts()
 	cmd := h.group("Enrol, provision and delete machines",
 		h.addCommand(), h.setCommand(), h.provisionCommand(), h.cleanCommand(),
 		h.moveCommand(), h.deleteCommand(), h.waitCommand(), h.eventsCommand(), h.logsCommand(),
@@ -47,7 +57,7 @@ func (a *app) hostCommand() *cobra.Command {
 			"Wipe hosts and make them available again, or withdraw a provision",
 			func() string { return "stop these hosts, and wipe their disks unless cleaning is off" }),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again", nil),
-		h.retryCommand(),
+		h.retryCommand(), h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
 		h.plainCommand(api.VerbAbort, client.Hosts.Abort, "Stop the running operation of hosts, without a wipe", nil))
 	cmd.Example = `  hostctl host add web1 --bmc redfish-virtualmedia://10.0.0.11 --credential lab --wait
   hostctl host provision web1 --image debian --wait
@@ -187,6 +197,6 @@ func deleteWarning(o api.DeleteOptions, hosts string) string {
 	case o.Wipe:
 		return "wipe the disks of " + hosts + ", power them off and delete them"
 	default:
-		return "delete " + hosts + "; unless adopted they are powered off, and wiped if cleaning is on"
+		return "delete " + hosts + "; unless adopted they are powered off, and wiped if cleaning is on or another tenant holds them"
 	}
 }

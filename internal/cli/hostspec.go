@@ -43,6 +43,23 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.BoolVar(&s.spec.Protected, "protected", false, "refuse every write, wipe, power-off and delete")
 }
 
+// registerOnly gives another command some of the flags.
+func (s *specFlags) registerOnly(cmd *cobra.Command, names ...string) {
+	all := &cobra.Command{}
+	s.register(all)
+	for _, name := range names {
+		cmd.Flags().AddFlag(all.Flags().Lookup(name))
+	}
+}
+
+// loadNew is load where there is no earlier username to keep.
+func (s *specFlags) loadNew(ctx context.Context, a *app) (*api.Login, error) {
+	if s.passwordFile != "" && s.username == "" {
+		return nil, usageErrorf("--password-file needs --username")
+	}
+	return s.load(ctx, a)
+}
+
 // load completes the spec from files, and returns the login if there is one.
 func (s *specFlags) load(ctx context.Context, a *app) (login *api.Login, err error) {
 	switch {
@@ -83,10 +100,7 @@ A machine that is found powered on is not rebooted. It waits until it is given
 		if err := require(cmd, "bmc"); err != nil {
 			return api.NewHost{}, err
 		}
-		if s.passwordFile != "" && s.username == "" {
-			return api.NewHost{}, usageErrorf("--password-file needs --username")
-		}
-		login, err := s.load(ctx, h.app)
+		login, err := s.loadNew(ctx, h.app)
 		return api.NewHost{NewMeta: meta, Spec: s.spec, Login: login}, err
 	})
 }

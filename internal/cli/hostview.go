@@ -46,6 +46,7 @@ func describeHost(t *table, h api.Host) {
 	t.field("Disks", string(s.Disks))
 	describeDeployment(t, s.Deployment)
 	t.field("BMC", join(", ", h.Spec.BMC.Address, prefixed("credential ", h.Spec.BMC.Credential)))
+	t.field("Reached as", s.Address)
 	t.field("Certificate", cmp.Or(h.Spec.BMC.Fingerprint, when(h.Spec.BMC.CACert != "", "checked against a CA"), s.Fingerprint))
 	t.field("MAC", h.Spec.MAC)
 	describeHardware(t, s.Hardware)

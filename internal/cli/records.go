@@ -131,6 +131,7 @@ func describeInventory(t *table, inv api.Inventory) {
 	t.field("System", systemText(inv.System))
 	t.field("UUID", inv.System.UUID)
 	t.field("Firmware", join(", ", string(inv.BootMode), when(inv.SecureBoot != nil && *inv.SecureBoot, "Secure Boot on")))
+	t.field("Health", inv.Health)
 	t.field("CPU", join(", ", inv.CPU.Model, inv.CPU.Arch, when(inv.CPU.Sockets > 1, fmt.Sprintf("%d sockets", inv.CPU.Sockets)),
 		when(inv.CPU.Threads > 0, fmt.Sprintf("%d threads", inv.CPU.Threads))))
 	t.field("Memory", when(inv.MemoryBytes > 0, byteSize(inv.MemoryBytes)))
@@ -141,6 +142,7 @@ func describeInventory(t *table, inv api.Inventory) {
 		return []string{d.Name, byteSize(d.SizeBytes), cmp.Or(when(d.Rotational, "hdd"), "ssd"),
 			join(" ", d.Vendor, d.Model), d.Serial, d.WWN, d.BusPath}
 	})
+	section(t, inv.Firmware, []string{"FIRMWARE", "VERSION"}, func(f api.Firmware) []string { return []string{f.Name, f.Version} })
 	section(t, inv.Ignored, []string{"IGNORED", "REASON"}, func(d api.IgnoredDisk) []string { return []string{d.Name, d.Reason} })
 }
 

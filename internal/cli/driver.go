@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+func (a *app) driverCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "driver", Aliases: []string{"drivers"}, Short: "See how the daemon can reach machines"}
+	cmd.AddCommand(&cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the forms of BMC address, and what each can do",
+		Example: "  hostctl driver list",
+		Args:    exactly(0, "no arguments"),
+		RunE: a.online(func(ctx context.Context, _ []string) error {
+			all, err := a.client.Drivers(ctx)
+			if err != nil {
+				return err
+			}
+			return a.print(listOf(all), func(t *table) {
+				t.row("DRIVER", "ADDRESS", "AGENT", "CAPABILITIES")
+				for _, d := range all {
+					t.record(d.Name, d.Example, string(d.Capabilities.Boot), capabilityText(d.Capabilities))
+				}
+			})
+		}),
+	})
+	return cmd
+}
+
+func capabilityText(c api.Capabilities) string {
+	return join(",", when(c.Power, "power"), when(c.BootDevice, "boot-device"), when(c.Inventory, "inventory"), when(c.Deploy, "deploy"),
+		when(c.Console, "console"), when(c.Reset, "reset"), when(c.Password, "password"))
+}
