@@ -74,6 +74,7 @@ func rackCommand() *cobra.Command {
 	flags.IntVar(&config.Hosts, "hosts", 3, "how many hosts")
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:0", "`HOST:PORT` of the images and controls; host N has PORT+N, and 0 picks free ports")
 	flags.StringVar((*string)(&config.Machine), "machine", string(sim.Light), "the `kind` of machine: light or qemu")
+	flags.StringVar((*string)(&config.Profile), "profile", "", fmt.Sprintf("the `vendor` whose BMC to imitate, one of %v (default none)", sim.Profiles()))
 	flags.Func("disk", "the `size` of a disk, such as 20GiB; repeat it for more disks (default one of 8GiB)", func(text string) error {
 		size, err := parseSize(text)
 		config.Disks = append(config.Disks, size)

@@ -27,6 +27,12 @@ type (
 	MachineCounters = light.Counters
 )
 
+// Profile names a vendor whose BMC can be imitated.
+type Profile = bmc.Profile
+
+// Profiles lists the vendors.
+func Profiles() []Profile { return bmc.Profiles() }
+
 // Counters says what a host has been through. A QEMU machine counts nothing itself.
 type Counters struct {
 	BMCCounters
@@ -39,6 +45,8 @@ type Host struct {
 	// BMC is the address to enrol for virtual media, and NetworkBMC the one for network boot.
 	BMC        string `json:"bmc"`
 	NetworkBMC string `json:"networkBMC"`
+	// HTTPBMC is the one for UEFI HTTP boot, which only a light machine does.
+	HTTPBMC string `json:"httpBMC"`
 	// URL is the BMC's plain http or https origin, for other clients.
 	URL string `json:"url"`
 	MAC string `json:"mac"`
@@ -73,7 +81,7 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	h.MAC, h.Disks, h.Console = hw.NICs[0].MAC, h.machine.DiskPaths(), h.machine.ConsolePath()
 
 	login := api.Login{Username: Username, Password: s.password}
-	if h.bmc, err = bmc.Start(bmc.Config{Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate}); err != nil {
+	if h.bmc, err = bmc.Start(bmc.Config{Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate, Profile: c.Profile, SecureBoot: c.SecureBoot}); err != nil {
 		return nil, err
 	}
 	protocol, suffix, address := "https", "", dialable(h.bmc.Addr())
@@ -81,8 +89,8 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 		protocol, suffix = "http", "+http"
 	}
 	h.URL = protocol + "://" + address
-	h.BMC = "redfish-virtualmedia" + suffix + "://" + address + bmc.SystemPath
-	h.NetworkBMC = "redfish" + suffix + "://" + address + bmc.SystemPath
+	rest := suffix + "://" + address + h.bmc.SystemPath()
+	h.BMC, h.NetworkBMC, h.HTTPBMC = "redfish-virtualmedia"+rest, "redfish"+rest, "redfish-uefihttp"+rest
 
 	if c.PoweredOn {
 		if err := h.SetPower(api.PowerOn); err != nil {

@@ -47,6 +47,8 @@ type Config struct {
 	// PORT+N. The default, 127.0.0.1:0, picks free ports.
 	Listen  string
 	Machine MachineKind
+	// Profile is the vendor that the BMCs imitate. Without one they follow the standard.
+	Profile Profile
 	// Disks holds the size of each of a host's disks. The default is one of 8 GiB.
 	Disks []int64
 	// MemoryBytes defaults to 16 GiB for a light machine and 512 MiB for QEMU.
@@ -110,6 +112,8 @@ func (c *Config) complete() (err error) {
 		return api.Errorf(api.CodeInvalid, "a rack has from 1 to %d hosts, not %d", MaxHosts, c.Hosts)
 	case c.Machine != Light && c.Machine != QEMU:
 		return api.Errorf(api.CodeInvalid, "the machine is light or qemu, not %q", c.Machine)
+	case !c.Profile.Valid():
+		return api.Errorf(api.CodeInvalid, "the profile is one of %v, not %q", Profiles(), c.Profile)
 	case c.SecureBoot && c.Machine != QEMU:
 		return api.Errorf(api.CodeInvalid, "only a qemu machine has Secure Boot")
 	case c.BootURL != "" && c.Machine != Light:

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -26,6 +27,9 @@ type Config struct {
 	Listen string
 	// Certificate turns on HTTPS.
 	Certificate *tls.Certificate
+	Profile     Profile
+	// SecureBoot is what the BMC reports of the machine.
+	SecureBoot bool
 	// Quirks may wrap the conformant Redfish service, to behave as some hardware does.
 	Quirks func(http.Handler) http.Handler
 }
@@ -41,6 +45,8 @@ type Counters struct {
 	PowerOns  int `json:"powerOns"`
 	PowerOffs int `json:"powerOffs"`
 	Inserts   int `json:"inserts"`
+	// Resets counts restarts of the BMC itself.
+	Resets int `json:"resets"`
 	// HungCalls is how many requests Faults.Hang holds at the moment.
 	HungCalls int `json:"hungCalls"`
 	// CallDroppedAt is when the client of a held request last gave up on it.
@@ -52,6 +58,8 @@ type Override struct {
 	Device drivers.Device `json:"device,omitempty"`
 	Mode   api.BootMode   `json:"mode"`
 	Span   Span           `json:"span"`
+	// URL is what an HTTP boot fetches.
+	URL string `json:"url,omitempty"`
 }
 
 // Span says how long an override holds.
@@ -66,10 +74,12 @@ const (
 
 // BMC is a running BMC. Its methods are safe for concurrent use.
 type BMC struct {
-	machine  machine.Machine
-	listener net.Listener
-	server   *http.Server
-	serving  sync.WaitGroup
+	machine    machine.Machine
+	profile    *profile
+	secureBoot bool
+	listener   net.Listener
+	server     *http.Server
+	serving    sync.WaitGroup
 
 	// switching orders changes of power, which can be slow, without holding mu.
 	switching sync.Mutex
@@ -80,7 +90,14 @@ type BMC struct {
 	certificate   *tls.Certificate
 	sessions      []*session
 	override      Override
-	media         string
+	target        string // the name by which override.Device was set
+	serverBoot    serverBoot
+	discs         []disc // one for each of the profile's drives
+	power         powerQuirks
+	task          task
+	failedInARow  int
+	lockedUntil   time.Time
+	backAt        time.Time // the end of a restart
 	counters      Counters
 	faults        Faults
 	faultsChanged chan struct{}
@@ -89,7 +106,14 @@ type BMC struct {
 
 // Start starts a BMC, which serves until Close.
 func Start(c Config) (*BMC, error) {
+	p := profiles[c.Profile]
+	if p == nil {
+		return nil, fmt.Errorf("there is no profile %q", c.Profile)
+	}
 	b := &BMC{
+		profile:       p,
+		secureBoot:    c.SecureBoot,
+		discs:         make([]disc, len(p.drives)),
 		machine:       c.Machine,
 		login:         c.Login,
 		certificate:   c.Certificate,
@@ -128,21 +152,36 @@ func (b *BMC) Login() api.Login {
 func (b *BMC) SetPassword(password api.Secret) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.login.Password, b.sessions = password, nil
+	b.login.Password, b.sessions, b.lockedUntil = password, nil, time.Time{}
 }
 
-// Media returns the URL in the virtual CD drive, or "".
+// SystemPath returns the path of the machine's system.
+func (b *BMC) SystemPath() string { return b.profile.systemPath() }
+
+// Media returns the URL in the first virtual drive that holds one, or "".
 func (b *BMC) Media() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.media
+	for _, d := range b.discs {
+		if d.image != "" {
+			return d.image
+		}
+	}
+	return ""
 }
 
 // Override returns the boot override.
 func (b *BMC) Override() Override {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.override
+	o := b.override
+	if b.serverBoot.Device == dellVirtualCD {
+		o.Device, o.Span = drivers.DeviceCD, Once
+		if b.serverBoot.Once == "Disabled" {
+			o.Span = Continuous
+		}
+	}
+	return o
 }
 
 // SetPower changes the power as someone at the machine would. It is not counted.
@@ -192,17 +231,26 @@ func (b *BMC) nextBoot() (machine.Boot, error) {
 	if b.closed {
 		return machine.Boot{}, errors.New("the BMC has been stopped")
 	}
-	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, MediaURL: b.media}
+	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, MediaURL: b.bootMedia()}
 	if b.override.Span != Disabled {
 		boot.Device = cmp.Or(b.override.Device, boot.Device)
 	}
 	if b.override.Span == Once {
 		b.override.Device, b.override.Span = "", Disabled
 	}
+	if b.serverBoot.Device == dellVirtualCD {
+		boot.Device = drivers.DeviceCD
+		if b.serverBoot.Once != "Disabled" {
+			b.serverBoot.Device = ""
+		}
+	}
+	if boot.Device == drivers.DeviceHTTP {
+		boot.MediaURL = b.override.URL
+	}
 	if b.faults.MediaNeverFetched {
 		boot.MediaURL = ""
 	}
-	if boot.Device == drivers.DeviceCD && boot.MediaURL == "" {
+	if (boot.Device == drivers.DeviceCD || boot.Device == drivers.DeviceHTTP) && boot.MediaURL == "" {
 		boot.Device = drivers.DeviceDisk // firmware moves on from an empty drive
 	}
 	return boot, nil

@@ -23,9 +23,12 @@ const (
 	CallBoot   Call = "boot"
 	CallInsert Call = "insert"
 	CallEject  Call = "eject"
+	// CallReset restarts the BMC, and CallPassword changes its password.
+	CallReset    Call = "reset"
+	CallPassword Call = "password"
 )
 
-var calls = []Call{CallAll, CallLogin, CallLogout, CallRead, CallPower, CallBoot, CallInsert, CallEject}
+var calls = []Call{CallAll, CallLogin, CallLogout, CallRead, CallPower, CallBoot, CallInsert, CallEject, CallReset, CallPassword}
 
 func (c Call) kinds() (kinds []Call) {
 	for kind := range strings.FieldsFuncSeq(string(c), func(r rune) bool { return r == ',' }) {
@@ -50,6 +53,10 @@ type Faults struct {
 	FailStatus int  `json:"failStatus,omitempty"`
 	// MediaNeverFetched shows media as inserted and never gives it to the machine.
 	MediaNeverFetched bool `json:"mediaNeverFetched,omitempty"`
+	// PasswordChangeRequired refuses all but the account service until the password is changed there.
+	PasswordChangeRequired bool `json:"passwordChangeRequired,omitempty"`
+	// Health is the system's: Warning or Critical.
+	Health string `json:"health,omitempty"`
 }
 
 // Validate checks faults that come from outside.
@@ -58,6 +65,9 @@ func (f Faults) Validate() error {
 		if !slices.Contains(calls, c) {
 			return fmt.Errorf("%q is not a kind of call; use one of %v", c, calls)
 		}
+	}
+	if !slices.Contains([]string{"", "Warning", "Critical"}, f.Health) {
+		return fmt.Errorf("health must be Warning or Critical, not %q", f.Health)
 	}
 	if f.FailStatus != 0 && (f.FailStatus < 400 || f.FailStatus > 599) {
 		return fmt.Errorf("failStatus must be from 400 to 599, not %d", f.FailStatus)

@@ -16,10 +16,17 @@ const (
 	rootPath     = "/redfish/v1"
 	sessionsPath = rootPath + "/SessionService/Sessions"
 	chassisPath  = rootPath + "/Chassis/1"
-	managerPath  = rootPath + "/Managers/1"
-	mediaPath    = managerPath + "/VirtualMedia/CD"
-	// SystemPath is the path of the BMC's one system.
-	SystemPath = rootPath + "/Systems/1"
+	systemsPath  = rootPath + "/Systems"
+	managersPath = rootPath + "/Managers"
+	accountsPath = rootPath + "/AccountService/Accounts"
+	tasksPath    = rootPath + "/TaskService/Tasks"
+	// SystemPath is the path of the system of a BMC without a profile.
+	SystemPath = systemsPath + "/1"
+
+	resetSuffix        = "/Actions/ComputerSystem.Reset"
+	managerResetSuffix = "/Actions/Manager.Reset"
+	insertSuffix       = "/Actions/VirtualMedia.InsertMedia"
+	ejectSuffix        = "/Actions/VirtualMedia.EjectMedia"
 )
 
 const maxRequestBytes = 1 << 20
@@ -37,18 +44,24 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-// routes is shared by every BMC, which is what keeps one cheap.
-var routes = func() *http.ServeMux {
+// routes is shared by every BMC of a profile, which is what keeps one cheap.
+var routes = func() map[*profile]*http.ServeMux {
+	all := map[*profile]*http.ServeMux{}
+	for _, p := range profiles {
+		all[p] = p.routes()
+	}
+	return all
+}()
+
+func (p *profile) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	public := func(pattern string, call Call, handle func(exchange)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			x := r.Context().Value(exchangeKey{}).(exchange)
 			x.w, x.r = w, r
-			if status := x.suffer(r.Context(), call); status != 0 {
-				x.refuse(status, "InternalError", "The request failed because of an injected fault.")
-				return
+			if !x.injectFault(call) && x.admit() {
+				handle(x)
 			}
-			handle(x)
 		})
 	}
 	private := func(pattern string, call Call, handle func(exchange)) {
@@ -64,13 +77,24 @@ var routes = func() *http.ServeMux {
 	public("POST "+sessionsPath, CallLogin, exchange.logIn)
 	public("POST "+sessionsPath+"/Members", CallLogin, exchange.logIn)
 	private("DELETE "+sessionsPath+"/{id}", CallLogout, exchange.logOut)
-	private("PATCH "+SystemPath, CallBoot, exchange.patchSystem)
-	private("POST "+resetPath, CallPower, exchange.reset)
-	private("POST "+insertPath, CallInsert, exchange.insert)
-	private("POST "+ejectPath, CallEject, exchange.eject)
+	private("PATCH "+p.systemPath(), CallBoot, exchange.patchBoot)
+	if p.settings != "" {
+		private("PATCH "+p.settingsPath(), CallBoot, exchange.patchBoot)
+	}
+	if p.isDell {
+		private("PATCH "+p.managerPath()+attributesSuffix, CallBoot, exchange.patchAttributes)
+		private("POST "+p.managerPath()+importSuffix, CallBoot, exchange.importConfiguration)
+	}
+	private("POST "+p.systemPath()+resetSuffix, CallPower, exchange.reset)
+	private("POST "+p.drivesPath()+"/{drive}"+insertSuffix, CallInsert, exchange.insert)
+	private("POST "+p.drivesPath()+"/{drive}"+ejectSuffix, CallEject, exchange.eject)
+	private("PATCH "+p.drivesPath()+"/{drive}", CallAll, exchange.patchDrive) // only its body tells the kind
+	private("POST "+p.managerPath()+managerResetSuffix, CallReset, exchange.resetManager)
+	private("PATCH "+p.accountPath(), CallPassword, exchange.patchAccount)
+	private("GET "+tasksPath+"/{id}", CallRead, exchange.readTask)
 	private("/", CallRead, exchange.read)
 	return mux
-}()
+}
 
 func (b *BMC) redfish() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -85,21 +109,27 @@ func (b *BMC) redfish() http.Handler {
 		if r.URL.Path != "/" {
 			r.URL.Path = strings.TrimSuffix(r.URL.Path, "/")
 		}
-		routes.ServeHTTP(w, r)
+		routes[b.profile].ServeHTTP(w, r)
 	})
 }
 
 func (x exchange) read() {
-	resource := x.resource(x.r.URL.Path)
+	p, at := x.profile, x.r.URL.Path
+	if p.unlicensed && at == p.systemPath()+"/SecureBoot" {
+		x.refuse(http.StatusForbidden, "SMC.1.0.OemLicenseNotPassed", "This needs the DCMS licence.")
+		return
+	}
+	x.countRead(at)
+	resource := x.resource(at)
 	if resource == nil {
 		x.refuse(http.StatusNotFound, "ResourceMissingAtURI", "There is no resource at this URI.")
 		return
 	}
 	allow := "GET, HEAD"
-	switch x.r.URL.Path {
-	case SystemPath:
+	switch {
+	case at == p.systemPath(), at == p.settingsPath(), at == p.accountPath(), p.patchedMedia && p.driveAt(at) >= 0:
 		allow += ", PATCH"
-	case sessionsPath:
+	case at == sessionsPath:
 		allow += ", POST"
 	}
 	x.w.Header().Set("Allow", allow)
@@ -109,6 +139,17 @@ func (x exchange) read() {
 	}
 	x.w.Header().Set("ETag", etag(resource))
 	x.reply(http.StatusOK, resource)
+}
+
+// countRead moves on the states that last for a number of reads.
+func (b *BMC) countRead(at string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if at == b.profile.systemPath() {
+		b.power.reads++
+	} else if i := b.profile.driveAt(at); i >= 0 {
+		b.discs[i].staleReads = max(0, b.discs[i].staleReads-1)
+	}
 }
 
 func etag(resource object) string {
@@ -126,21 +167,6 @@ func (x exchange) reply(status int, body object) {
 	x.w.Header().Set("Content-Type", "application/json")
 	x.w.WriteHeader(status)
 	_ = json.NewEncoder(x.w).Encode(body)
-}
-
-// refuse answers with a message id of the Base registry.
-func (x exchange) refuse(status int, id, text string) {
-	if status == http.StatusUnauthorized {
-		x.w.Header().Set("WWW-Authenticate", `Basic realm="hostsim"`)
-	}
-	id = "Base.1.16." + id
-	x.reply(status, object{"error": object{
-		"code":    id,
-		"message": text,
-		"@Message.ExtendedInfo": []object{{
-			"@odata.type": "#Message.v1_1_1.Message", "MessageId": id, "Message": text, "Severity": "Critical",
-		}},
-	}})
 }
 
 // parse reads the request's body strictly, so that a client's mistakes show.

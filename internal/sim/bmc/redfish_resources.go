@@ -1,6 +1,7 @@
 package bmc
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -46,89 +47,122 @@ func (t tree) collect(at, kind string, members ...object) {
 // resource returns what is at the path now, or nil. Nothing is kept between
 // requests, so an idle BMC holds no documents.
 func (b *BMC) resource(at string) object {
-	hw := b.machine.Hardware()
-	if at == SystemPath { // polled all the time
+	p, hw := b.profile, b.machine.Hardware()
+	system := p.systemPath()
+	if at == system { // polled all the time
 		return b.system(hw)
 	}
 	t := tree{
 		"/redfish":          {"v1": rootPath + "/"},
 		rootPath + "/odata": {"value": []object{{"name": "Service", "kind": "Singleton", "url": rootPath + "/"}}},
 	}
-	t.add(resource(rootPath, "ServiceRoot.v1_5_0", "Root service", object{
-		"Id": "RootService", "RedfishVersion": "1.6.0", "UUID": hw.System.UUID, "Vendor": "hostd", "Product": "hostsim",
-		"Systems": link(path.Dir(SystemPath)), "Managers": link(path.Dir(managerPath)), "Chassis": link(path.Dir(chassisPath)),
-		"SessionService": link(path.Dir(sessionsPath)), "Links": object{"Sessions": link(sessionsPath)},
-	}))
-	t.add(resource(path.Dir(sessionsPath), "SessionService.v1_1_8", "Session service", object{
-		"ServiceEnabled": true, "SessionTimeout": int(sessionTimeout.Seconds()), "Sessions": link(sessionsPath),
+	t.add(p.root(hw), resource(path.Dir(sessionsPath), "SessionService.v1_1_8", "Session service", object{
+		"ServiceEnabled": true, "SessionTimeout": int(p.sessionTimeout.Seconds()), "Sessions": link(sessionsPath),
 	}))
 	t.collect(sessionsPath, "Session", b.sessionResources()...)
-	t.collect(path.Dir(SystemPath), "ComputerSystem", b.system(hw))
+	b.addSystems(t, hw)
 	t.collect(path.Dir(chassisPath), "Chassis", resource(chassisPath, "Chassis.v1_10_0", "Chassis", object{
-		"ChassisType": "RackMount", "Manufacturer": hw.System.Manufacturer, "Model": hw.System.Model,
+		"ChassisType": "RackMount", "Manufacturer": cmp.Or(p.maker, hw.System.Manufacturer), "Model": hw.System.Model,
 		"SerialNumber": hw.System.Serial, "PowerState": b.powerState(), "Status": healthy,
-		"Links": object{"ComputerSystems": []object{link(SystemPath)}, "ManagedBy": []object{link(managerPath)}},
+		"Links": object{"ComputerSystems": []object{link(system)}, "ManagedBy": []object{link(p.managerPath())}},
 	}))
-	t.collect(path.Dir(managerPath), "Manager", resource(managerPath, "Manager.v1_5_0", "Manager", object{
-		"ManagerType": "BMC", "Model": "hostsim", "FirmwareVersion": "1.0", "Status": healthy, "VirtualMedia": link(path.Dir(mediaPath)),
-		"Links": object{"ManagerForServers": []object{link(SystemPath)}, "ManagerForChassis": []object{link(chassisPath)}},
-	}))
-	t.collect(path.Dir(mediaPath), "VirtualMedia", b.virtualCD())
-	t.addProcessors(hw.CPU)
-	t.collect(SystemPath+"/Memory", "Memory", resource(SystemPath+"/Memory/1", "Memory.v1_7_0", "DIMM", object{
+	b.addManagers(t)
+	b.addAccounts(t)
+	t.collect(p.drivesPath(), "VirtualMedia", b.driveResources()...)
+	t.addProcessors(system+"/Processors", hw.CPU)
+	t.collect(system+"/Memory", "Memory", resource(system+"/Memory/1", "Memory.v1_7_0", "DIMM", object{
 		"MemoryType": "DRAM", "CapacityMiB": hw.MemoryBytes >> 20, "Status": healthy,
 	}))
-	t.addNICs(hw.NICs)
-	t.addStorage(hw.Disks)
+	if !p.noNICs {
+		t.addNICs(p, hw.NICs)
+	}
+	t.addStorage(p, hw.Disks)
 	return t[at]
 }
 
-func (b *BMC) powerState() string {
-	if b.machine.Power() == api.PowerOn {
-		return "On"
+func (p *profile) root(hw api.Inventory) object {
+	root := resource(rootPath, "ServiceRoot.v1_5_0", "Root service", object{
+		"Id": "RootService", "RedfishVersion": "1.6.0", "UUID": hw.System.UUID, "Product": "hostsim",
+		"Systems": link(systemsPath), "Managers": link(managersPath), "Chassis": link(path.Dir(chassisPath)), "AccountService": link(path.Dir(accountsPath)),
+		"SessionService": link(path.Dir(sessionsPath)), "Links": object{"Sessions": link(sessionsPath)},
+	})
+	if p.vendor != "" {
+		root["Vendor"] = p.vendor
 	}
-	return "Off"
+	if p.oemKey != "" {
+		root["Oem"] = object{p.oemKey: object{}}
+	}
+	return root
+}
+
+func (b *BMC) addSystems(t tree, hw api.Inventory) {
+	p, systems := b.profile, []object{b.system(hw)}
+	if p.baseboard {
+		systems = slices.Insert(systems, 0, resource(baseboardSystem, "ComputerSystem.v1_10_0", "GPU baseboard", object{
+			"Manufacturer": "NVIDIA", "Model": "HGX", "PowerState": "On", "Boot": object{}, "Links": object{"ManagedBy": []object{link(baseboardManager)}},
+		}))
+	}
+	t.collect(systemsPath, "ComputerSystem", systems...)
+	if p.isJunk {
+		delete(t[systemsPath], "Members@odata.count")
+	}
+	if p.settings != "" {
+		t.add(resource(p.settingsPath(), "ComputerSystem.v1_10_0", "Pending settings", object{"Boot": b.bootProperty(true)}))
+	}
+	current := "Disabled"
+	if b.secureBoot {
+		current = "Enabled"
+	}
+	t.add(resource(p.systemPath()+"/SecureBoot", "SecureBoot.v1_1_0", "Secure Boot", object{
+		"SecureBootEnable": b.secureBoot, "SecureBootCurrentBoot": current,
+	}), resource(p.systemPath()+"/ResetActionInfo", "ActionInfo.v1_1_2", "Reset", object{
+		"Parameters": []object{{"Name": "ResetType", "Required": true, "DataType": "String", "AllowableValues": p.resetTypes}},
+	}))
 }
 
 func (b *BMC) system(hw api.Inventory) object {
-	override := b.Override()
-	return resource(SystemPath, "ComputerSystem.v1_10_0", "System", object{
-		"SystemType": "Physical", "PowerState": b.powerState(), "Status": healthy,
-		"Manufacturer": hw.System.Manufacturer, "Model": hw.System.Model, "SerialNumber": hw.System.Serial, "UUID": hw.System.UUID,
-		"Boot": object{
-			"BootSourceOverrideTarget":                          nameOf(bootTargets, override.Device),
-			"BootSourceOverrideTarget@Redfish.AllowableValues":  slices.Sorted(maps.Keys(bootTargets)),
-			"BootSourceOverrideEnabled":                         override.Span,
-			"BootSourceOverrideEnabled@Redfish.AllowableValues": bootSpans,
-			"BootSourceOverrideMode":                            nameOf(bootModes, override.Mode),
-		},
-		"ProcessorSummary":   object{"Count": max(1, hw.CPU.Sockets), "LogicalProcessorCount": hw.CPU.Threads, "Model": hw.CPU.Model},
-		"MemorySummary":      object{"TotalSystemMemoryGiB": float64(hw.MemoryBytes) / (1 << 30)},
-		"Processors":         link(SystemPath + "/Processors"),
-		"Memory":             link(SystemPath + "/Memory"),
-		"EthernetInterfaces": link(SystemPath + "/EthernetInterfaces"),
-		"Storage":            link(SystemPath + "/Storage"),
-		"Links":              object{"ManagedBy": []object{link(managerPath)}, "Chassis": []object{link(chassisPath)}},
-		"Actions":            object{"#ComputerSystem.Reset": object{"target": resetPath, "ResetType@Redfish.AllowableValues": resetTypes}},
+	p, at, health := b.profile, b.profile.systemPath(), cmp.Or(b.Faults().Health, "OK")
+	system := resource(at, "ComputerSystem.v1_10_0", "System", object{
+		"SystemType": "Physical", "PowerState": b.powerState(), "Status": object{"State": "Enabled", "Health": health, "HealthRollup": health},
+		"Manufacturer": cmp.Or(p.maker, hw.System.Manufacturer), "Model": hw.System.Model, "SerialNumber": hw.System.Serial, "UUID": hw.System.UUID,
+		"BiosVersion": "2.0", "Boot": b.bootProperty(false),
+		"ProcessorSummary": object{"Count": max(1, hw.CPU.Sockets), "LogicalProcessorCount": hw.CPU.Threads, "Model": hw.CPU.Model},
+		"MemorySummary":    object{"TotalSystemMemoryGiB": float64(hw.MemoryBytes) / (1 << 30)},
+		"Processors":       link(at + "/Processors"),
+		"Memory":           link(at + "/Memory"),
+		"Storage":          link(at + "/Storage"),
+		"SecureBoot":       link(at + "/SecureBoot"),
+		"Links":            object{"ManagedBy": []object{link(p.managerPath())}, "Chassis": []object{link(chassisPath)}},
+		"Actions":          object{"#ComputerSystem.Reset": p.resetAction()},
 	})
-}
-
-func (b *BMC) virtualCD() object {
-	cd := resource(mediaPath, "VirtualMedia.v1_3_0", "Virtual CD", object{
-		"MediaTypes": []string{"CD", "DVD"}, "WriteProtected": true,
-		"Image": nil, "Inserted": false, "ConnectedVia": "NotConnected",
-		"Actions": object{"#VirtualMedia.InsertMedia": object{"target": insertPath}, "#VirtualMedia.EjectMedia": object{"target": ejectPath}},
-	})
-	if media := b.Media(); media != "" {
-		maps.Copy(cd, object{"Image": media, "ImageName": path.Base(media), "Inserted": true, "ConnectedVia": "URI"})
+	if !p.noNICs {
+		system["EthernetInterfaces"] = link(at + "/EthernetInterfaces")
 	}
-	return cd
+	if p.drivesOnSystem {
+		system["VirtualMedia"] = link(p.drivesPath())
+	}
+	if p.settings != "" {
+		system["@Redfish.Settings"] = object{"SettingsObject": link(p.settingsPath())}
+	}
+	if p.isJunk {
+		system["LastResetTime"] = "0000-00-00T00:00:00+00:00"
+		if p.maker == "" {
+			system["Manufacturer"] = nil
+		}
+	}
+	if p.lockedDuringPOST {
+		state := "FinishedPost"
+		if b.inPOST() {
+			state = "InPost"
+		}
+		system["Oem"] = object{p.oemKey: object{"PostState": state}}
+	}
+	return system
 }
 
 func member(collection string, index int) string { return collection + "/" + strconv.Itoa(index+1) }
 
-func (t tree) addProcessors(cpu api.CPU) {
-	const at = SystemPath + "/Processors"
+func (t tree) addProcessors(at string, cpu api.CPU) {
 	architecture, instructions := "x86", "x86-64"
 	if cpu.Arch == "arm64" {
 		architecture, instructions = "ARM", "ARM-A64"
@@ -144,8 +178,8 @@ func (t tree) addProcessors(cpu api.CPU) {
 	t.collect(at, "Processor", processors...)
 }
 
-func (t tree) addNICs(nics []api.NIC) {
-	const at = SystemPath + "/EthernetInterfaces"
+func (t tree) addNICs(p *profile, nics []api.NIC) {
+	at := p.systemPath() + "/EthernetInterfaces"
 	var interfaces []object
 	for i, nic := range nics {
 		status := "LinkDown"
@@ -156,11 +190,14 @@ func (t tree) addNICs(nics []api.NIC) {
 			"MACAddress": nic.MAC, "PermanentMACAddress": nic.MAC, "LinkStatus": status, "SpeedMbps": nic.SpeedMbps, "Status": healthy,
 		}))
 	}
+	if p.managerNIC { // the same on every machine
+		interfaces = append(interfaces, resource(at+"/ToManager", "EthernetInterface.v1_5_0", "Link to the manager", object{"MACAddress": "0A:00:00:00:00:FE"}))
+	}
 	t.collect(at, "EthernetInterface", interfaces...)
 }
 
-func (t tree) addStorage(disks []api.Disk) {
-	const at = SystemPath + "/Storage/1"
+func (t tree) addStorage(p *profile, disks []api.Disk) {
+	at := p.systemPath() + "/Storage/1"
 	var drives []object
 	for i, disk := range disks {
 		media := "SSD"
@@ -171,6 +208,9 @@ func (t tree) addStorage(disks []api.Disk) {
 			"CapacityBytes": disk.SizeBytes, "MediaType": media, "Status": healthy,
 			"Manufacturer": disk.Vendor, "Model": disk.Model, "SerialNumber": disk.Serial,
 		}))
+	}
+	if p.isJunk {
+		drives = append(drives, resource(at+"/Drives/Empty", "Drive.v1_7_0", "Empty bay", object{"CapacityBytes": nil, "Status": object{"State": "Absent"}}))
 	}
 	t.collect(path.Dir(at), "Storage", resource(at, "Storage.v1_7_0", "Storage", object{
 		"Drives": t.add(drives...), "Drives@odata.count": len(drives), "Status": healthy,

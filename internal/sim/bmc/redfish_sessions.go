@@ -4,16 +4,15 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
-// Real BMCs have a table about this small, so a client that leaks soon fails.
-const (
-	maxSessions    = 8
-	sessionTimeout = 30 * time.Minute
-)
+// lockTime is how long an account stays locked.
+const lockTime = 30 * time.Second
 
 type session struct {
 	id, token string
@@ -29,7 +28,7 @@ func (b *BMC) ExpireSessions() {
 
 // dropIdleSessions needs b.mu.
 func (b *BMC) dropIdleSessions() {
-	b.sessions = slices.DeleteFunc(b.sessions, func(s *session) bool { return time.Since(s.used) > sessionTimeout })
+	b.sessions = slices.DeleteFunc(b.sessions, func(s *session) bool { return time.Since(s.used) > b.profile.sessionTimeout })
 }
 
 func (b *BMC) checkPassword(username, password string) bool {
@@ -38,8 +37,13 @@ func (b *BMC) checkPassword(username, password string) bool {
 	ok := username == b.login.Username && subtle.ConstantTimeCompare([]byte(password), []byte(b.login.Password)) == 1
 	if !ok {
 		b.counters.FailedLogins++
+		if b.failedInARow++; b.failedInARow == b.profile.lockAfter {
+			b.failedInARow, b.lockedUntil = 0, time.Now().Add(lockTime)
+		}
+		return false
 	}
-	return ok
+	b.failedInARow = 0
+	return time.Now().After(b.lockedUntil)
 }
 
 func (b *BMC) checkToken(token string) bool {
@@ -59,7 +63,7 @@ func (b *BMC) checkToken(token string) bool {
 func (b *BMC) openSession() *session {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.dropIdleSessions(); len(b.sessions) == maxSessions {
+	if b.dropIdleSessions(); len(b.sessions) == b.profile.maxSessions {
 		return nil
 	}
 	b.counters.Logins++
@@ -94,7 +98,8 @@ func (s *session) resource(username string) object {
 func (x exchange) authorise() bool {
 	username, password, basic := x.r.BasicAuth()
 	if x.checkToken(x.r.Header.Get("X-Auth-Token")) || basic && x.checkPassword(username, password) {
-		return true
+		return !x.Faults().PasswordChangeRequired || strings.HasPrefix(x.r.URL.Path, path.Dir(accountsPath)) || x.r.Method == http.MethodDelete ||
+			!x.refuseWith(refusal{http.StatusForbidden, "PasswordChangeRequired", "Change the password at " + x.profile.accountPath() + " first."})
 	}
 	x.refuse(http.StatusUnauthorized, "NoValidSession", "The request has no valid session or password.")
 	return false
@@ -106,12 +111,13 @@ func (x exchange) logIn() {
 		return
 	}
 	if !x.checkPassword(login.UserName, login.Password) {
-		x.refuse(http.StatusUnauthorized, "ResourceAtUriUnauthorized", "The username or password is wrong.")
+		time.Sleep(x.profile.loginDelay)
+		x.refuseWith(x.profile.wrongLogin)
 		return
 	}
 	s := x.openSession()
 	if s == nil {
-		x.refuse(http.StatusServiceUnavailable, "SessionLimitExceeded", "Every session is in use.")
+		x.refuseWith(x.profile.tableFull)
 		return
 	}
 	x.w.Header().Set("X-Auth-Token", s.token)

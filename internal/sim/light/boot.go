@@ -20,7 +20,7 @@ import (
 var errNextDevice = errors.New("the script hands over to the next boot device")
 
 func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) {
-	if boot.Device != drivers.DeviceCD && boot.Device != drivers.DeviceNetwork {
+	if boot.Device != drivers.DeviceCD && boot.Device != drivers.DeviceNetwork && boot.Device != drivers.DeviceHTTP {
 		m.bootDisk()
 		return
 	}
@@ -58,7 +58,7 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 func (m *Machine) loadBootConfig(ctx context.Context, boot machine.Boot, bootURL string) ([]byte, error) {
 	f := newFetcher(ctx)
 	defer f.close()
-	if boot.Device == drivers.DeviceCD {
+	if boot.Device != drivers.DeviceNetwork {
 		return images.ReadBootConfig(remoteFile{f, boot.MediaURL})
 	}
 	if bootURL == "" || len(m.hardware.NICs) == 0 {

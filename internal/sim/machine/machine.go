@@ -10,7 +10,7 @@ import (
 type Boot struct {
 	Device drivers.Device
 	Mode   api.BootMode
-	// MediaURL is the ISO in the virtual CD drive, if there is one.
+	// MediaURL is the ISO in the virtual CD drive, if there is one, or that of an HTTP boot.
 	MediaURL string
 }
 

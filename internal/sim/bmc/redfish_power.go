@@ -1,0 +1,111 @@
+package bmc
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// postReads is how many reads of the system a power-on self-test lasts.
+const postReads = 4
+
+// powerQuirks is what follows a change of power, counted in requests. b.mu guards it.
+type powerQuirks struct {
+	reads    int   // of the system, since the change
+	passing  []any // what those reads show
+	changed  bool
+	tooSoon  bool // the next power-on is refused
+	notReady bool // the next request is refused
+}
+
+func (x exchange) reset() {
+	var req struct{ ResetType string }
+	if !x.parse(&req) {
+		return
+	}
+	p, t, was := x.profile, req.ResetType, x.machine.Power()
+	on := was == api.PowerOn
+	wantsOn := t == "On" || t == "ForceOn" || t == "PushPowerButton" && !on
+	var err error
+	switch {
+	case !slices.Contains(p.resetTypes, t):
+		x.refuse(http.StatusBadRequest, "ActionParameterValueNotInList", fmt.Sprintf("%q is not a ResetType of this system.", t))
+		return
+	case wantsOn && on && x.refuseWith(p.isOn), !wantsOn && !on && x.refuseWith(p.isOff),
+		wantsOn && x.take(&x.power.tooSoon) && x.refuseWith(p.notYet):
+		return
+	case wantsOn:
+		err = x.command(api.PowerOn)
+	case t == "ForceOff":
+		err = x.command(api.PowerOff)
+	case t == "GracefulShutdown", t == "PushPowerButton":
+		if on {
+			err = x.machine.PressPowerButton()
+		}
+	case !p.ignoresRestart:
+		if err = x.command(api.PowerOff); err == nil {
+			err = x.command(api.PowerOn)
+		}
+	}
+	if err != nil {
+		x.refuse(http.StatusInternalServerError, "InternalError", "The machine failed: "+err.Error())
+		return
+	}
+	if now := x.machine.Power(); now != was {
+		x.notePower(now)
+	}
+	if p.errors == errorsTerse { // iLO 4 reports success as an error
+		x.refuse(http.StatusOK, "Base.0.10.Success", "")
+		return
+	}
+	x.reply(http.StatusNoContent, nil)
+}
+
+func (b *BMC) notePower(now api.Power) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.power = powerQuirks{changed: true, passing: b.profile.goingOff, tooSoon: true}
+	if now == api.PowerOn {
+		b.power = powerQuirks{changed: true, passing: b.profile.goingOn, notReady: b.profile.busyAfterPowerOn}
+	}
+}
+
+// take clears a flag that b.mu guards, and reports whether it was set.
+func (b *BMC) take(flag *bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	was := *flag
+	*flag = false
+	return was
+}
+
+func (b *BMC) powerState() any {
+	b.mu.Lock()
+	q := b.power
+	b.mu.Unlock()
+	switch {
+	case q.reads > 0 && q.reads <= len(q.passing):
+		return q.passing[q.reads-1]
+	case b.machine.Power() == api.PowerOn:
+		return "On"
+	}
+	return "Off"
+}
+
+func (b *BMC) inPOST() bool {
+	on := b.machine.Power() == api.PowerOn
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return on && b.profile.lockedDuringPOST && b.power.changed && b.power.reads <= postReads
+}
+
+func (p *profile) resetAction() object {
+	action := object{"target": p.systemPath() + resetSuffix, "ResetType@Redfish.AllowableValues": p.resetTypes}
+	if p.resetInfo {
+		delete(action, "ResetType@Redfish.AllowableValues")
+		action["@Redfish.ActionInfo"] = p.systemPath() + "/ResetActionInfo"
+	}
+	return action
+}
