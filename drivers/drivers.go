@@ -51,6 +51,8 @@ type Target struct {
 	Trust  Trust
 	// LastPower is for drivers that have no way to read the power state.
 	LastPower api.Power
+	// Adopted says that the machine was enrolled with its OS, which a Deployer may therefore undeploy.
+	Adopted bool
 }
 
 // Trust says which TLS certificate the BMC may present. With neither a
