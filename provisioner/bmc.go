@@ -37,6 +37,7 @@ type opening struct {
 	address, endpoint, system string
 	login                     api.Login
 	trust                     drivers.Trust
+	adopted                   bool
 }
 
 // use calls a capability of the host's driver: one call at a time per BMC, with
@@ -93,6 +94,7 @@ func (p *Provisioner) opening(s *state, h *hostRecord) (opening, error) {
 		Fingerprint: cmp.Or(h.Spec.BMC.Fingerprint, h.Link.Pin), CACert: h.Spec.BMC.CACert,
 	}}
 	o.trust.FirstContact = !h.Link.Verified && o.trust == drivers.Trust{}
+	o.adopted = h.Spec.Adopt
 	if h.Link.Credential == "" {
 		return o, nil
 	}
@@ -133,7 +135,7 @@ func (b bmc) open() (*handle, error) {
 		return nil, api.Errorf(api.CodeMissing, "the host's driver, %s, is not loaded in this hostd", h.Link.Driver)
 	}
 	machine, err := driver.Open(drivers.Target{
-		Address: address, System: want.system, Login: want.login, Trust: want.trust, LastPower: h.Life.Power,
+		Address: address, System: want.system, Login: want.login, Trust: want.trust, LastPower: h.Life.Power, Adopted: want.adopted,
 	})
 	if err != nil {
 		failure := api.AsError(err)
