@@ -106,9 +106,9 @@ func (s *simulation) promise(target *simObject, opts api.DeleteOptions, due time
 		}
 		switch {
 		case o.Kind == api.KindHost:
-			// Another tenant's data is wiped whatever the host's own settings are.
+			// Another tenant's data is wiped even with cleaning off.
 			lent := slices.ContainsFunc(s.all, func(c *simObject) bool { return c.held == o && c.Tenant != o.Tenant })
-			o.wipeOnDelete = o.wipeOnDelete || opts.Wipe || (!opts.KeepRunning && (lent || (!o.adopted && o.cleaning != api.CleanNone)))
+			o.wipeOnDelete = o.wipeOnDelete || opts.Wipe || (!opts.KeepRunning && !o.adopted && (lent || o.cleaning != api.CleanNone))
 		case o.held != nil && !covers(o.held): // a host that is deleted too goes on its own terms
 			o.released = true
 			if !o.goneAt.IsZero() && o.goneAt.Equal(time.Now()) {
