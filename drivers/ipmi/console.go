@@ -1,0 +1,155 @@
+package ipmi
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/bougou/go-ipmi/pkg/types"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const (
+	solInstance = 1
+	solProtect  = 0xc0 // encrypt and sign
+	solHeader   = 4
+	// solMaxKeys is the most that one packet carries.
+	solMaxKeys = 64
+	// solEnding is the status bit of a BMC that is ending the console.
+	solEnding = 0x10
+
+	codeSOLInUse    types.CompletionCode = 0x80
+	codeSOLDisabled types.CompletionCode = 0x81
+)
+
+// Console is Serial over LAN. It does not take the console from another user.
+func (m *machine) Console(ctx context.Context, keys io.Reader, screen io.Writer) error {
+	return m.with(ctx, func(s *session) error {
+		sizes, err := s.call(ctx, types.CommandActivatePayload, 6, byte(types.PayloadTypeSOL), solInstance, solProtect, 0, 0, 0)
+		switch {
+		case refused(err) == codeSOLInUse:
+			return api.Errorf(api.CodeInUse, "the serial console is in use; close it there, or run ipmitool sol deactivate")
+		case refused(err) == codeSOLDisabled:
+			return api.Errorf(api.CodeBMCRefused, "Serial over LAN is turned off for this BMC or account; turn it on in the BMC's settings")
+		case err != nil:
+			return err
+		}
+		// Not every BMC frees the console with the session.
+		defer func() {
+			parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.reply)
+			defer cancel()
+			_, _ = s.call(parting, types.CommandDeactivatePayload, 0, byte(types.PayloadTypeSOL), solInstance, 0, 0, 0, 0)
+		}()
+		attached, detach := context.WithCancel(ctx)
+		defer detach()
+		c := console{session: s, screen: screen}
+		room := (int(sizes[4]) | int(sizes[5])<<8) - solHeader
+		return c.run(attached, readKeys(attached, keys, min(max(room, 1), solMaxKeys)))
+	})
+}
+
+// readKeys leaves its goroutine in Read until the caller closes keys.
+func readKeys(ctx context.Context, keys io.Reader, size int) <-chan []byte {
+	typed := make(chan []byte)
+	go func() {
+		for err := error(nil); err == nil; {
+			chunk := make([]byte, size)
+			var n int
+			n, err = keys.Read(chunk)
+			select {
+			case typed <- chunk[:n]:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return typed
+}
+
+// console has one packet under way in each direction, numbered from 1 to 15.
+type console struct {
+	*session
+	screen io.Writer
+	// unsent holds the keys of packet number sent, until the BMC takes them.
+	unsent []byte
+	sent   uint8
+	// shown is how much of packet number seen is on the screen.
+	seen  uint8
+	shown int
+}
+
+func (c *console) run(ctx context.Context, typed <-chan []byte) (err error) {
+	keepalive, resend := time.NewTicker(c.keepalive), time.NewTicker(c.reply/4)
+	defer keepalive.Stop()
+	defer resend.Stop()
+	for unanswered, ended := 0, false; err == nil && !ended; {
+		next := typed
+		if len(c.unsent) > 0 {
+			next = nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case c.unsent = <-next:
+			c.sent = c.sent%15 + 1
+			resend.Reset(c.reply / 4)
+			err = c.sendKeys()
+		case <-resend.C:
+			err = c.sendKeys()
+		case <-keepalive.C:
+			if unanswered++; unanswered > c.tries {
+				return c.silence("the console's session was lost")
+			}
+			err = c.send(c.command(types.CommandGetDeviceID, nil))
+		case datagram, open := <-c.inbox:
+			if !open {
+				return c.silence(c.readErr.Error())
+			}
+			if p, ok := c.keys.open(datagram); ok {
+				unanswered = 0
+				ended, err = c.receive(p)
+			}
+		}
+	}
+	return err
+}
+
+func (c *console) sendKeys() error {
+	if len(c.unsent) == 0 {
+		return nil
+	}
+	p := types.SOLPayloadPacket{SequenceNumber: c.sent, CharacterData: c.unsent}
+	return c.send(packet{types.PayloadTypeSOL, p.Pack()})
+}
+
+func (c *console) receive(p packet) (ended bool, err error) {
+	var in types.SOLPayloadPacket
+	if usable := p.kind == types.PayloadTypeSOL && in.Unpack(p.data) == nil; !usable {
+		return false, nil
+	}
+	if len(c.unsent) > 0 && in.AckedSequenceNumber == c.sent {
+		taken := min(int(in.AcceptedCharacterCount), len(c.unsent))
+		if taken == 0 && !in.NACK { // some BMCs count only when they take a part
+			taken = len(c.unsent)
+		}
+		if c.unsent = c.unsent[taken:]; len(c.unsent) > 0 {
+			c.sent = c.sent%15 + 1 // the rest is a new packet
+		}
+	}
+	ended = in.ControlByte&solEnding != 0
+	if in.SequenceNumber == 0 {
+		return ended, nil
+	}
+	if in.SequenceNumber != c.seen {
+		c.seen, c.shown = in.SequenceNumber, 0
+	}
+	if len(in.CharacterData) > c.shown { // a repeated packet may have grown
+		if _, err := c.screen.Write(in.CharacterData[c.shown:]); err != nil {
+			return true, api.Errorf(api.CodeCancelled, "cannot show the console: %v", err)
+		}
+		c.shown = len(in.CharacterData)
+	}
+	ack := types.SOLPayloadPacket{AckedSequenceNumber: c.seen, AcceptedCharacterCount: uint8(len(in.CharacterData))}
+	return ended, c.send(packet{types.PayloadTypeSOL, ack.Pack()})
+}

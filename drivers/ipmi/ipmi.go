@@ -1,0 +1,97 @@
+// Package ipmi drives BMCs over IPMI 2.0 (RMCP+), in process.
+//
+// The messages and the cryptography are go-ipmi's. The session is kept here,
+// because go-ipmi's client believes unsigned replies, panics on malformed ones,
+// and tries a wrong password once per cipher suite.
+package ipmi
+
+import (
+	"context"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/bougou/go-ipmi/pkg/types"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+// limits bounds every wait.
+type limits struct {
+	// A request is sent up to tries times, reply apart.
+	reply time.Duration
+	tries int
+	// pause spaces power polls and tries at a busy BMC, since haste crashes some.
+	pause time.Duration
+	// A power command is repeated every nudge, and has settle to take effect.
+	nudge, settle time.Duration
+	// keepalive is well inside the minute after which BMCs drop an idle session.
+	keepalive time.Duration
+}
+
+// New returns the driver for ipmi:// addresses, and Metal3's libvirt://.
+func New() drivers.Driver {
+	return driver{limits{
+		reply: 2 * time.Second, tries: 5, pause: time.Second,
+		nudge: 15 * time.Second, settle: 90 * time.Second, keepalive: 10 * time.Second,
+	}}
+}
+
+type driver struct{ limits limits }
+
+func (driver) Name() string      { return "ipmi" }
+func (driver) Schemes() []string { return []string{"ipmi", "libvirt"} }
+
+func (driver) Locate(u *url.URL) (drivers.Location, error) {
+	a, err := parseAddress(u)
+	if err != nil {
+		return drivers.Location{}, err
+	}
+	return drivers.Location{Endpoint: a.endpoint(), NeedsLogin: true, Capabilities: api.Capabilities{
+		Power: true, BootDevice: true, Inventory: true, Boot: api.BootByNetwork, Console: true, Reset: true, Password: true,
+	}}, nil
+}
+
+func (d driver) Open(target drivers.Target) (drivers.Machine, error) {
+	a, err := parseAddress(target.Address)
+	if err != nil {
+		return nil, err
+	}
+	return &machine{limits: d.limits, address: a, spelled: target.Address.String(), login: target.Login}, nil
+}
+
+// machine holds no session between calls: BMCs have few, and drop idle ones.
+type machine struct {
+	limits  limits
+	address address
+	spelled string
+	login   api.Login
+
+	mu sync.Mutex
+	// suite is the cipher suite that worked last.
+	suite types.CipherSuiteID
+	boot  bootRequest
+}
+
+func (*machine) Close(context.Context) error { return nil }
+
+// with runs work in a session of its own.
+func (m *machine) with(ctx context.Context, work func(*session) error) error {
+	s, err := dial(ctx, m.address, m.limits)
+	if err != nil {
+		return err
+	}
+	defer s.close(ctx)
+	if err := m.logIn(ctx, s); err != nil {
+		return err
+	}
+	if err := work(s); err != nil {
+		return explain(err)
+	}
+	return nil
+}
+
+func (m *machine) CheckLogin(ctx context.Context) error {
+	return m.with(ctx, func(*session) error { return nil })
+}
