@@ -42,6 +42,7 @@ type address struct {
 	port      int
 	system    string
 	basicAuth bool
+	legacyTLS bool
 }
 
 // parseAddress quotes no part of the address in its errors, since a mistyped
@@ -89,9 +90,22 @@ func parseAddress(u *url.URL) (address, error) {
 		return invalid("must have no path, or that of a system: " + systemsPath + "/ID")
 	}
 
-	a.basicAuth = u.RawQuery == "auth=basic"
-	if u.Fragment != "" || !a.basicAuth && u.RawQuery != "" {
-		return invalid("takes no option but ?auth=basic")
+	known := u.Fragment == ""
+	for option := range strings.FieldsFuncSeq(u.RawQuery, func(r rune) bool { return r == '&' }) {
+		switch option {
+		case "auth=basic":
+			a.basicAuth = true
+		case "tls=legacy":
+			a.legacyTLS = true
+		default:
+			known = false
+		}
+	}
+	if !known {
+		return invalid("takes no options but ?auth=basic and ?tls=legacy, joined by &")
+	}
+	if a.legacyTLS && protocol == "http" {
+		return invalid("cannot have both +http and ?tls=legacy")
 	}
 	return a, nil
 }

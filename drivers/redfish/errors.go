@@ -3,12 +3,13 @@ package redfish
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers/internal/redact"
@@ -20,10 +21,14 @@ type failure struct {
 	what  string
 	quote string // from the BMC; shown only by explain
 
+	badLogin bool // the BMC counts it towards locking the account
+
 	// Set if the BMC answered with an error.
-	status int
-	ids    []string // the last part of each message id, as registries and versions vary
-	hints  string   // all the text of the error, for finding a parameter's name
+	retryAfter time.Duration
+	account    string // whose password must be changed first
+	status     int
+	ids        []string // the last part of each message id, as registries and versions vary
+	hints      string   // all the text of the error, for finding a parameter's name
 }
 
 func (f *failure) Error() string { return f.what }
@@ -66,18 +71,23 @@ func (m *messages) UnmarshalJSON(data []byte) error {
 
 // newRefusal reads an error reply of any shape. A body that is not Redfish's
 // JSON, such as an HTML page, is left out.
-func newRefusal(status int, body []byte) *failure {
+func newRefusal(resp *http.Response, body []byte) *failure {
+	status := resp.StatusCode
 	var doc struct {
 		Error struct {
 			Code    string
 			Message string
 			Info    messages `json:"@Message.ExtendedInfo"`
 		}
-		Info messages `json:"@Message.ExtendedInfo"`
+		Info     messages `json:"@Message.ExtendedInfo"`
+		Messages messages // iLO 4
 	}
 	_ = decode(body, &doc) // the status alone still says enough
 	f := &failure{status: status, what: strings.TrimSpace(fmt.Sprintf("the BMC answered %d %s", status, http.StatusText(status)))}
-	f.add(append(doc.Error.Info, doc.Info...))
+	if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16); err == nil && (status >= 500 || status == http.StatusTooManyRequests) {
+		f.retryAfter = time.Duration(seconds) * time.Second
+	}
+	f.add(slices.Concat(doc.Error.Info, doc.Info, doc.Messages))
 	general := f.quote == ""
 	specific := f.quote
 	f.add(messages{{MessageID: doc.Error.Code, Message: doc.Error.Message}})
@@ -86,11 +96,13 @@ func newRefusal(status int, body []byte) *failure {
 	}
 
 	switch {
-	case f.hasID("PasswordChangeRequired"):
-		f.code, f.what = api.CodeCredentialsRejected, "the BMC wants the account's password changed first; change it there, then update the credential"
+	case f.hasID(mustChangeID):
+		f.code, f.what = api.CodeCredentialsRejected, mustChangeText
+	case f.hasID("OemLicenseNotPassed", "LicenseKeyRequired", "LicenseRequired"): // Supermicro, iLO, the standard
+		f.code, f.what = api.CodeUnsupported, "the BMC has no licence for this"
 	case status == http.StatusNotImplemented:
 		f.code = api.CodeUnsupported
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status == http.StatusConflict, f.hasID(busyIDs...):
+	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status == http.StatusConflict, f.hasID(busyIDs...), f.hasID(notReadyIDs...):
 		f.code = api.CodeBMCBusy
 	default:
 		f.code = api.CodeBMCRefused
@@ -98,9 +110,17 @@ func newRefusal(status int, body []byte) *failure {
 	return f
 }
 
+const (
+	mustChangeID   = "PasswordChangeRequired"
+	mustChangeText = "the BMC wants the account's password changed first; use `hostctl credential rotate`, or change it there and update the credential"
+)
+
+// notReadyIDs mean that the request was not run, and will be soon. SYS518 is iDRAC's.
+var notReadyIDs = []string{"SYS518", "ServiceTemporarilyUnavailable"}
+
 // busyIDs mean "not yet", whatever status they come with.
 var busyIDs = []string{
-	"SessionLimitExceeded", "CreateLimitReachedForResource", "ServiceTemporarilyUnavailable", "ResourceInUse",
+	"SessionLimitExceeded", "CreateLimitReachedForResource", "ResourceInUse",
 	"InvalidOperationForSystemState", "UnableToModifyDuringSystemPOST", // HPE iLO
 }
 
@@ -110,6 +130,9 @@ func (f *failure) add(list messages) {
 	for _, m := range list[:min(len(list), maxMessages)] {
 		id := m.MessageID[strings.LastIndex(m.MessageID, ".")+1:]
 		f.ids = append(f.ids, id)
+		if id == mustChangeID && len(m.MessageArgs) > 0 {
+			f.account = m.MessageArgs[0]
+		}
 		f.hints += strings.Join(slices.Concat([]string{" ", m.Message}, m.MessageArgs, m.RelatedProperties), " ")
 		text := cmp.Or(m.Message, strings.Join(m.MessageArgs, ", "))
 		if id != "" {
@@ -117,15 +140,6 @@ func (f *failure) add(list messages) {
 		}
 		f.quote = strings.TrimSpace(f.quote + " " + text)
 	}
-}
-
-// decode is lenient: a field of the wrong type is left empty, and the rest is kept.
-func decode(data []byte, into any) error {
-	err := json.Unmarshal(data, into)
-	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped || err == nil {
-		return nil
-	}
-	return failf(api.CodeBMCRefused, "the reply is not JSON; check that the address is that of a Redfish BMC")
 }
 
 // classify gives any error of this package a code.
@@ -141,8 +155,6 @@ func classify(err error) *failure {
 		return failf(api.CodeCancelled, "the call was cancelled")
 	case errors.Is(err, context.DeadlineExceeded):
 		return failf(api.CodeBMCUnreachable, "the BMC did not answer in time")
-	case errors.Is(err, http.ErrSchemeMismatch):
-		return failf(api.CodeBMCRefused, "the BMC does not speak TLS on this port; check the port, or add +http to the scheme")
 	}
 	return &failure{code: api.CodeBMCUnreachable, what: "the BMC cannot be reached; check its address and network", quote: err.Error()}
 }

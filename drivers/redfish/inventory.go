@@ -35,8 +35,10 @@ func (h *handle) Inventory(ctx context.Context) (*api.Inventory, error) {
 		if inv.NICs, err = h.nics(ctx, sys); err != nil {
 			return err
 		}
-		inv.Disks, err = h.disks(ctx, sys)
-		return err
+		if inv.Disks, err = h.disks(ctx, sys); err != nil {
+			return err
+		}
+		return h.addCondition(ctx, sys, inv)
 	})
 	if err != nil {
 		return nil, err
@@ -85,14 +87,14 @@ func (h *handle) cpu(ctx context.Context, sys system) (api.CPU, error) {
 			continue
 		}
 		cpu.Sockets++
-		cpu.Threads += int(p.TotalThreads)
+		cpu.Threads += p.TotalThreads.count()
 		cpu.Arch = cmp.Or(cpu.Arch, architectures[p.InstructionSet])
 		cpu.Model = cmp.Or(cpu.Model, tidy(p.Model))
 	}
 	summary := sys.ProcessorSummary
 	cpu.Model = cmp.Or(cpu.Model, tidy(summary.Model))
-	cpu.Sockets = cmp.Or(int(summary.Count), cpu.Sockets)
-	cpu.Threads = cmp.Or(int(summary.LogicalProcessorCount), cpu.Threads)
+	cpu.Sockets = cmp.Or(summary.Count.count(), cpu.Sockets)
+	cpu.Threads = cmp.Or(summary.LogicalProcessorCount.count(), cpu.Threads)
 	return cpu, err
 }
 
@@ -126,7 +128,7 @@ func (h *handle) nics(ctx context.Context, sys system) ([]api.NIC, error) {
 		if mac == "" || i.ID == "ToManager" || slices.ContainsFunc(nics, func(n api.NIC) bool { return n.MAC == mac }) {
 			continue
 		}
-		nics = append(nics, api.NIC{Name: tidy(i.ID), MAC: mac, LinkUp: i.LinkStatus == "LinkUp", SpeedMbps: int(i.SpeedMbps)})
+		nics = append(nics, api.NIC{Name: tidy(i.ID), MAC: mac, LinkUp: i.LinkStatus == "LinkUp", SpeedMbps: i.SpeedMbps.count()})
 	}
 	return nics, err
 }

@@ -1,6 +1,6 @@
 // Package redfish drives BMCs that speak Redfish.
 //
-// An address is SCHEME://HOST[:PORT][/redfish/v1/Systems/ID][?auth=basic].
+// An address is SCHEME://HOST[:PORT][/redfish/v1/Systems/ID][?auth=basic][&tls=legacy].
 // Without a system, the BMC must have exactly one that can boot.
 package redfish
 
@@ -45,18 +45,15 @@ func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
 		Endpoint:     a.endpoint(),
 		System:       a.system,
 		NeedsLogin:   true,
-		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Boot: a.boot},
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Reset: true, Password: true, Boot: a.boot},
 	}, nil
 }
 
-// Open returns a handle on the machine.
+// Open returns a handle on the machine. With an empty login it sends no credentials.
 func (d *Driver) Open(target drivers.Target) (drivers.Machine, error) {
 	a, err := parseAddress(target.Address)
 	if err != nil {
 		return nil, err
-	}
-	if target.Login.Username == "" {
-		return nil, api.Errorf(api.CodeInvalid, "a Redfish BMC needs a username and password; give the host a credential")
 	}
 	w, err := newWire(a, target.Trust, d.limits)
 	if err != nil {
@@ -92,6 +89,10 @@ var _ interface {
 	drivers.BootSetter
 	drivers.VirtualMedia
 	drivers.InventoryReader
+	drivers.Surveyor
+	drivers.Resetter
+	drivers.LoginChecker
+	drivers.PasswordChanger
 } = (*handle)(nil)
 
 // call frames every exported method: it bounds the work, and is the one place
@@ -104,7 +105,7 @@ func (h *handle) call(ctx context.Context, doing string, work func(context.Conte
 	defer cancel()
 	// BMCs cut idle connections without a word, so none is kept between calls.
 	defer h.wire.hangUp()
-	return h.explain(doing, work(ctx))
+	return h.explain(doing, withBudget(ctx, work))
 }
 
 // Close deletes the session if no other handle shares it.

@@ -150,7 +150,8 @@ func TestIdentifyAndInventory(t *testing.T) {
 	inv, err := h.Inventory(t.Context())
 	r.must(err)
 	want := hardware
-	want.Source = api.InspectBMC
+	want.Source, want.SecureBoot, want.Health = api.InspectBMC, new(false), "OK"
+	want.Firmware = []api.Firmware{{Name: "BIOS", Version: "2.0"}, {Name: "BMC", Version: "1.0"}}
 	if !reflect.DeepEqual(*inv, want) {
 		t.Errorf("got %+v, want %+v", *inv, want)
 	}

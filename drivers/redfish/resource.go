@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,35 +18,31 @@ const (
 	slowestPoll = 2 * time.Second
 )
 
-type link struct {
-	Path string `json:"@odata.id"`
-}
-
 type action struct {
 	Target string `json:"target"`
 }
 
-// number is a quantity that may come as a number, a string or null. Junk reads as 0.
-type number float64
-
-func (n *number) UnmarshalJSON(data []byte) error {
-	if v, err := strconv.ParseFloat(strings.Trim(string(data), `" `), 64); err == nil && v >= 0 && v < 1<<62 {
-		*n = number(v)
-	}
-	return nil
-}
-
-type status struct{ State string }
+type status struct{ State, Health, HealthRollup string }
 
 func (s status) absent() bool { return s.State == "Absent" }
 
 type serviceRoot struct {
-	Systems, Managers, SessionService link
-	Links                             struct{ Sessions link }
+	brand
+	Self           string `json:"@odata.id"`
+	RedfishVersion string
+
+	Systems, Managers, SessionService, AccountService, UpdateService link
+	Links                                                            struct{ Sessions, ManagerProvidingService link }
 }
 
+// send takes a write whose reply is lost for accepted, and leaves it to the read
+// that confirms it: iLO inserts media and then hangs up.
 func (h *handle) send(ctx context.Context, r request) (reply, error) {
-	return h.session.send(ctx, h.wire, r)
+	rep, err := h.session.send(ctx, h.wire, r)
+	if rep.lost {
+		return rep, nil
+	}
+	return rep, err
 }
 
 // get reads a resource into a narrow struct.
@@ -63,30 +58,34 @@ func get[T any](ctx context.Context, h *handle, path string) (T, error) {
 // members lists a collection. One that is not linked is empty.
 func (h *handle) members(ctx context.Context, collection link) ([]link, error) {
 	var all []link
-	for next, pages := collection.Path, 0; next != ""; pages++ {
-		if pages == maxPages {
+	var pages []string
+	for next := collection.Path; next != "" && !slices.Contains(pages, next); {
+		if pages = append(pages, next); len(pages) > maxPages {
 			return nil, failf(api.CodeBMCRefused, "the BMC's list has more than %d pages", maxPages)
 		}
 		page, err := get[struct {
 			Members []link
-			Next    string `json:"Members@odata.nextLink"`
+			Next    link `json:"Members@odata.nextLink"`
+			OldNext link `json:"@odata.nextLink"`
 		}](ctx, h, next)
 		if err != nil {
 			return nil, err
 		}
 		before := len(all)
 		for _, m := range page.Members {
-			if m.Path != "" && !slices.Contains(all, m) {
+			if m.Path != "" && !slices.ContainsFunc(all, func(l link) bool { return samePath(l.Path, m.Path) }) {
 				all = append(all, m)
 			}
 			if len(all) > maxMembers {
 				return nil, failf(api.CodeBMCRefused, "the BMC's list has more than %d members", maxMembers)
 			}
 		}
-		if len(all) == before {
-			break // pages that go round in a circle
+		if len(page.Members) > 0 && len(all) == before {
+			break // the same page under a new name
 		}
-		next = page.Next
+		if next = cmp.Or(page.Next.Path, page.OldNext.Path); strings.HasPrefix(next, "?") {
+			next = collection.Path + next
+		}
 	}
 	return all, nil
 }

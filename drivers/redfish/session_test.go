@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
@@ -51,6 +52,8 @@ func TestExpiredSessionCostsOneLogin(t *testing.T) {
 var everyCall = map[string]func(context.Context, *handle) error{
 	"Identify":    func(ctx context.Context, h *handle) error { _, err := h.Identify(ctx); return err },
 	"Inventory":   func(ctx context.Context, h *handle) error { _, err := h.Inventory(ctx); return err },
+	"Survey":      func(ctx context.Context, h *handle) error { _, err := h.Survey(ctx); return err },
+	"CheckLogin":  func(ctx context.Context, h *handle) error { return h.CheckLogin(ctx) },
 	"Power":       func(ctx context.Context, h *handle) error { _, err := h.Power(ctx); return err },
 	"SetPower":    func(ctx context.Context, h *handle) error { return h.SetPower(ctx, api.PowerOn) },
 	"Shutdown":    func(ctx context.Context, h *handle) error { return h.Shutdown(ctx) },
@@ -66,16 +69,18 @@ func TestWrongPasswordCostsOneFailedLogin(t *testing.T) {
 			t.Run(name+" "+query, func(t *testing.T) {
 				for n := 1; ; n++ {
 					var r *rig
+					var public atomic.Bool // the latest request needed no password
 					r = newRig(t, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 						if r.bmc.Counters().Requests == n {
 							r.bmc.SetPassword("changed")
 						}
+						public.Store(req.URL.Path == rootPath+"/")
 						next.ServeHTTP(w, req)
 					})
 					r.target.Address.RawQuery, r.target.System = query, bmc.SystemPath
 					h := r.open()
 					err := call(t.Context(), h)
-					if r.bmc.Counters().Requests < n {
+					if made := r.bmc.Counters().Requests; made < n || made == n && public.Load() {
 						r.must(err)
 						return
 					}

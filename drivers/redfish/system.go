@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/stmcginnis/gofish/schemas"
@@ -18,6 +20,8 @@ type system struct {
 
 	Self                                    string `json:"@odata.id"`
 	Manufacturer, Model, SerialNumber, UUID string
+	BiosVersion                             string
+	Status                                  status
 	PowerState                              schemas.PowerState
 	Boot                                    bootState
 	MemorySummary                           struct{ TotalSystemMemoryGiB number }
@@ -27,6 +31,7 @@ type system struct {
 	}
 
 	Processors, Memory, EthernetInterfaces, Storage, SimpleStorage, VirtualMedia link
+	SecureBoot                                                                   link
 	// Huawei iBMC has Managers in place of ManagedBy.
 	Links   struct{ ManagedBy, Managers []link }
 	Actions struct {
@@ -50,14 +55,13 @@ func (h *handle) Identify(ctx context.Context) (drivers.Identity, error) {
 		id.Hardware, id.Power = sys.identity(), sys.power()
 
 		// A machine whose NICs cannot be listed can still be powered and deleted.
-		nics, err := h.nics(ctx, sys)
-		if err != nil && !answered(err) {
+		return h.optional(ctx, func(ctx context.Context) error {
+			nics, err := h.nics(ctx, sys)
+			for _, nic := range nics {
+				id.MACs = append(id.MACs, nic.MAC)
+			}
 			return err
-		}
-		for _, nic := range nics {
-			id.MACs = append(id.MACs, nic.MAC)
-		}
-		return nil
+		})
 	})
 	id.Fingerprint = h.wire.verifier.Learned()
 	return id, err
@@ -96,40 +100,61 @@ func (h *handle) system(ctx context.Context) (system, error) {
 	return sys, err
 }
 
-// findSystem picks the only system, or else the only one that can boot: NVIDIA
-// lists a GPU baseboard beside the host.
+// findSystem picks the only system that is a host.
 func (h *handle) findSystem(ctx context.Context) (system, error) {
-	root, err := get[serviceRoot](ctx, h, rootPath+"/")
+	all, err := h.systems(ctx)
 	if err != nil {
 		return system{}, err
+	}
+	var paths []string
+	hosts := hostsAmong(all)
+	for _, sys := range hosts {
+		paths = append(paths, sys.path)
+	}
+	switch len(hosts) {
+	case 0:
+		return system{}, failf(api.CodeBMCBusy, "the BMC lists no system that can boot; it may still be starting")
+	case 1:
+		return hosts[0], nil
+	}
+	f := failf(api.CodeAmbiguousSystem, "the BMC has %d systems; add the path of one to the address", len(hosts))
+	f.quote = strings.Join(paths, ", ")
+	return system{}, f
+}
+
+// systems reads every system of the BMC.
+func (h *handle) systems(ctx context.Context) ([]system, error) {
+	root, err := get[serviceRoot](ctx, h, rootPath+"/")
+	if err != nil {
+		return nil, err
 	}
 	links, err := h.members(ctx, link{cmp.Or(root.Systems.Path, systemsPath)})
 	if err != nil {
-		return system{}, err
+		return nil, err
 	}
-
-	var all, bootable []string
-	var found system
+	var all []system
 	for _, l := range links {
 		sys, err := get[system](ctx, h, l.Path)
-		if err != nil {
-			return system{}, err // to skip it would be to guess
-		}
 		sys.path = systemID(l.Path)
-		all = append(all, sys.path)
-		if sys.Boot.canOverride() || len(links) == 1 {
-			bootable, found = append(bootable, sys.path), sys
+		if err != nil && (!sys.isBaseboard() || !answered(err)) {
+			return nil, err // to skip what may be a host would be to guess
 		}
+		all = append(all, sys)
 	}
-	switch {
-	case len(all) == 0:
-		return system{}, failf(api.CodeBMCBusy, "the BMC lists no system; it may still be starting")
-	case len(bootable) == 1:
-		return found, nil
-	case len(bootable) > 1:
-		all = bootable
+	return all, nil
+}
+
+// isBaseboard knows NVIDIA's GPU tray by name, since it can show a boot override that does nothing.
+func (s system) isBaseboard() bool {
+	return strings.HasPrefix(strings.ToUpper(path.Base(s.path)), "HGX_")
+}
+
+// hostsAmong returns the systems that can boot an OS: those with a boot override
+// or, where none has one, as on a Cray blade, all but GPU baseboards.
+func hostsAmong(all []system) []system {
+	hosts := slices.DeleteFunc(slices.Clone(all), system.isBaseboard)
+	if slices.ContainsFunc(hosts, func(s system) bool { return s.Boot.canOverride() }) {
+		return slices.DeleteFunc(hosts, func(s system) bool { return !s.Boot.canOverride() })
 	}
-	f := failf(api.CodeAmbiguousSystem, "the BMC has %d systems; add the path of one to the address", len(all))
-	f.quote = strings.Join(all, ", ")
-	return system{}, f
+	return hosts
 }

@@ -91,21 +91,14 @@ func (h *handle) vendor(ctx context.Context) (vendorInfo, error) {
 
 // readVendor leaves out what the BMC declines to show.
 func (h *handle) readVendor(ctx context.Context, sys system) (vendorInfo, error) {
-	root, err := get[brand](ctx, h, rootPath+"/")
+	root, err := get[serviceRoot](ctx, h, rootPath+"/")
 	if err != nil && !declined(err) {
 		return vendorInfo{}, err
 	}
-	v := vendorInfo{name: root.name(sys.Manufacturer)}
-	managers, err := h.managers(ctx, sys)
-	if len(managers) > 0 {
-		var m struct{ Manufacturer, Model, FirmwareVersion string }
-		m, err = get[struct{ Manufacturer, Model, FirmwareVersion string }](ctx, h, managers[0].Path)
-		v.name = root.name(sys.Manufacturer, m.Manufacturer)
-		v.managerPath, v.model, v.firmware = managers[0].Path, tidy(m.Model), tidy(m.FirmwareVersion)
-	}
-	v.maker = makerOf(v.name)
+	m, err := h.manager(ctx, root, sys)
+	name := root.name(sys.Manufacturer, m.Manufacturer)
 	if declined(err) {
 		err = nil
 	}
-	return v, err
+	return vendorInfo{maker: makerOf(name), name: name, managerPath: m.path, model: tidy(m.Model), firmware: tidy(m.FirmwareVersion)}, err
 }

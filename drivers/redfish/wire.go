@@ -3,6 +3,7 @@ package redfish
 import (
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +12,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/stmcginnis/gofish"
@@ -21,32 +24,14 @@ import (
 	"github.com/hostd-project/hostd/drivers/internal/trust"
 )
 
-// Limits on what a BMC may send.
-const (
-	maxBodyBytes   = 4 << 20
-	maxHeaderBytes = 64 << 10
-	maxRedirects   = 3
-	maxPages       = 64
-	maxMembers     = 1024
-)
-
-// timeLimits hold when the caller's deadline is later.
-type timeLimits struct {
-	connect time.Duration // to dial, and again for the TLS handshake
-	request time.Duration
-	confirm time.Duration // for a write to show
-	call    time.Duration
-}
-
-var defaultLimits = timeLimits{connect: 15 * time.Second, request: time.Minute, confirm: time.Minute, call: 10 * time.Minute}
-
 // wire carries requests to one BMC, and to nowhere else.
 type wire struct {
 	address   address
 	verifier  *trust.Verifier
 	transport *http.Transport
 	client    *gofish.APIClient
-	timeout   time.Duration
+	limits    timeLimits
+	presented atomic.Pointer[string] // the fingerprint of the latest certificate
 }
 
 type request struct {
@@ -60,6 +45,8 @@ type reply struct {
 	status int
 	header http.Header
 	body   []byte
+	// lost marks a write that was sent and never answered. Only a read can tell its outcome.
+	lost bool
 }
 
 func newWire(a address, t drivers.Trust, limits timeLimits) (*wire, error) {
@@ -67,11 +54,11 @@ func newWire(a address, t drivers.Trust, limits timeLimits) (*wire, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &wire{address: a, verifier: verifier, timeout: limits.request}
+	w := &wire{address: a, verifier: verifier, limits: limits}
 	w.transport = &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: limits.connect}).DialContext,
-		TLSClientConfig:        verifier.TLSConfig(),
-		TLSHandshakeTimeout:    limits.connect,
+		DialTLSContext:         w.dialTLS,
+		DisableCompression:     true, // iLO answers 406 to some values of Accept-Encoding
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		IdleConnTimeout:        5 * time.Second,
 	}
@@ -98,9 +85,12 @@ func (emptyRoot) RoundTrip(*http.Request) (*http.Response, error) {
 
 func (w *wire) hangUp() { w.transport.CloseIdleConnections() }
 
-// send makes one request. Only the path and query of the link count: a BMC
+// sendOnce makes one request. Only the path and query of the link count: a BMC
 // behind NAT names itself wrongly, and a bad one could name anybody.
-func (w *wire) send(ctx context.Context, r request) (reply, error) {
+func (w *wire) sendOnce(ctx context.Context, r request) (reply, error) {
+	if err := spend(ctx, nil); err != nil {
+		return reply{}, err
+	}
 	u, err := url.Parse(r.link)
 	if err != nil || !strings.HasPrefix(u.Path, "/") {
 		return reply{}, &failure{code: api.CodeBMCRefused, what: "the BMC gave a link that is not a path", quote: r.link}
@@ -118,7 +108,7 @@ func (w *wire) send(ctx context.Context, r request) (reply, error) {
 	header := map[string]string{"OData-Version": "4.0", "User-Agent": "hostd"}
 	maps.Copy(header, r.header)
 
-	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	ctx, cancel := context.WithTimeout(ctx, w.limits.request)
 	defer cancel()
 	resp, err := w.client.WithContext(ctx).RunRawRequestWithHeaders(r.method, u.RequestURI(), body, contentType, header)
 	if err != nil {
@@ -157,17 +147,41 @@ func (w *wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes+1))
+	body, err := readBody(resp.Body)
+	overspent := spend(req.Context(), body)
 	switch {
+	case overspent != nil:
+		return nil, overspent
+	case isRedirect(resp):
+		w.mendRedirect(req, resp)
+	case resp.StatusCode/100 != 2:
+		return nil, newRefusal(resp, body)
 	case err != nil:
 		return nil, err
-	case !isSuccess(resp.StatusCode) && !isRedirect(resp):
-		return nil, newRefusal(resp.StatusCode, body)
 	case len(body) > maxBodyBytes:
 		return nil, failf(api.CodeBMCRefused, "the BMC's reply is larger than %d MiB", maxBodyBytes>>20)
+	case !slices.Contains([]int{http.StatusCreated, http.StatusAccepted, http.StatusNoContent}, resp.StatusCode):
+		resp.StatusCode = http.StatusOK // gofish takes any other for a failure
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, nil
+}
+
+// readBody stops one byte past the limit. It knows gzip by its first bytes, as
+// BMCs send it unasked and do not always say so.
+func readBody(body io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(body, maxBodyBytes+1))
+	if err != nil || len(data) > maxBodyBytes || !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
+		return data, err
+	}
+	unzipped, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(unzipped, maxBodyBytes+1))
+	}
+	if err != nil {
+		return data, failf(api.CodeBMCRefused, "the BMC's reply is damaged gzip")
+	}
+	return data, nil
 }
 
 func (w *wire) isOwn(u *url.URL) bool {
@@ -180,27 +194,4 @@ func standardPort(protocol string) string {
 		return "80"
 	}
 	return "443"
-}
-
-func isSuccess(status int) bool {
-	return status == http.StatusOK || status == http.StatusCreated || status == http.StatusAccepted || status == http.StatusNoContent
-}
-
-func isRedirect(resp *http.Response) bool {
-	switch resp.StatusCode {
-	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		return resp.Header.Get("Location") != ""
-	}
-	return false
-}
-
-func checkRedirect(next *http.Request, via []*http.Request) error {
-	switch {
-	case len(via) > maxRedirects:
-		return failf(api.CodeBMCRefused, "the BMC redirects more than %d times", maxRedirects)
-	case next.Method != via[0].Method:
-		// The GET that would follow would make a lost write look like a success.
-		return failf(api.CodeBMCRefused, "the BMC answered a %s with a redirect", via[0].Method)
-	}
-	return nil
 }

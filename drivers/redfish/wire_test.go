@@ -160,12 +160,12 @@ func TestEndlessRepliesAreCutOff(t *testing.T) {
 
 func TestAddressOfSomethingElse(t *testing.T) {
 	r := newRig(t, answer(200, "<html>"))
-	r.fails(r.power(r.open()), api.CodeBMCRefused, "not JSON")
+	r.fails(r.power(r.open()), api.CodeUnsupported, "no Redfish service")
 
 	plain := httptest.NewServer(http.NotFoundHandler())
 	defer plain.Close()
 	r.target.Address.Host = plain.Listener.Addr().String()
 	r.fails(r.power(r.open()), api.CodeBMCRefused, "+http")
 	r.target.Address.Scheme = "redfish+http"
-	r.fails(r.power(r.open()), api.CodeBMCRefused, "no Redfish service")
+	r.fails(r.power(r.open()), api.CodeUnsupported, "no Redfish service")
 }
