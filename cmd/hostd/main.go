@@ -12,6 +12,7 @@ import (
 
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/fake"
+	"github.com/hostd-project/hostd/drivers/ipmi"
 	"github.com/hostd-project/hostd/drivers/redfish"
 	"github.com/hostd-project/hostd/server"
 )
@@ -37,7 +38,7 @@ func run(opts options) (err error) {
 
 	cfg := opts.server
 	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: opts.logLevel}))
-	all := []drivers.Driver{redfish.New()}
+	all := []drivers.Driver{redfish.New(), ipmi.New()}
 	if opts.fakeDriver {
 		all = append(all, fake.New())
 	}
