@@ -16,6 +16,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
 )
 
 func main() {
@@ -49,7 +50,7 @@ func rackCommand() *cobra.Command {
 	var config sim.Config
 	cmd := &cobra.Command{
 		Use:               "hostsim --dir DIR [--hosts N]",
-		Short:             "Run a rack of Redfish BMCs in front of simulated or QEMU machines",
+		Short:             "Run a rack of Redfish or IPMI BMCs in front of simulated or QEMU machines",
 		Args:              cobra.NoArgs,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -75,6 +76,11 @@ func rackCommand() *cobra.Command {
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:0", "`HOST:PORT` of the images and controls; host N has PORT+N, and 0 picks free ports")
 	flags.StringVar((*string)(&config.Machine), "machine", string(sim.Light), "the `kind` of machine: light or qemu")
 	flags.StringVar((*string)(&config.Profile), "profile", "", fmt.Sprintf("the `vendor` whose BMC to imitate, one of %v (default none)", sim.Profiles()))
+	flags.StringVar((*string)(&config.BMC), "bmc", string(sim.Redfish), "the `protocol` that the BMCs speak: redfish, ipmi or both")
+	flags.Func("ipmi-quirk", fmt.Sprintf("the `name` of an oddity of real BMCs, one of %v; repeat it for more", ipmibmc.Quirks()), func(name string) error {
+		config.IPMIQuirks = append(config.IPMIQuirks, ipmibmc.Quirk(name))
+		return nil
+	})
 	flags.Func("disk", "the `size` of a disk, such as 20GiB; repeat it for more disks (default one of 8GiB)", func(text string) error {
 		size, err := parseSize(text)
 		config.Disks = append(config.Disks, size)

@@ -55,7 +55,7 @@ func (r *Rack) lockDir() (err error) {
 }
 
 func (r *Rack) loadSecrets() (secrets, error) {
-	password, err := keep(r.PasswordFile, func() ([]byte, error) { return []byte(rand.Text()), nil })
+	password, err := keep(r.PasswordFile, func() ([]byte, error) { return []byte(rand.Text()[:maxIPMIPassword]), nil })
 	if err != nil {
 		return secrets{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agent"
 	"github.com/hostd-project/hostd/internal/sim/bmc"
+	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
 	"github.com/hostd-project/hostd/internal/sim/light"
 	"github.com/hostd-project/hostd/internal/sim/machine"
 	"github.com/hostd-project/hostd/internal/sim/qemu"
@@ -47,6 +48,8 @@ type Host struct {
 	NetworkBMC string `json:"networkBMC"`
 	// HTTPBMC is the one for UEFI HTTP boot, which only a light machine does.
 	HTTPBMC string `json:"httpBMC"`
+	// IPMI is the address for IPMI, if the BMC speaks it. With nothing else, it is BMC and NetworkBMC too.
+	IPMI string `json:"ipmi,omitempty"`
 	// URL is the BMC's plain http or https origin, for other clients.
 	URL string `json:"url"`
 	MAC string `json:"mac"`
@@ -55,6 +58,7 @@ type Host struct {
 	Console string   `json:"console"`
 
 	bmc     *bmc.BMC
+	ipmi    *ipmibmc.Server // nil without IPMI
 	machine fileMachine
 	light   *light.Machine // nil for QEMU
 }
@@ -81,7 +85,7 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	h.MAC, h.Disks, h.Console = hw.NICs[0].MAC, h.machine.DiskPaths(), h.machine.ConsolePath()
 
 	login := api.Login{Username: Username, Password: s.password}
-	if h.bmc, err = bmc.Start(bmc.Config{Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate, Profile: c.Profile, SecureBoot: c.SecureBoot}); err != nil {
+	if err := h.startBMC(c, bmc.Config{Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate, Profile: c.Profile, SecureBoot: c.SecureBoot}); err != nil {
 		return nil, err
 	}
 	protocol, suffix, address := "https", "", dialable(h.bmc.Addr())
@@ -91,10 +95,13 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	h.URL = protocol + "://" + address
 	rest := suffix + "://" + address + h.bmc.SystemPath()
 	h.BMC, h.NetworkBMC, h.HTTPBMC = "redfish-virtualmedia"+rest, "redfish"+rest, "redfish-uefihttp"+rest
+	if c.BMC == IPMI {
+		h.BMC, h.NetworkBMC, h.HTTPBMC = h.IPMI, h.IPMI, ""
+	}
 
 	if c.PoweredOn {
 		if err := h.SetPower(api.PowerOn); err != nil {
-			_ = h.bmc.Close()
+			_ = h.stopBMC()
 			return nil, err
 		}
 	}
@@ -157,6 +164,7 @@ func (h *Host) BootEntries() []agent.BootEntry {
 // Counters returns the counters as they are now.
 func (h *Host) Counters() Counters {
 	c := Counters{BMCCounters: h.bmc.Counters()}
+	c.addIPMI(h.IPMICounters())
 	if h.light != nil {
 		c.MachineCounters = h.light.Counters()
 	}

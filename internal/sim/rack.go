@@ -1,5 +1,5 @@
-// Package sim is a rack to try hostd on: Redfish BMCs in front of simulated or
-// QEMU machines, with faults that can be injected.
+// Package sim is a rack to try hostd on: Redfish or IPMI BMCs in front of
+// simulated or QEMU machines, with faults that can be injected.
 package sim
 
 import (
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
 )
 
 // The limits of a rack.
@@ -49,6 +50,11 @@ type Config struct {
 	Machine MachineKind
 	// Profile is the vendor that the BMCs imitate. Without one they follow the standard.
 	Profile Profile
+	// BMC defaults to Redfish.
+	BMC        Protocol
+	IPMIQuirks []ipmibmc.Quirk
+	// IPMIBootTimer is how long boot flags wait for a power command: a minute by default.
+	IPMIBootTimer time.Duration
 	// Disks holds the size of each of a host's disks. The default is one of 8 GiB.
 	Disks []int64
 	// MemoryBytes defaults to 16 GiB for a light machine and 512 MiB for QEMU.
@@ -125,6 +131,9 @@ func (c *Config) complete() (err error) {
 	case c.MemoryBytes < 0 || c.MemoryBytes%(1<<20) != 0:
 		return api.Errorf(api.CodeInvalid, "memory comes in whole MiB")
 	}
+	if err := c.checkProtocol(); err != nil {
+		return err
+	}
 	c.Dir, err = filepath.Abs(c.Dir)
 	return err
 }
@@ -194,7 +203,7 @@ func (r *Rack) stop() error {
 		r.serving.Wait()
 	}
 	for _, h := range r.Hosts {
-		errs = append(errs, h.bmc.Close())
+		errs = append(errs, h.stopBMC())
 	}
 	return errors.Join(append(errs, r.lock.Close())...)
 }

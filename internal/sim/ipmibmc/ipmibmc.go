@@ -1,0 +1,140 @@
+// Package ipmibmc serves IPMI 2.0 in front of a simulated BMC, on go-ipmi's server.
+package ipmibmc
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	ipmi "github.com/bougou/go-ipmi/pkg/bmc"
+	"github.com/bougou/go-ipmi/pkg/hal/mock"
+	"github.com/bougou/go-ipmi/pkg/server"
+	"github.com/bougou/go-ipmi/pkg/types"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/sim/bmc"
+	"github.com/hostd-project/hostd/internal/sim/machine"
+)
+
+const (
+	userID     = 2
+	lanChannel = 1
+	// IANA's enterprise numbers: the one for examples, and Supermicro's.
+	exampleVendor    = 32473
+	supermicroVendor = 10876
+)
+
+// Config describes a server.
+type Config struct {
+	// BMC holds the account, the boot override and the faults.
+	BMC     *bmc.BMC
+	Machine machine.Machine
+	// Console is the file that the machine's serial port is appended to.
+	Console string
+	Quirks  []Quirk
+	// BootTimer is how long boot flags wait for a power command: a minute by default.
+	BootTimer time.Duration
+}
+
+// Counters says what a server has been through.
+type Counters struct {
+	Packets int `json:"packets"`
+	// Handshakes counts requests for a session, whatever came of them.
+	Handshakes   int `json:"handshakes"`
+	Logins       int `json:"logins"`
+	FailedLogins int `json:"failedLogins"`
+	// OpenSessions includes those that are half open.
+	OpenSessions int `json:"openSessions"`
+	Resets       int `json:"resets"`
+}
+
+// Server is a running server. Its methods are safe for concurrent use.
+type Server struct {
+	Config
+	core    *ipmi.BMC
+	server  *server.Server
+	serving sync.WaitGroup
+
+	mu       sync.Mutex
+	counters Counters
+	// sessions are those that have sent a command, by the client's id for them.
+	sessions                            map[uint32]*ipmi.Session
+	busyLogin, busyCommand, lostCommand turn
+
+	// chassis orders the commands that switch power, which can be slow.
+	chassis sync.Mutex
+	boot    bootOptions
+	// staleReads more reads of the power will give stalePower.
+	staleReads int
+	stalePower api.Power
+}
+
+// Start serves on conn until Close, which closes it.
+func Start(c Config, conn net.PacketConn) (*Server, error) {
+	c.BootTimer = cmp.Or(c.BootTimer, time.Minute)
+	s := &Server{Config: c, sessions: map[uint32]*ipmi.Session{}}
+	hardware, system := mock.New(), c.Machine.Hardware().System
+	hardware.SetConsole(consoleFile(c.Console))
+	label, err := types.PackFRU(types.FRUPackConfig{
+		Board:   &types.FRUPackBoard{Mfg: system.Manufacturer, Product: "Mainboard", Serial: "BOARD-" + system.Serial},
+		Product: &types.FRUPackProduct{Manufacturer: system.Manufacturer, Name: system.Model, Serial: system.Serial},
+	})
+	if err == nil {
+		err = hardware.Storage().FRU().Write(context.Background(), 0, label)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	const hasFRU = 0x08
+	info := ipmi.DeviceInfo{DeviceID: 0x20, FirmwareMajor: 1, FirmwareMinor: 0x10, IPMIVersion: 0x02, ManufacturerID: exampleVendor, AdditionalDeviceSupport: hasFRU}
+	if s.has(Supermicro) {
+		info.ManufacturerID = supermicroVendor
+	}
+	suites := []types.CipherSuiteID{17, 3}
+	switch {
+	case s.has(OnlySuite17):
+		suites = suites[:1]
+	case s.has(OnlySuite3) || s.has(SuiteAsRole) || s.has(SuiteIgnored):
+		suites = suites[1:]
+	}
+	s.core = ipmi.New(info, s.guid(), hardware, ipmi.WithCipherSuites(suites), ipmi.WithV15Disabled())
+	if err := s.copyLogin(); err != nil {
+		return nil, err
+	}
+	s.server = server.NewServer(s.core, wire{conn, s}, server.WithHandlerRegistry(s.commands()), server.WithServerBufferSize(1024))
+	s.serving.Go(func() { _ = s.server.Serve(context.Background()) })
+	return s, nil
+}
+
+// copyLogin takes over the BMC's account, which may have changed.
+func (s *Server) copyLogin() error {
+	login, access := s.BMC.Login(), ipmi.UserChannelAccess{MaxPrivilege: ipmi.PrivilegeLevelAdministrator, Enabled: true}
+	if s.has(Operator) {
+		access.MaxPrivilege = ipmi.PrivilegeLevelOperator
+	}
+	return s.core.Users.Upsert(userID, func(u *ipmi.User) error {
+		u.Name, u.Enabled, u.ChannelAccess = login.Username, true, map[uint8]ipmi.UserChannelAccess{lanChannel: access}
+		u.SetPassword([]byte(login.Password.Reveal()))
+		return nil
+	})
+}
+
+// Counters returns the counters as they are now.
+func (s *Server) Counters() Counters {
+	open := s.core.Sessions.Count()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.counters
+	c.OpenSessions = open
+	return c
+}
+
+// Close stops the server, and leaves the BMC and the machine as they are.
+func (s *Server) Close() error {
+	err := s.server.Close()
+	s.serving.Wait()
+	return err
+}
