@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/auto"
 	"github.com/hostd-project/hostd/drivers/fake"
 	"github.com/hostd-project/hostd/drivers/ipmi"
 	"github.com/hostd-project/hostd/drivers/redfish"
@@ -38,7 +39,8 @@ func run(opts options) (err error) {
 
 	cfg := opts.server
 	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: opts.logLevel}))
-	all := []drivers.Driver{redfish.New(), ipmi.New()}
+	web, lan := redfish.New(), ipmi.New()
+	all := []drivers.Driver{web, lan, auto.New(web, lan)}
 	if opts.fakeDriver {
 		all = append(all, fake.New())
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/auto"
+	"github.com/hostd-project/hostd/drivers/ipmi"
 	"github.com/hostd-project/hostd/drivers/redfish"
 )
 
@@ -66,8 +68,8 @@ func (a *app) probeCommand() *cobra.Command {
 }
 
 func openBMC(address string, target drivers.Target) (drivers.Machine, error) {
-	web := redfish.New()
-	registry, err := drivers.NewRegistry(web)
+	web, lan := redfish.New(), ipmi.New()
+	registry, err := drivers.NewRegistry(web, lan, auto.New(web, lan))
 	if err != nil {
 		return nil, err
 	}
