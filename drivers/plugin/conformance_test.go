@@ -1,0 +1,65 @@
+package plugin
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/drivertest"
+)
+
+var (
+	yourPlugin   = flag.String("plugin", "", "the absolute `path` of a plugin for TestYourPlugin")
+	yourAddress  = flag.String("address", "", "the `URL` of a machine whose power may be switched")
+	yourDead     = flag.String("dead-address", "", "a `URL` at which nothing answers")
+	yourUsername = flag.String("username", "", "the `name` to log in with")
+	yourPassword = flag.String("password-file", "", "the absolute `path` of a file with the password")
+	yourISO      = flag.String("iso", "", "the `URL` of an ISO that the BMC can fetch")
+)
+
+// TestYourPlugin is for the authors of plugins. See docs/drivers.md.
+func TestYourPlugin(t *testing.T) {
+	if *yourPlugin == "" {
+		t.Skip("it needs -plugin and -address")
+	}
+	d, err := New(t.Context(), *yourPlugin)
+	check(t, err)
+	s := drivertest.Subject{Driver: d, Address: *yourAddress, DeadAddress: *yourDead, ISO: *yourISO, Login: api.Login{Username: *yourUsername}}
+	if *yourPassword != "" {
+		text, err := os.ReadFile(*yourPassword)
+		check(t, err)
+		s.Login.Password = api.Secret(strings.TrimRight(string(text), "\r\n"))
+	}
+	drivertest.Run(t, s)
+}
+
+func TestConformance(t *testing.T) {
+	script, err := os.ReadFile("testdata/hostd-driver-files")
+	check(t, err)
+	dir := folder(t)
+	d, err := New(t.Context(), install(t, dir, "files", string(script)))
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(dir, "password"), []byte(password), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "power"), []byte("off"), 0o600))
+	read := func(name string) string {
+		text, _ := os.ReadFile(filepath.Join(dir, name))
+		return strings.TrimSpace(string(text))
+	}
+	drivertest.Run(t, drivertest.Subject{
+		Driver: d, Address: "files://here" + dir, DeadAddress: "files://here" + dir + "/none",
+		Login:    api.Login{Username: "admin", Password: password},
+		Requests: func() int { return len(strings.Fields(read("calls"))) },
+		Observe: func() drivertest.View {
+			return drivertest.View{Power: api.Power(read("power")), Boot: drivers.Device(read("boot")), Media: read("media")}
+		},
+	})
+	for _, c := range []callName{callIdentify, callSetPower, callSetBoot, callInsertMedia, callEjectMedia, callInventory} {
+		if !strings.Contains(read("calls"), string(c)) {
+			t.Errorf("the suite never led to %s", c)
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package plugin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/fake"
+)
+
+const password = "s3cret&pass-word"
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func folder(t *testing.T) string {
+	dir := t.TempDir()
+	check(t, os.Chmod(dir, 0o700))
+	return dir
+}
+
+func install(t *testing.T, dir, scheme, script string) string {
+	t.Helper()
+	path := filepath.Join(dir, prefix+scheme)
+	check(t, os.WriteFile(path, []byte(script), 0o700))
+	return path
+}
+
+// scripted returns a machine whose plugin answers every call with the shell commands.
+func scripted(t *testing.T, commands string) (*machine, string) {
+	t.Helper()
+	dir := folder(t)
+	d, err := New(t.Context(), install(t, dir, "x", "#!/bin/sh\nread -r request\ncd '"+dir+"'\n"+
+		`case $request in *'"describe"'*) echo '{"protocol":1,"capabilities":["power","identify","virtual-media","later"]}'; exit; esac`+"\n"+commands))
+	check(t, err)
+	m, err := d.Open(drivers.Target{Address: &url.URL{Scheme: "x", Host: "h"}, Login: api.Login{Username: "u", Password: password}})
+	check(t, err)
+	return m.(*machine), dir
+}
+
+func TestLoadLeavesOutWhatCannotBeUsed(t *testing.T) {
+	dir := folder(t)
+	says := func(reply string) string { return "#!/bin/sh\necho '" + reply + "'" }
+	good := says(`{"protocol":1,"capabilities":["power"]}`)
+	install(t, dir, "good", good)
+	check(t, os.WriteFile(filepath.Join(dir, "README"), nil, 0o600))
+	check(t, os.Chmod(install(t, dir, "open", good), 0o757))
+	check(t, os.Chmod(install(t, dir, "plain", good), 0o600))
+	shared := folder(t)
+	check(t, os.Symlink(install(t, shared, "linked", good), filepath.Join(dir, prefix+"linked")))
+	check(t, os.Chmod(shared, 0o777))
+	install(t, dir, "fake", good)
+	install(t, dir, "good.bak", good)
+	install(t, dir, "new", says(`{"protocol":2,"capabilities":["power"]}`))
+	install(t, dir, "vague", says(`{}`))
+	install(t, dir, "idle", says(`{"protocol":1}`))
+	install(t, dir, "crash", "#!/bin/sh\necho no such module >&2; exit 3")
+	install(t, dir, "junk", "junk")
+	reasons := map[string]string{
+		"open": "writable by others", "linked": "writable by others", "plain": "not an executable", "fake": "built-in",
+		"good.bak": "lower-case letters", "new": "upgrade hostd", "vague": "must answer describe", "idle": "must list",
+		"crash": "exit status 3; stderr: no such module", "junk": "cannot be started",
+	}
+
+	var log bytes.Buffer
+	loaded, err := Load(t.Context(), dir, []drivers.Driver{fake.New()}, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelError})))
+	if err != nil || len(loaded) != 1 || loaded[0].Name() != "good" {
+		t.Fatalf("loaded %v, %v\n%s", loaded, err, &log)
+	}
+	for scheme, reason := range reasons {
+		_, line, _ := strings.Cut(log.String(), prefix+scheme+" error=")
+		if line, _, _ = strings.Cut(line, "\n"); !strings.Contains(line, reason) {
+			t.Errorf("%s is left out for %q, want %q", scheme, line, reason)
+		}
+	}
+	if _, err := Load(t.Context(), dir+"/none", nil, slog.Default()); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("a missing folder: %v", err)
+	}
+}
+
+func TestFailuresAreTypedAndHoldNoSecret(t *testing.T) {
+	for _, c := range []struct {
+		commands string
+		code     api.Code
+		text     string
+	}{
+		{`echo '{"error":{"code":"BMCBusy","message":"wait, ` + password + `"}}'`, api.CodeBMCBusy, "wait, [hidden]"},
+		{`echo '{"error":{"code":"Gone"}}'; exit 1`, api.CodeGone, "Gone"},
+		{`echo '{"error":{"code":"AgentLost","message":"m"}}'`, api.CodeBMCRefused, "do not have: AgentLost"},
+		{`echo '{"error":"oops"}'`, api.CodeBMCRefused, "oops"},
+		{`echo '{"power":"on"}'; echo "$request" >&2; exit 2`, api.CodeBMCRefused, `"password":"[hidden]"`},
+		{`echo Basic dTpzM2NyZXQmcGFzcy13b3Jk >&2; exit 2`, api.CodeBMCRefused, "Basic [hidden]"},
+		{`printf '\033[2J%s' "$request"`, api.CodeBMCRefused, "not one JSON object"},
+		{`echo '{"power":"on"} {}'`, api.CodeBMCRefused, "not one JSON object"},
+		{`echo null`, api.CodeBMCRefused, "not one JSON object"},
+		{`true`, api.CodeBMCRefused, "not one JSON object"},
+		{`echo '{"power":1}'`, api.CodeBMCRefused, "does not follow the protocol"},
+		{`echo '{"power":"ON"}'`, api.CodeBMCRefused, "on, off or unknown"},
+		{`yes`, api.CodeBMCRefused, "more than 1 MiB"},
+		{`yes >&2`, api.CodeBMCRefused, "more than 1 MiB"},
+	} {
+		m, _ := scripted(t, c.commands)
+		_, err := m.Power(t.Context())
+		if !api.HasCode(err, c.code) || !strings.Contains(err.Error(), c.text) || strings.Contains(err.Error(), "s3cret") || strings.Contains(err.Error(), "\033") {
+			t.Errorf("%s: got %#v, want %s with %q", c.commands, err, c.code, c.text)
+		}
+	}
+}
+
+func TestSecretsTravelOnStdinOnly(t *testing.T) {
+	t.Setenv("HOSTD_TOKEN", "of-the-daemon")
+	m, dir := scripted(t, `{ echo "$# arguments"; env; } >seen; echo "$request" >stdin
+		case $request in *insert-media*) echo "$request" >&2; exit 1; esac
+		echo '{"power":"on","system":{"model":"a `+password+`"}}'`)
+	id, err := m.Identify(t.Context())
+	if err != nil || id.Hardware.Model != "a [hidden]" {
+		t.Errorf("identity %+v, %v", id, err)
+	}
+	if err := m.InsertMedia(t.Context(), "http://h/boot/0123456789abcdef/boot.iso"); err == nil || strings.Contains(err.Error(), "0123456789") {
+		t.Errorf("a failed insert: %v", err)
+	}
+	seen, _ := os.ReadFile(filepath.Join(dir, "seen"))
+	stdin, _ := os.ReadFile(filepath.Join(dir, "stdin"))
+	if !bytes.HasPrefix(seen, []byte("0 arguments")) || bytes.Contains(seen, []byte(password)) ||
+		bytes.Contains(seen, []byte("of-the-daemon")) || !bytes.Contains(stdin, []byte(password)) {
+		t.Errorf("the plugin saw:\n%s\nand read:\n%s", seen, stdin)
+	}
+}
+
+// The child holds a named pipe open, so the end of that pipe is its death.
+func TestNoChildOutlivesACall(t *testing.T) {
+	for name, c := range map[string]struct {
+		then string
+		want api.Code
+	}{
+		"the plugin answers": {then: `echo '{"power":"on"}'`},
+		"it is cancelled":    {then: "wait", want: api.CodeUnavailable},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, dir := scripted(t, "trap '' TERM; exec 3>alive; sleep 600 & echo >&3; "+c.then)
+			check(t, exec.Command("mkfifo", filepath.Join(dir, "alive")).Run())
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			result := make(chan error, 1)
+			go func() {
+				_, err := m.Power(ctx)
+				result <- err
+			}()
+			alive, err := os.Open(filepath.Join(dir, "alive"))
+			check(t, err)
+			defer alive.Close()
+			_ = alive.SetReadDeadline(time.Now().Add(time.Minute))
+			_, err = alive.Read(make([]byte, 1))
+			check(t, err)
+			if c.want != "" {
+				cancel()
+			}
+			if _, err := io.ReadAll(alive); err != nil {
+				t.Fatalf("the child lives on: %v", err)
+			}
+			if err := <-result; (err != nil || c.want != "") && !api.HasCode(err, c.want) {
+				t.Errorf("got %v, want %q", err, c.want)
+			}
+		})
+	}
+}
+
+func TestDeadlines(t *testing.T) {
+	m, _ := scripted(t, "sleep 600")
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := m.Power(ctx); err == nil || api.AsError(err).Code.Class() != api.ClassTransient {
+		t.Errorf("a plugin that hangs: %v", err)
+	}
+
+	m, _ = scripted(t, `echo '{"power":"off"}'`)
+	ctx, cancel = context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	if err := m.SetPower(ctx, api.PowerOn); err == nil || api.AsError(err).Code.Class() != api.ClassTransient {
+		t.Errorf("a switch that has no effect: %v", err)
+	}
+}
+
+func TestAPluginIsCheckedAtEachCall(t *testing.T) {
+	m, _ := scripted(t, `echo '{"power":"on"}'`)
+	if err := m.Shutdown(t.Context()); !api.HasCode(err, api.CodeUnsupported) {
+		t.Errorf("a call that the plugin does not offer: %v", err)
+	}
+	path := string(m.driver.program)
+	check(t, os.Chmod(path, 0o777))
+	if _, err := m.Power(t.Context()); !strings.Contains(fmt.Sprint(err), "writable by others") {
+		t.Errorf("after chmod: %v", err)
+	}
+	check(t, os.Remove(path))
+	if _, err := m.Power(t.Context()); !api.HasCode(err, api.CodeMissing) {
+		t.Errorf("after removal: %v", err)
+	}
+}

@@ -1,0 +1,175 @@
+package plugin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/internal/redact"
+)
+
+// protocol is the version. New calls, capabilities and fields do not change it.
+const protocol = 1
+
+// callLimit bounds a call whose caller has set no earlier deadline.
+const callLimit = 3 * time.Minute
+
+type callName string
+
+const (
+	callDescribe    callName = "describe"
+	callIdentify    callName = "identify"
+	callPower       callName = "power"
+	callSetPower    callName = "set-power"
+	callShutdown    callName = "shutdown"
+	callSetBoot     callName = "set-boot"
+	callInsertMedia callName = "insert-media"
+	callEjectMedia  callName = "eject-media"
+	callInventory   callName = "inventory"
+)
+
+type capability string
+
+const (
+	canPower        capability = "power"
+	canIdentify     capability = "identify"
+	canShutdown     capability = "shutdown"
+	canBootDevice   capability = "boot-device"
+	canVirtualMedia capability = "virtual-media"
+	canInventory    capability = "inventory"
+)
+
+type request struct {
+	Protocol       int      `json:"protocol"`
+	Call           callName `json:"call"`
+	TimeoutSeconds int      `json:"timeoutSeconds"`
+
+	Address     string     `json:"address,omitempty"`
+	Username    string     `json:"username,omitempty"`
+	Password    api.Secret `json:"password,omitempty"`
+	Fingerprint string     `json:"fingerprint,omitempty"`
+	CACert      string     `json:"caCert,omitempty"`
+
+	Power      api.Power      `json:"power,omitempty"`
+	Device     drivers.Device `json:"device,omitempty"`
+	BootMode   api.BootMode   `json:"bootMode,omitempty"`
+	Persistent bool           `json:"persistent,omitempty"`
+	ISO        string         `json:"iso,omitempty"`
+}
+
+// secrets lists what must not come back from the plugin.
+func (r request) secrets() []string {
+	secrets := redact.URLSecrets(r.ISO)
+	if password := r.Password.Reveal(); password != "" {
+		// An HTTP client's trace shows the login in base64.
+		secrets = append(secrets, password, base64.StdEncoding.EncodeToString([]byte(r.Username+":"+password)))
+	}
+	return secrets
+}
+
+// The replies.
+type (
+	description struct {
+		Protocol     int          `json:"protocol"`
+		Capabilities []capability `json:"capabilities"`
+		NeedsLogin   bool         `json:"needsLogin"`
+		// Path is the form of the address's path, if it must have one.
+		Path string `json:"path"`
+	}
+	identity struct {
+		System api.System `json:"system"`
+		MACs   []string   `json:"macs"`
+	}
+	powerState struct {
+		Power api.Power `json:"power"`
+	}
+	inventory struct {
+		Inventory *api.Inventory `json:"inventory"`
+	}
+	failure struct {
+		Error *api.Error `json:"error"`
+	}
+	done struct{}
+)
+
+// codes are those that a plugin may fail with. The others steer the lifecycle
+// in ways that are not a driver's business.
+var codes = []api.Code{
+	api.CodeBMCUnreachable, api.CodeBMCBusy, api.CodeBMCRefused, api.CodeCredentialsRejected,
+	api.CodeCertificateChanged, api.CodeCertificateInvalid, api.CodeInvalid, api.CodeUnsupported, api.CodeGone,
+	api.CodeNamespaceTerminating, api.CodeTenantTerminating,
+}
+
+// call runs the plugin once. A crash is a permanent error: it may follow from a
+// wrong password, and more tries would lock the account.
+func call[Reply any](ctx context.Context, p program, r request) (reply Reply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	r.Protocol, r.TimeoutSeconds = protocol, max(1, int(time.Until(deadline).Seconds()))
+	var input bytes.Buffer
+	encoder := json.NewEncoder(&input)
+	encoder.SetEscapeHTML(false)              // for the sake of shell scripts
+	if err := encoder.Encode(r); err != nil { //nolint:gosec // stdin is how the plugin gets the password
+		return reply, api.AsError(err)
+	}
+
+	secrets := r.secrets()
+	fail := func(code api.Code, text string) (none Reply, err error) {
+		return none, api.Errorf(code, "%s %s: %s", p.name(), r.Call, redact.Text(text, secrets...))
+	}
+	out, err := p.run(ctx, input.Bytes())
+	if err != nil {
+		return fail(api.AsError(err).Code, err.Error()+out.complaint())
+	}
+	var failed failure
+	malformed := json.Unmarshal(out.stdout, &failed)
+	switch e := failed.Error; {
+	case malformed == nil && e != nil && slices.Contains(codes, e.Code):
+		return fail(e.Code, cmp.Or(e.Message, string(e.Code)))
+	case malformed == nil && e != nil:
+		return fail(api.CodeBMCRefused, e.Message+" (with an error code that plugins do not have: "+string(e.Code)+")")
+	case out.exit != nil:
+		return fail(api.CodeBMCRefused, out.exit.Error()+out.complaint())
+	case malformed != nil || !bytes.HasPrefix(bytes.TrimSpace(out.stdout), []byte("{")):
+		return fail(api.CodeBMCRefused, "stdout is not one JSON object of the protocol"+out.complaint()+"; stdout: "+string(out.stdout))
+	}
+	if err := json.Unmarshal(out.stdout, &reply); err != nil {
+		return fail(api.CodeBMCRefused, "the reply does not follow the protocol: "+err.Error())
+	}
+	hide(reflect.ValueOf(&reply), secrets)
+	return reply, nil
+}
+
+// hide takes secrets out of a reply's texts, which get stored and shown.
+func hide(v reflect.Value, secrets []string) {
+	// A shorter one could be part of a serial number by chance.
+	const minLength = 8
+	switch v.Kind() {
+	case reflect.Pointer:
+		hide(v.Elem(), secrets)
+	case reflect.Slice:
+		for i := range v.Len() {
+			hide(v.Index(i), secrets)
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				hide(value, secrets)
+			}
+		}
+	case reflect.String:
+		if slices.ContainsFunc(secrets, func(s string) bool { return len(s) >= minLength && strings.Contains(v.String(), s) }) {
+			v.SetString(redact.Text(v.String(), secrets...))
+		}
+	default:
+	}
+}
