@@ -18,6 +18,8 @@ func TestCheckIdentity(t *testing.T) {
 		"nothing known":           {agentapi.Identity{}, ""},
 		"UUID wins":               {agentapi.Identity{UUID: uuid, Serial: "chassis", MACs: theirs}, ""},
 		"UUID in SMBIOS order":    {agentapi.Identity{UUID: "33221100-5544-7766-8899-AABBCCDDEEFF"}, ""},
+		"UUID in IPMI order":      {agentapi.Identity{UUID: "ffeeddcc-bbaa-9988-7766-554433221100"}, ""},
+		"SMBIOS read backwards":   {agentapi.Identity{UUID: "ffeeddcc-bbaa-9988-6677-445500112233"}, ""},
 		"a neighbour in the sled": {agentapi.Identity{UUID: other, Serial: "abc1", MACs: mine}, "UUID"},
 		"serial, BMC's own NIC":   {agentapi.Identity{Serial: "ABC1 ", MACs: theirs}, ""},
 		"another host's MAC":      {agentapi.Identity{Serial: "abc2", MACs: mine}, "serial"},

@@ -43,18 +43,23 @@ func checkIdentity(expect agentapi.Identity, inv *api.Inventory) error {
 }
 
 // sameUUID allows for SMBIOS storing the first three fields little-endian,
-// which some BMCs undo and some do not.
+// which some BMCs undo and some do not, and for IPMI sending it all backwards.
 func sameUUID(a, b string) bool {
 	x, errA := uuid.Parse(strings.TrimSpace(a))
 	y, errB := uuid.Parse(strings.TrimSpace(b))
 	if errA != nil || errB != nil {
 		return strings.EqualFold(a, b)
 	}
-	swapped := y
+	return slices.ContainsFunc(byteOrders(x), func(u uuid.UUID) bool { return slices.Contains(byteOrders(y), u) })
+}
+
+func byteOrders(u uuid.UUID) []uuid.UUID {
+	swapped, backwards := u, u
 	slices.Reverse(swapped[0:4])
 	slices.Reverse(swapped[4:6])
 	slices.Reverse(swapped[6:8])
-	return x == y || x == swapped
+	slices.Reverse(backwards[:])
+	return []uuid.UUID{u, swapped, backwards}
 }
 
 func realMACs(texts []string) []string {
