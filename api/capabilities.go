@@ -23,6 +23,9 @@ type Capabilities struct {
 	Password   bool       `json:"password" doc:"The driver can change the password on the BMC."`
 }
 
+// ByHand reports whether it takes a person to boot the agent.
+func (c Capabilities) ByHand() bool { return c.Boot != "" && !c.Power }
+
 // Driver is one way to reach machines.
 type Driver struct {
 	Name         string       `json:"name"`

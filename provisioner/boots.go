@@ -124,5 +124,6 @@ func (b Boots) files(h *hostRecord) (BootFiles, error) {
 		Servers: []string{b.p.cfg.AgentURL},
 		Pin:     agentapi.Pin(&x509.Certificate{RawSubjectPublicKeyInfo: publicKey}),
 		Token:   api.Secret(h.bootName() + "/" + b.p.digest(tokenSecret, h.bootName())),
+		Reboot:  h.Link.Capabilities.ByHand(), StayFirst: !h.Link.Capabilities.BootDevice,
 	})}, nil
 }

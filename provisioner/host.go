@@ -200,6 +200,8 @@ func (p *Provisioner) waiting(h *hostRecord) string {
 		return "adoption, or leave to reboot"
 	case life.Task.Halted:
 		return "a retry"
+	case life.Task.Step == statemachine.StepWaitAgent && h.Link.Capabilities.ByHand() && !h.Boot.Fetched && h.Boot.AgentKey == "":
+		return "someone to boot the machine from the network"
 	}
 	return ""
 }

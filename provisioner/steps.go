@@ -50,6 +50,9 @@ func (a *attempt) do(ctx context.Context, step statemachine.Step) error {
 			return m.InsertMedia(ctx, a.p.bootURL(a.h)+"/boot.iso")
 		})
 	case statemachine.StepBootAgent:
+		if a.h.Link.Capabilities.ByHand() {
+			return a.p.checkBootable(a.h) // the stored boot is all that hostd can do
+		}
 		return a.boot(ctx, a.agentBoot())
 	case statemachine.StepWaitAgent:
 		return a.waitForAgent(ctx)

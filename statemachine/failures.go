@@ -99,7 +99,7 @@ func (m *machine) giveUp(err *api.Error) {
 	switch {
 	case step == StepShutdown || (step == StepInspectBMC && err.Code == api.CodeUnsupported):
 		m.skip(err) // the task can do without
-	case err.Code == api.CodeTimeout && step == StepWaitAgent && !m.Deleting():
+	case err.Code == api.CodeTimeout && step == StepWaitAgent && !m.Deleting() && !m.env.Driver.ByHand():
 		// BMCs do ignore a boot override now and then, but each try is slow.
 		m.Task.Reboots = max(m.Task.Reboots, maxReboots-1)
 		m.reboot(err)
@@ -152,6 +152,9 @@ func (m *machine) note(err *api.Error, what string) {
 
 func (m *machine) stepDeadline() time.Time {
 	since, limit := later(m.Task.StepSince, m.env.Started), m.Task.Step.limit()
+	if m.Task.Step == StepWaitAgent && m.env.Driver.ByHand() {
+		limit = intentLifetime
+	}
 	if !m.Deleting() {
 		return since.Add(limit)
 	}

@@ -62,6 +62,9 @@ type Task struct {
 
 	// Admitted is set while the task holds a deploy slot.
 	Admitted bool `json:"admitted,omitempty"`
+	// Unhurried is set while a person has to boot the machine. That can take a
+	// day, so the task neither holds a deploy slot nor queues for one.
+	Unhurried bool `json:"unhurried,omitempty"`
 	// Begun is set once more may have happened to the machine than a power-off.
 	Begun bool `json:"begun,omitempty"`
 	// Touched is set once a disk may have been changed.
@@ -121,7 +124,7 @@ func (h Host) Deleting() bool { return !h.Deletion.RequestedAt.IsZero() }
 // Queued reports whether the host waits for a deploy slot.
 func (h Host) Queued() bool {
 	t := h.Task
-	return h.State == api.StateProvisioning && !t.Admitted && !t.Halted && !t.Paused
+	return h.State == api.StateProvisioning && !t.Admitted && !t.Unhurried && !t.Halted && !t.Paused
 }
 
 // Resting reports whether the host is in a state that it stays in until asked.

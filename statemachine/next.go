@@ -57,6 +57,9 @@ func Next(h Host, env Env, in Input, now time.Time) (Decision, error) {
 
 // move makes one transition and returns true, or decides what to wait for.
 func (m *machine) move() bool {
+	if m.env.Driver.ByHand() { // it can neither see these nor undo them
+		m.Power, m.Awake, m.Media = api.PowerUnknown, false, false
+	}
 	if m.Deleting() {
 		if !m.now.Before(m.Deletion.Deadline) {
 			return m.deadlinePassed()
@@ -123,6 +126,9 @@ func (m *machine) held() bool {
 		m.Task.Paused = false
 		m.restartStep()
 	}
+	t := &m.Task
+	t.Unhurried = m.env.Driver.ByHand() && (t.Step == "" || slices.Contains(bootSteps, t.Step))
+	t.Admitted = t.Admitted && !t.Unhurried
 	if m.Queued() {
 		if !m.env.SlotFree {
 			return true
@@ -180,7 +186,7 @@ func (m *machine) issue() {
 		m.Boot = Boot{}
 	case StepInsertMedia, StepBootAgent:
 		m.Media = m.Media || step == StepInsertMedia
-		m.Awake = m.Awake || step == StepBootAgent
+		m.Awake = m.Awake || (step == StepBootAgent && m.env.Driver.Power)
 		if m.Boot.ID == "" {
 			m.Boot = Boot{ID: fmt.Sprintf("%x-%x", m.now.Unix(), m.Run)}
 		}
@@ -213,7 +219,7 @@ func (m *machine) finish() {
 
 func (m *machine) finishRegistering() {
 	spec := m.env.Spec
-	if m.Power != api.PowerOff && !spec.Adopt && !spec.AllowReboot {
+	if m.Power != api.PowerOff && !spec.Adopt && !spec.AllowReboot && !m.env.Driver.ByHand() {
 		found := "is powered on"
 		if m.Power != api.PowerOn {
 			found = "may be powered on"

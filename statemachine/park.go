@@ -20,6 +20,11 @@ func (m *machine) park() {
 	if !m.Boot.On {
 		m.Boot = Boot{} // one that never came up is of no use, and its token goes now
 	}
+	if m.env.Driver.ByHand() && (m.State == api.StateProvisioned || m.env.BootStage != api.BootAgentCalled) {
+		// The end of its boot has the agent restart the machine, into the OS. Any
+		// other agent that has called stays up, since nothing could bring it back.
+		m.Boot = Boot{}
+	}
 	switch {
 	case !m.Awake && !m.Media:
 		*p = Park{}

@@ -156,7 +156,9 @@ func (m *machine) applies(s Step) bool {
 		return s == StepConnect
 	}
 	switch s {
-	case StepBootPowerOff, StepBootAgent:
+	case StepBootPowerOff:
+		return !m.Boot.On && m.needsAgent() && !driver.ByHand()
+	case StepBootAgent:
 		return !m.Boot.On && m.needsAgent()
 	case StepInsertMedia:
 		return !m.Boot.On && driver.Boot == api.BootByVirtualMedia && m.needsAgent()
@@ -179,7 +181,7 @@ func (m *machine) applies(s Step) bool {
 	case StepLeave:
 		return driver.Deploy
 	default:
-		return m.powerStepApplies(s)
+		return !driver.ByHand() && m.powerStepApplies(s)
 	}
 }
 

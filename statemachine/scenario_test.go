@@ -19,6 +19,7 @@ var (
 	driverKinds = map[string]api.Capabilities{
 		"virtual-media": {Power: true, BootDevice: true, Inventory: true, Boot: api.BootByVirtualMedia},
 		"network":       {Power: true, BootDevice: true, Boot: api.BootByNetwork},
+		"manual":        {Boot: api.BootByNetwork},
 		"backend":       {Power: true, Inventory: true, Deploy: true},
 	}
 )

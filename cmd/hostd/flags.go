@@ -16,6 +16,7 @@ import (
 
 type options struct {
 	server     server.Config
+	pluginDir  string
 	fakeDriver bool
 	logLevel   slog.Level
 }
@@ -48,6 +49,7 @@ func parseFlags(args []string) (o options, err error) {
 	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
 	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")
 	flags.DurationVar(&p.AgentIdle, "agent-idle", 10*time.Minute, "how long an agent with no work stays up")
+	flags.StringVar(&o.pluginDir, "plugin-dir", "", "load the drivers named hostd-driver-SCHEME in this `folder`")
 	flags.BoolVar(&o.fakeDriver, "enable-fake-driver", false, "accept fake://ID hosts, which do nothing")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
 	showVersion := flags.Bool("version", false, "print the version")

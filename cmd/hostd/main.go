@@ -14,6 +14,8 @@ import (
 	"github.com/hostd-project/hostd/drivers/auto"
 	"github.com/hostd-project/hostd/drivers/fake"
 	"github.com/hostd-project/hostd/drivers/ipmi"
+	"github.com/hostd-project/hostd/drivers/manual"
+	"github.com/hostd-project/hostd/drivers/plugin"
 	"github.com/hostd-project/hostd/drivers/redfish"
 	"github.com/hostd-project/hostd/server"
 )
@@ -40,9 +42,16 @@ func run(opts options) (err error) {
 	cfg := opts.server
 	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: opts.logLevel}))
 	web, lan := redfish.New(), ipmi.New()
-	all := []drivers.Driver{web, lan, auto.New(web, lan)}
+	all := []drivers.Driver{web, lan, auto.New(web, lan), manual.New()}
 	if opts.fakeDriver {
 		all = append(all, fake.New())
+	}
+	if opts.pluginDir != "" {
+		plugins, err := plugin.Load(ctx, opts.pluginDir, all, cfg.Provisioner.Log)
+		if err != nil {
+			return err
+		}
+		all = append(all, plugins...)
 	}
 	if cfg.Provisioner.Drivers, err = drivers.NewRegistry(all...); err != nil {
 		return err

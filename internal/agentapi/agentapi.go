@@ -47,6 +47,11 @@ type BootConfig struct {
 	Servers []string   `json:"servers"`
 	Pin     string     `json:"pin"`
 	Token   api.Secret `json:"token"`
+	// Reboot has the agent restart the machine when the daemon ends the boot.
+	Reboot bool `json:"reboot,omitempty"`
+	// StayFirst keeps the OS behind the agent's device, if that heads the UEFI
+	// boot order. It is set where the driver cannot pick the boot device.
+	StayFirst bool `json:"stayFirst,omitempty"`
 }
 
 // Pin identifies a certificate's key. Dates play no part, because a machine's

@@ -71,6 +71,22 @@ func setBootEntry(vars efivarfs.EFIVar, entry agent.BootEntry) error {
 	return nil
 }
 
+// putCurrentBack returns the option that was booted to the head of the order,
+// if setBootEntry has displaced it from there.
+func putCurrentBack(vars efivarfs.EFIVar) error {
+	_, current, err := vars.Get(efiVar("BootCurrent"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("read BootCurrent: %w", err)
+	}
+	_, order, err := vars.Get(efiVar("BootOrder"))
+	if err != nil || len(order) < 4 || !slices.Equal(order[2:4], current) {
+		return err
+	}
+	return vars.Set(efiVar("BootOrder"), efiAttributes, slices.Concat(current, order[:2], order[4:]))
+}
+
 // deleteDiskOptions returns the numbers of the options that remain.
 func deleteDiskOptions(vars efivarfs.EFIVar) (map[uint16]bool, error) {
 	all, err := vars.List()

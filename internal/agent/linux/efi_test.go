@@ -50,6 +50,20 @@ func (f *fussyFirmware) Set(d efivarfs.VariableDescriptor, _ efivarfs.VariableAt
 	return nil
 }
 
+func TestTheNetworkStaysFirst(t *testing.T) {
+	const disk, network, shell = "\x00\x00", "\x01\x00", "\x02\x00"
+	for before, want := range map[string]string{
+		network + shell: network + disk + shell,
+		shell + network: disk + shell + network, // someone picked the network from a menu
+	} {
+		firmware := &fussyFirmware{vars: map[string]string{"Boot0001": "", "Boot0002": "", "BootCurrent": network, "BootOrder": before}}
+		err := errors.Join(setBootEntry(firmware, agent.BootEntry{}), putCurrentBack(firmware))
+		if got := firmware.vars["BootOrder"]; err != nil || got != want {
+			t.Errorf("%x became %x, want %x: %v", before, got, want, err)
+		}
+	}
+}
+
 func TestLoadOption(t *testing.T) {
 	const head, tail = "01000000 3800 6800e9000000 04012a00 0f000000 0008000000000000 0000010000000000", "04040a00 5c0061000000 7fff0400"
 	entry := agent.BootEntry{Label: "hé", Partition: 15, FirstLBA: 2048, Sectors: 65536, Loader: `\a`}

@@ -99,12 +99,17 @@ func boot(log *console) error {
 	}
 	devices.describe()
 	log.printf("calling the daemon at %v", config.Servers)
-	return agent.Run(context.Background(), agent.Options{
+	err = agent.Run(context.Background(), agent.Options{
 		Boot:    config,
-		Machine: &machine{sys: sys, token: config.Token},
+		Machine: &machine{sys: sys, token: config.Token, stayFirst: config.StayFirst},
 		Console: log,
 		Backlog: log.backlog(),
 	})
+	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
+		log.printf("restarting the machine: %v", err)
+		return fmt.Errorf("cannot restart the machine: %w", unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART))
+	}
+	return err
 }
 
 func readBootConfig(path string) (agentapi.BootConfig, error) {

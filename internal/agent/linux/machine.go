@@ -17,6 +17,8 @@ import (
 type machine struct {
 	sys   tree
 	token api.Secret
+	// stayFirst is the boot's StayFirst.
+	stayFirst bool
 }
 
 func (m *machine) Inventory(context.Context) (*api.Inventory, error) {
@@ -41,6 +43,9 @@ func (m *machine) SetBootEntry(entry agent.BootEntry) error {
 	vars, err := efivarfs.NewPath(m.sys.path(efivarsDir))
 	if err == nil {
 		err = setBootEntry(vars, entry)
+	}
+	if err == nil && m.stayFirst {
+		err = putCurrentBack(vars)
 	}
 	if err != nil {
 		return api.Errorf(api.CodeDiskFailed, "cannot set the UEFI boot entry: %v; the firmware's variable store may be full or locked", err)

@@ -19,6 +19,8 @@ import (
 // errNextDevice is a boot script's exit.
 var errNextDevice = errors.New("the script hands over to the next boot device")
 
+var errRestart = errors.New("the agent restarts the machine")
+
 func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) {
 	if boot.Device != drivers.DeviceCD && boot.Device != drivers.DeviceNetwork && boot.Device != drivers.DeviceHTTP {
 		m.bootDisk()
@@ -28,6 +30,9 @@ func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) 
 		m.log("firmware: booting from " + string(boot.Device))
 		switch err := m.bootAgent(ctx, boot, bootURL); {
 		case ctx.Err() != nil:
+		case errors.Is(err, errRestart):
+			m.count(func(c *Counters) { c.Boots++ })
+			m.start(ctx, boot, bootURL) // as if the device headed the boot order
 		case errors.Is(err, errNextDevice):
 			m.bootDisk()
 		default:
@@ -52,7 +57,11 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 	}
 	m.count(func(c *Counters) { c.AgentBoots++ })
 	hardware := m.agentsView(boot.Mode)
-	return agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Console: hardware})
+	err = agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Console: hardware})
+	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
+		return errRestart
+	}
+	return err
 }
 
 func (m *Machine) loadBootConfig(ctx context.Context, boot machine.Boot, bootURL string) ([]byte, error) {
