@@ -119,6 +119,10 @@ func (b bmc) runErrand(ctx context.Context, h *hostRecord) error {
 	case api.VerbChangePassword:
 		return b.changePassword(ctx, h.Errand.Credential)
 	case api.VerbReplaceHardware:
+		b.r.mu.Lock()
+		b.p.closeHandle(b.r.handle) // it may be held to the old certificate
+		b.r.handle = nil
+		b.r.mu.Unlock()
 		return use(ctx, b, func(ctx context.Context, m drivers.Machine) error {
 			_, err := b.identify(ctx, m)
 			return err

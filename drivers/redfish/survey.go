@@ -61,7 +61,8 @@ func (h *handle) survey(ctx context.Context, survey *drivers.Survey) error {
 
 // surveyHost gives no address if it cannot tell which is the best.
 func (h *handle) surveyHost(ctx context.Context, sys system, oneOfSeveral bool, s *drivers.SurveyedSystem) error {
-	for _, target := range sys.Boot.Targets[:min(len(sys.Boot.Targets), maxListed)] {
+	boot, _ := h.overrides(ctx, sys) // with an error it has what the system itself lists
+	for _, target := range boot.Targets[:min(len(boot.Targets), maxListed)] {
 		if target = tidy(target); target != "" && target != "None" {
 			s.BootOptions = append(s.BootOptions, target)
 		}

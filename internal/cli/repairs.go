@@ -12,6 +12,7 @@ import (
 
 // repair is action for a verb whose whole point is its result, so that it always waits.
 func (h hosts) repair(cmd *cobra.Command, act action[api.Host]) *cobra.Command {
+	h.advice = func(api.Host) string { return "" } // which is about the lifecycle
 	cmd = h.action(cmd, act)
 	_ = cmd.Flags().Set("wait", "true")
 	cmd.Flags().Lookup("wait").DefValue = "true"
