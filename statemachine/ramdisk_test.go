@@ -76,7 +76,8 @@ func TestRamdiskDecision(t *testing.T) {
 					name := fmt.Sprintf("%s, cleaning %s, inspection %s, %s driver", state, cleaning, inspect, kind)
 					w := newWorld(t, "cleaning="+string(cleaning), "inspect="+string(inspect), "driver="+kind)
 					nothingToInspect := state == api.StateInspecting && inspect != api.InspectAgent && !driver.Inventory
-					if !w.enter(state) && !nothingToInspect {
+					nothingToDo := state == api.StateDeprovisioning && cleaning == api.CleanNone && driver.ByHand()
+					if !w.enter(state) && !nothingToInspect && !nothingToDo {
 						t.Errorf("%s: the host is %s instead", name, w.Host.State)
 					}
 					want := answer(w.env.Spec) && !driver.Deploy
