@@ -1,0 +1,111 @@
+package ironic
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/v1/nodes"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const (
+	// patience is how long one call waits for a lock or a change.
+	patience = time.Minute
+	// shutdownSeconds bounds Ironic's wait for an OS, during which it locks the node against a hard cut.
+	shutdownSeconds = 170
+)
+
+func (n *node) power() api.Power {
+	switch {
+	case n.TargetPower != "":
+		return api.PowerUnknown
+	case n.Power == string(nodes.PowerOn):
+		return api.PowerOn
+	case n.Power == string(nodes.PowerOff):
+		return api.PowerOff
+	default:
+		return api.PowerUnknown
+	}
+}
+
+func (m *machine) Power(ctx context.Context) (api.Power, error) {
+	n, err := m.read(ctx)
+	if err != nil {
+		return api.PowerUnknown, err
+	}
+	return n.power(), nil
+}
+
+// SetPower asks even if the node reads as wanted, since Ironic's reading can be minutes old.
+func (m *machine) SetPower(ctx context.Context, want api.Power) error {
+	target, ok := map[api.Power]nodes.TargetPowerState{api.PowerOn: nodes.PowerOn, api.PowerOff: nodes.PowerOff}[want]
+	if !ok {
+		return invalid("the power cannot be set to %.40q", want)
+	}
+	asked := false
+	return m.until(ctx, func(n *node) (bool, error) {
+		switch {
+		case n.TargetPower != "":
+			return false, nil
+		case asked && (n.power() != want || n.LastError != ""):
+			return false, api.Errorf(api.CodeBMCUnreachable, "%v", m.failure(n, "Ironic could not turn the power "+string(want)))
+		case asked, n.power() == want && !m.mayStop(n):
+			return true, nil
+		}
+		err := m.askPower(ctx, n, nodes.PowerStateOpts{Target: target})
+		asked = err == nil
+		return false, err
+	})
+}
+
+func (m *machine) Shutdown(ctx context.Context) error {
+	return m.until(ctx, func(n *node) (bool, error) {
+		if n.power() == api.PowerOff || n.TargetPower == string(nodes.PowerOff) {
+			return true, nil
+		}
+		err := m.askPower(ctx, n, nodes.PowerStateOpts{Target: nodes.SoftPowerOff, Timeout: shutdownSeconds})
+		if status(err) == http.StatusBadRequest {
+			err = api.Errorf(api.CodeUnsupported, "%v", err)
+		}
+		return true, err
+	})
+}
+
+func (m *machine) askPower(ctx context.Context, n *node, ask nodes.PowerStateOpts) error {
+	switch {
+	case !m.mayStop(n):
+		return m.inUse(n)
+	case n.in(nodes.Cleaning, nodes.CleanWait):
+		return api.Errorf(api.CodeBMCBusy, "Ironic changes no power while it cleans the node")
+	}
+	return m.call(ctx, func(s *gophercloud.ServiceClient) error {
+		return nodes.ChangePowerState(ctx, s, n.UUID, ask).ExtractErr()
+	})
+}
+
+// until reads the node and calls try, until that is done or fails on anything but a lock.
+func (m *machine) until(ctx context.Context, try func(*node) (done bool, err error)) error {
+	limit, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 2*time.Second) {
+		n, err := m.read(ctx)
+		if err != nil {
+			return err
+		}
+		done, err := try(n)
+		if (done || err != nil) && status(err) != http.StatusConflict {
+			return err
+		}
+		select {
+		case <-time.After(wait):
+		case <-limit.Done():
+			if err == nil {
+				err = api.Errorf(api.CodeBMCBusy, "Ironic is still busy with the node, which is %s", m.hide(string(n.State)))
+			}
+			return err
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package ironic
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/google/uuid"
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/v1/nodes"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+const recordPath = "/extra/hostd"
+
+// record is what hostd keeps in a node's extra, from its first change until Leave.
+type record struct {
+	// AutomatedClean and Offered are how the node was found.
+	AutomatedClean *bool `json:"automated_clean"`
+	Offered        bool  `json:"offered"`
+	// Instance is the instance UUID under which hostd holds the node.
+	Instance string `json:"instance"`
+	// Dirty says that the disks have held an OS since they were last wiped.
+	Dirty bool `json:"dirty"`
+
+	Move     move `json:"move"`
+	Restarts int  `json:"restarts"`
+	Done     bool `json:"done"`
+}
+
+// task is a job, and what kind of work it is.
+type task struct {
+	Job  drivers.Job `json:"job"`
+	Work string      `json:"work"`
+}
+
+// move is a request for another state. Ironic allows no patch while it works, so
+// a move is stored first, and counts as made once the node has left where it was.
+type move struct {
+	task
+	Verb    nodes.TargetProvisionState `json:"verb"`
+	From    nodes.ProvisionState       `json:"from"`
+	Changed string                     `json:"changed"`
+}
+
+// record returns the node's record for a task, which may be the first.
+func (n *node) record(t task) record {
+	r := record{AutomatedClean: n.AutomatedClean, Offered: n.in(nodes.Available)}
+	if n.Extra.Record != nil {
+		r = *n.Extra.Record
+	}
+	if r.Move.task != t {
+		r.Move, r.Restarts, r.Done = move{task: t}, 0, false
+	}
+	return r
+}
+
+// hold makes the node's instance hostd's, and gives the node one if it has none.
+// Ironic allows a node one instance, which settles a race with its other users.
+func (r *record) hold(n *node) []nodes.Patch {
+	if r.Instance, r.Dirty = n.Instance, true; r.Instance != "" {
+		return nil
+	}
+	r.Instance = uuid.NewString()
+	return []nodes.Patch{set("/instance_uuid", r.Instance)}
+}
+
+// made returns the verb of the record's move, if Ironic has acted on it.
+func (m *machine) made(n *node, r record) nodes.TargetProvisionState {
+	if r.Move == m.refused || (r.Move.From == n.State && r.Move.Changed == n.Changed) {
+		return ""
+	}
+	return r.Move.Verb
+}
+
+// move stores the record with any other changes, and asks for the state.
+func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.ProvisionStateOpts, patch ...nodes.Patch) error {
+	if n.Maintenance {
+		return api.Errorf(api.CodeWrongState, "the node is in maintenance in Ironic (%q); end that, then retry",
+			m.hide(n.MaintenanceReason, n.secrets()...))
+	}
+	r.Move.Verb, r.Move.From, r.Move.Changed = ask.Target, n.State, n.Changed
+	cleans := ask.Target == nodes.TargetDeleted || ask.Target == nodes.TargetProvide
+	// A deploy turns it off too, since that cannot be done once it has to be withdrawn.
+	if cleans || ask.ConfigDrive != nil {
+		patch = append(patch, set("/automated_clean", false))
+	}
+	if !n.busy() {
+		instance := n.Instance
+		if err := m.update(ctx, n, append(patch, set(recordPath, r))...); err != nil {
+			return err
+		}
+		if n.State != r.Move.From || n.Changed != r.Move.Changed || (n.Instance != instance && !n.ours()) {
+			return m.withdraw(ctx, n, r, errChanged)
+		}
+	}
+	if cleans && (n.AutomatedClean == nil || *n.AutomatedClean) {
+		return api.Errorf(api.CodeBMCBusy, "the node's automated cleaning is still on, and would wipe its disks")
+	}
+	m.refused = move{}
+	err := m.call(ctx, func(s *gophercloud.ServiceClient) error {
+		return nodes.ChangeProvisionState(ctx, s, n.UUID, ask).ExtractErr()
+	})
+	code := status(err)
+	if code == http.StatusBadRequest {
+		if now, readErr := m.read(ctx); readErr == nil && now.State != n.State {
+			err = errChanged
+		}
+	}
+	// After a gateway's error or none at all, only the node can tell what happened.
+	if code != 0 && code != http.StatusBadGateway && code != http.StatusGatewayTimeout {
+		return m.withdraw(ctx, n, r, err)
+	}
+	return err
+}
+
+var errChanged = replyError{http.StatusConflict, api.Errorf(api.CodeBMCBusy, "someone else has just changed the node's state in Ironic")}
+
+// withdraw takes back a move that was not made, so that nobody else's is taken for it.
+func (m *machine) withdraw(ctx context.Context, n *node, r record, cause error) error {
+	m.refused, r.Move = r.Move, move{task: r.Move.task}
+	_ = m.update(ctx, n, set(recordPath, r)) // if the node is locked, m.refused remembers
+	return cause
+}
+
+func to(verb nodes.TargetProvisionState) nodes.ProvisionStateOpts {
+	return nodes.ProvisionStateOpts{Target: verb}
+}

@@ -1,0 +1,88 @@
+package ironic
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+var (
+	right      = api.Login{Username: "admin", Password: password}
+	deployment = drivers.Deployment{
+		ImageURL: "http://127.0.0.1:1/os.qcow2?signature=5be1c0ffee42", Checksum: "sha256:" + strings.Repeat("ab", 32), InstanceID: "i-1",
+	}
+)
+
+func (m *mock) base() string {
+	if m.auth == "keystone" {
+		return "ironic+" + m.URL + "/baremetal/NODE?project=lab&keystone=" + m.URL + "/identity"
+	}
+	return "ironic+" + m.URL + "/baremetal/NODE"
+}
+
+func (m *mock) address() string { return strings.Replace(m.base(), "NODE", nodeID, 1) }
+
+func openAt(t *testing.T, d drivers.Driver, address string, target drivers.Target) *machine {
+	t.Helper()
+	var err error
+	if target.Address, err = url.Parse(address); err != nil {
+		t.Fatal(err)
+	}
+	h, err := d.Open(target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = h.Close(context.Background()) })
+	return h.(*machine)
+}
+
+// open returns a handle of a new driver, as after a restart of hostd.
+func (m *mock) open(t *testing.T) *machine { return openAt(t, New(), m.address(), drivers.Target{}) }
+
+// call makes one call of the long kind.
+func call(ctx context.Context, h *machine, work string, job drivers.Job) (bool, error) {
+	switch work {
+	case "inspect":
+		return h.Inspect(ctx, job)
+	case "deploy":
+		return h.Deploy(ctx, job, deployment)
+	case "undeploy":
+		return h.Undeploy(ctx, job)
+	default:
+		return h.Clean(ctx, job, api.CleaningMode(work))
+	}
+}
+
+// run polls to the end, and restarts hostd before each call unless it is given a handle.
+func (m *mock) run(t *testing.T, h *machine, work string, job drivers.Job) error {
+	t.Helper()
+	for range 50 {
+		if done, err := call(t.Context(), cmp.Or(h, m.open(t)), work, job); done || err != nil {
+			return err
+		}
+	}
+	t.Fatalf("%s never ends", work)
+	return nil
+}
+
+func (m *mock) wantDid(t *testing.T, want string) {
+	t.Helper()
+	m.with(func(object) {
+		if got := strings.Join(m.did, ","); got != want {
+			t.Errorf("Ironic did %q, want %q", got, want)
+		}
+	})
+}
+
+// wantCode takes an empty code for success.
+func wantCode(t *testing.T, err error, code api.Code) {
+	t.Helper()
+	if (code == "" && err != nil) || (code != "" && !api.HasCode(err, code)) {
+		t.Fatalf("got %#v, want the code %q", api.AsError(err), code)
+	}
+}
