@@ -14,6 +14,7 @@ import (
 	"github.com/hostd-project/hostd/drivers/auto"
 	"github.com/hostd-project/hostd/drivers/fake"
 	"github.com/hostd-project/hostd/drivers/ipmi"
+	"github.com/hostd-project/hostd/drivers/ironic"
 	"github.com/hostd-project/hostd/drivers/manual"
 	"github.com/hostd-project/hostd/drivers/plugin"
 	"github.com/hostd-project/hostd/drivers/redfish"
@@ -42,7 +43,7 @@ func run(opts options) (err error) {
 	cfg := opts.server
 	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: opts.logLevel}))
 	web, lan := redfish.New(), ipmi.New()
-	all := []drivers.Driver{web, lan, auto.New(web, lan), manual.New()}
+	all := []drivers.Driver{web, lan, auto.New(web, lan), manual.New(), ironic.New()}
 	if opts.fakeDriver {
 		all = append(all, fake.New())
 	}
