@@ -18,6 +18,9 @@ const (
 	solMaxKeys = 64
 	// solEnding is the status bit of a BMC that is ending the console.
 	solEnding = 0x10
+	// A repeat this soon is not acknowledged again, since a BMC that answers
+	// every acknowledgement would turn duplicates into a flood.
+	solEcho = 50 * time.Millisecond
 
 	codeSOLInUse    types.CompletionCode = 0x80
 	codeSOLDisabled types.CompletionCode = 0x81
@@ -77,6 +80,8 @@ type console struct {
 	// shown is how much of packet number seen is on the screen.
 	seen  uint8
 	shown int
+	// acked is when a packet was last acknowledged.
+	acked time.Time
 }
 
 func (c *console) run(ctx context.Context, typed <-chan []byte) (err error) {
@@ -143,7 +148,10 @@ func (c *console) receive(p packet) (ended bool, err error) {
 	}
 	if in.SequenceNumber != c.seen {
 		c.seen, c.shown = in.SequenceNumber, 0
+	} else if len(in.CharacterData) <= c.shown && time.Since(c.acked) < solEcho {
+		return ended, nil
 	}
+	c.acked = time.Now()
 	if len(in.CharacterData) > c.shown { // a repeated packet may have grown
 		if _, err := c.screen.Write(in.CharacterData[c.shown:]); err != nil {
 			return true, api.Errorf(api.CodeCancelled, "cannot show the console: %v", err)

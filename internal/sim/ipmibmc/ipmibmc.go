@@ -21,6 +21,7 @@ import (
 const (
 	userID     = 2
 	lanChannel = 1
+	proofWait  = 2 * time.Second
 	// IANA's enterprise numbers: the one for examples, and Supermicro's.
 	exampleVendor    = 32473
 	supermicroVendor = 10876
@@ -59,6 +60,8 @@ type Server struct {
 
 	mu       sync.Mutex
 	counters Counters
+	// challenged holds when each client was asked to prove its password.
+	challenged map[string]time.Time
 	// sessions are those that have sent a command, by the client's id for them.
 	sessions                            map[uint32]*ipmi.Session
 	busyLogin, busyCommand, lostCommand turn
@@ -74,7 +77,7 @@ type Server struct {
 // Start serves on conn until Close, which closes it.
 func Start(c Config, conn net.PacketConn) (*Server, error) {
 	c.BootTimer = cmp.Or(c.BootTimer, time.Minute)
-	s := &Server{Config: c, sessions: map[uint32]*ipmi.Session{}}
+	s := &Server{Config: c, challenged: map[string]time.Time{}, sessions: map[uint32]*ipmi.Session{}}
 	hardware, system := mock.New(), c.Machine.Hardware().System
 	hardware.SetConsole(consoleFile(c.Console))
 	label, err := types.PackFRU(types.FRUPackConfig{
@@ -127,6 +130,13 @@ func (s *Server) Counters() Counters {
 	open := s.core.Sessions.Count()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// Some clients, such as ipmitool, just leave when they find their password wrong.
+	for client, at := range s.challenged {
+		if time.Since(at) > proofWait {
+			delete(s.challenged, client)
+			s.counters.FailedLogins++
+		}
+	}
 	c := s.counters
 	c.OpenSessions = open
 	return c

@@ -3,6 +3,7 @@ package ipmibmc
 import (
 	"maps"
 	"net"
+	"time"
 
 	ipmi "github.com/bougou/go-ipmi/pkg/bmc"
 	"github.com/bougou/go-ipmi/pkg/crypto"
@@ -128,14 +129,14 @@ func (w wire) admitHandshake(kind types.PayloadType, payload []byte, from net.Ad
 
 func (w wire) WriteTo(datagram []byte, to net.Addr) (int, error) {
 	client, _, kind, _, payload, ok := protocol.ParseRMCPPlusHeader(datagram)
-	if ok && datagram[formatAt] == formatRMCPP && len(payload) >= 2 && !w.s.alter(types.PayloadType(kind), client, datagram, payload) {
+	if ok && datagram[formatAt] == formatRMCPP && len(payload) >= 2 && !w.s.alter(types.PayloadType(kind), to, client, datagram, payload) {
 		return len(datagram), nil
 	}
 	return w.PacketConn.WriteTo(datagram, to)
 }
 
 // alter counts an answer and changes it in place. It returns false to drop it.
-func (s *Server) alter(kind types.PayloadType, client uint32, datagram, payload []byte) bool {
+func (s *Server) alter(kind types.PayloadType, to net.Addr, client uint32, datagram, payload []byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch status := &payload[1]; kind {
@@ -153,9 +154,14 @@ func (s *Server) alter(kind types.PayloadType, client uint32, datagram, payload 
 		if s.has(ZeroTag) {
 			payload[0] = 0
 		}
-		if *status == unknownName || *status == badProof {
+		delete(s.challenged, to.String())
+		switch {
+		case *status == unknownName || *status == badProof:
 			s.counters.FailedLogins++
-		} else if *status == 0 && kind == types.PayloadTypeRAKPMessage4 {
+		case *status != 0:
+		case kind == types.PayloadTypeRAKPMessage2:
+			s.challenged[to.String()] = time.Now()
+		default:
 			s.counters.Logins++
 		}
 	case types.PayloadTypeIPMI:

@@ -1,0 +1,78 @@
+package ipmi
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/bougou/go-ipmi/pkg/types"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/sim"
+)
+
+// attach types keys, which the simulator echoes, and returns once they are on the screen.
+func attach(ctx context.Context, t *testing.T, m *machine, keys string) (screen io.Reader, ended <-chan error) {
+	t.Helper()
+	screen, w, err := os.Pipe()
+	must(t, err)
+	t.Cleanup(func() { _ = screen.(io.Closer).Close() })
+	done := make(chan error, 1)
+	go func() {
+		defer w.Close()
+		done <- m.Console(ctx, strings.NewReader(keys), w)
+	}()
+	shown := make([]byte, len(keys))
+	if _, err := io.ReadFull(screen, shown); err != nil {
+		t.Fatalf("the console ended with %v after %q", <-done, shown)
+	}
+	equal(t, "the screen", string(shown), keys)
+	return screen, done
+}
+
+func TestConsole(t *testing.T) {
+	t.Parallel()
+	h := host(t)
+	m := connect(t, h)
+	ctx, detach := context.WithCancel(t.Context())
+	defer detach()
+	var keys strings.Builder
+	for i := range 300 { // enough for the packet numbers to wrap
+		fmt.Fprintf(&keys, "%d\x00\xff\r", i)
+	}
+	screen, ended := attach(ctx, t, m, keys.String())
+
+	fails(t, m.Console(ctx, strings.NewReader(""), io.Discard), api.CodeInUse, "in use")
+	must(t, m.SetPower(ctx, api.PowerOn))
+	_, err := screen.Read(make([]byte, 1)) // the firmware's words, after the end of the keys
+	must(t, err)
+	detach()
+	must(t, <-ended)
+	noSessionLeft(t, h)
+}
+
+func TestConsoleShowsRepeatedPacketsOnce(t *testing.T) {
+	t.Parallel()
+	h := host(t)
+	address := relay(t, h, func(datagram []byte) [][]byte {
+		if types.PayloadType(datagram[5]&0x3f) == types.PayloadTypeSOL {
+			return [][]byte{datagram, datagram}
+		}
+		return [][]byte{datagram}
+	})
+	ctx, detach := context.WithCancel(t.Context())
+	_, ended := attach(ctx, t, open(t, quick, address, h.Login()), strings.Repeat("0123456789abcde", 40))
+	detach()
+	must(t, <-ended)
+}
+
+func TestConsoleEndsWhenTheBMCDies(t *testing.T) {
+	t.Parallel()
+	h := host(t)
+	_, ended := attach(t.Context(), t, open(t, hasty, h.IPMI, h.Login()), "x")
+	must(t, h.SetFaults(sim.Faults{BMC: sim.BMCFaults{Dead: true}}))
+	fails(t, <-ended, api.CodeBMCUnreachable, "session was lost")
+}

@@ -1,0 +1,125 @@
+package ipmi
+
+import (
+	"context"
+	"net"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var (
+	// quick never pauses, and is patient enough not to repeat a packet on a loaded machine.
+	quick = limits{reply: 5 * time.Second, tries: 5, pause: time.Millisecond, nudge: time.Minute, settle: time.Minute, keepalive: time.Second}
+	// hasty is for tests that wait for a packet that never comes.
+	hasty = limits{reply: 100 * time.Millisecond, tries: 5, pause: time.Millisecond, nudge: 20 * time.Millisecond, settle: time.Minute, keepalive: 100 * time.Millisecond}
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func fails(t testing.TB, err error, code api.Code, text string) {
+	t.Helper()
+	if !api.HasCode(err, code) || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want %s with %q", err, code, text)
+	}
+}
+
+func await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	for tick := time.Tick(2 * time.Millisecond); !holds(); <-tick {
+		if ctx.Err() != nil {
+			t.Fatalf("never saw that %s", what)
+		}
+	}
+}
+
+func host(t *testing.T, quirks ...ipmibmc.Quirk) *sim.Host {
+	t.Helper()
+	return hostWith(t, sim.Config{IPMIQuirks: quirks})
+}
+
+func hostWith(t *testing.T, c sim.Config) *sim.Host {
+	t.Helper()
+	c.Dir, c.Hosts, c.BMC, c.PlainHTTP = t.TempDir(), 1, sim.IPMI, true
+	rack, err := sim.Start(c)
+	must(t, err)
+	t.Cleanup(func() { must(t, rack.Close()) })
+	return rack.Hosts[0]
+}
+
+func noSessionLeft(t *testing.T, h *sim.Host) {
+	t.Helper()
+	await(t, "every session is closed", func() bool { return h.Counters().OpenSessions == 0 })
+}
+
+func open(t testing.TB, l limits, address string, login api.Login) *machine {
+	t.Helper()
+	u, err := url.Parse(address)
+	must(t, err)
+	m, err := driver{l}.Open(drivers.Target{Address: u, Login: login})
+	must(t, err)
+	return m.(*machine)
+}
+
+func connect(t testing.TB, h *sim.Host) *machine {
+	t.Helper()
+	return open(t, quick, h.IPMI, h.Login())
+}
+
+func listen(t testing.TB) net.PacketConn {
+	t.Helper()
+	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// relay returns an address for h at which change makes each of the BMC's datagrams into any number.
+func relay(t *testing.T, h *sim.Host, change func(datagram []byte) [][]byte) string {
+	t.Helper()
+	conn := listen(t)
+	bmc, err := net.ResolveUDPAddr("udp", strings.TrimPrefix(h.IPMI, "ipmi://"))
+	must(t, err)
+	go func() {
+		var client net.Addr
+		for buf := make([]byte, maxDatagram); ; {
+			n, from, err := conn.ReadFrom(buf)
+			switch {
+			case err != nil:
+				return
+			case from.String() != bmc.String():
+				client = from
+				_, _ = conn.WriteTo(buf[:n], bmc)
+			default:
+				for _, datagram := range change(buf[:n]) {
+					_, _ = conn.WriteTo(datagram, client)
+				}
+			}
+		}
+	}()
+	return "ipmi://" + conn.LocalAddr().String()
+}
