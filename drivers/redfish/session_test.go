@@ -87,7 +87,7 @@ func TestWrongPasswordCostsOneFailedLogin(t *testing.T) {
 					r.fails(err, api.CodeCredentialsRejected)
 					r.must(h.Close(t.Context()))
 					want := 1
-					if query == "" && n == 3 {
+					if query == "" && n == 3 && name != "Survey" && name != "CheckLogin" {
 						want = 0 // the token of a moment ago is refused, and a call logs in once
 					}
 					equal(t, "failed logins", r.bmc.Counters().FailedLogins, want)
