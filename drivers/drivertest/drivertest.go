@@ -95,8 +95,8 @@ const (
 	cancelLimit = 5 * time.Second
 	jobLimit    = 30 * time.Minute
 
-	isoSecret     = "c2e7a91f5b0d4836"
-	otherPassword = "Other-4f9c1e7b" //nolint:gosec // made up
+	isoSecret     = "c2e7a91f5b0d4836" //nolint:gosec // made up
+	otherPassword = "Other-4f9c1e7b"   //nolint:gosec // made up
 )
 
 // trial is one check under way, with a handle of its own.

@@ -18,6 +18,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/fake"
+	"github.com/hostd-project/hostd/internal/testtool"
 )
 
 const password = "s3cret&pass-word"
@@ -179,6 +180,17 @@ func TestNoChildOutlivesACall(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAChildThatLeavesTheGroupDoesNotHoldACallUp(t *testing.T) {
+	testtool.Need(t, "setsid")
+	m, dir := scripted(t, `mkfifo left; setsid sh -c 'echo $$ >left; exec sleep 600' & cat left >pid; echo '{"power":"on"}'`)
+	power, err := m.Power(t.Context())
+	if power != api.PowerOn || err != nil {
+		t.Errorf("got %s, %v", power, err)
+	}
+	pid, _ := os.ReadFile(filepath.Join(dir, "pid"))
+	check(t, exec.Command("sh", "-c", "kill "+string(pid)).Run())
 }
 
 func TestDeadlines(t *testing.T) {

@@ -19,7 +19,7 @@ const (
 	// maxOutput is the most that a plugin may print on stdout, and on stderr.
 	maxOutput = 1 << 20
 	// pipeWait is how long a child that has left the process group may hold the pipes open.
-	pipeWait = 2 * time.Second
+	pipeWait = time.Second
 )
 
 // inherited is all of hostd's environment that a plugin gets. The rest may hold secrets.

@@ -123,27 +123,27 @@ func call[Reply any](ctx context.Context, p program, r request) (reply Reply, er
 	}
 
 	secrets := r.secrets()
-	fail := func(code api.Code, text string) (none Reply, err error) {
-		return none, api.Errorf(code, "%s %s: %s", p.name(), r.Call, redact.Text(text, secrets...))
+	fail := func(code api.Code, text string) error {
+		return api.Errorf(code, "%s %s: %s", p.name(), r.Call, redact.Text(text, secrets...))
 	}
 	out, err := p.run(ctx, input.Bytes())
 	if err != nil {
-		return fail(api.AsError(err).Code, err.Error()+out.complaint())
+		return reply, fail(api.AsError(err).Code, err.Error()+out.complaint())
 	}
 	var failed failure
 	malformed := json.Unmarshal(out.stdout, &failed)
 	switch e := failed.Error; {
 	case malformed == nil && e != nil && slices.Contains(codes, e.Code):
-		return fail(e.Code, cmp.Or(e.Message, string(e.Code)))
+		return reply, fail(e.Code, cmp.Or(e.Message, string(e.Code)))
 	case malformed == nil && e != nil:
-		return fail(api.CodeBMCRefused, e.Message+" (with an error code that plugins do not have: "+string(e.Code)+")")
+		return reply, fail(api.CodeBMCRefused, e.Message+" (with an error code that plugins do not have: "+string(e.Code)+")")
 	case out.exit != nil:
-		return fail(api.CodeBMCRefused, out.exit.Error()+out.complaint())
+		return reply, fail(api.CodeBMCRefused, out.exit.Error()+out.complaint())
 	case malformed != nil || !bytes.HasPrefix(bytes.TrimSpace(out.stdout), []byte("{")):
-		return fail(api.CodeBMCRefused, "stdout is not one JSON object of the protocol"+out.complaint()+"; stdout: "+string(out.stdout))
+		return reply, fail(api.CodeBMCRefused, "stdout is not one JSON object of the protocol"+out.complaint()+"; stdout: "+string(out.stdout))
 	}
 	if err := json.Unmarshal(out.stdout, &reply); err != nil {
-		return fail(api.CodeBMCRefused, "the reply does not follow the protocol: "+err.Error())
+		return reply, fail(api.CodeBMCRefused, "the reply does not follow the protocol: "+err.Error())
 	}
 	hide(reflect.ValueOf(&reply), secrets)
 	return reply, nil
