@@ -28,6 +28,9 @@ type HostSpec struct {
 	AllowReboot bool         `json:"allowReboot,omitempty" doc:"Enrol a machine that is found powered on, and reboot it as needed."`
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
 	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
+
+	Network      *Network `json:"network,omitempty" doc:"For the installed OS, and for the agent unless it has its own. Only an administrator changes it."`
+	AgentNetwork *Network `json:"agentNetwork,omitempty" doc:"Replaces network for the agent. An empty one means DHCP on every NIC. Only an administrator changes it."`
 }
 
 // BMC says how to reach a host's management controller.
@@ -173,6 +176,8 @@ type Deployment struct {
 	Checksum string `json:"checksum,omitempty"`
 	Hostname string `json:"hostname,omitempty"`
 	RootDisk *Disk  `json:"rootDisk,omitempty"`
+
+	Addresses []string `json:"addresses,omitempty" doc:"The static addresses that the OS was given from the host's spec.network."`
 }
 
 // Event is one entry in a host's history.

@@ -94,10 +94,11 @@ func (tx *txn) deploy(call Call, h *hostRecord, verb api.Verb, request api.Provi
 	}
 	owner := cmp.Or(call.through, &h.Meta)
 	target := deployTarget{scope: owner.Scope, name: owner.Name, fetched: !h.Link.Capabilities.Deploy}
-	var err error
-	if h.Pending, err = tx.newDeployment(call, target, request, base); err != nil {
+	d, err := tx.newDeployment(call, target, request, base)
+	if err != nil {
 		return nil, err
 	}
+	h.Pending = d.onHost(h)
 	return tx.request(call, h, in)
 }
 

@@ -174,7 +174,7 @@ func (a *attempt) imageJob(ctx context.Context, kind agentapi.JobKind) (*agentap
 	if err != nil {
 		return nil, err
 	}
-	boot, err := a.p.firstBoot(ctx, d.ID)
+	boot, err := a.p.configDrive(ctx, d)
 	if err != nil {
 		return nil, err
 	}

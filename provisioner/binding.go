@@ -45,7 +45,7 @@ func (tx *txn) bindWaiting() error {
 }
 
 func (tx *txn) bind(c *claimRecord, h *hostRecord, pool *poolRecord) error {
-	h.Pending, c.Wipe = c.Deployment, pool.wipe()
+	h.Pending, c.Wipe = c.Deployment.onHost(h), pool.wipe()
 	tx.link(c, h)
 	tx.endOperation(h.Operation, api.Errorf(api.CodeCancelled, "the host was claimed"))
 	h.Operation = c.Operation

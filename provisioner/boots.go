@@ -122,6 +122,7 @@ func (b Boots) files(h *hostRecord) (BootFiles, error) {
 	publicKey, _ := x509.MarshalPKIXPublicKey(b.TLSKey().Public()) // it knows Ed25519
 	return BootFiles{Ramdisk: ramdisk, URL: b.p.bootURL(h), Config: mustJSON(agentapi.BootConfig{
 		Servers: []string{b.p.cfg.AgentURL},
+		Network: h.Boot.Network,
 		Pin:     agentapi.Pin(&x509.Certificate{RawSubjectPublicKeyInfo: publicKey}),
 		Token:   api.Secret(h.bootName() + "/" + b.p.digest(tokenSecret, h.bootName())),
 		Reboot:  h.Link.Capabilities.ByHand(), StayFirst: !h.Link.Capabilities.BootDevice,

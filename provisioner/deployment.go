@@ -24,13 +24,16 @@ type deployment struct {
 	Hostname string         `json:"hostname"`
 	Hints    api.DiskHints  `json:"hints,omitzero"`
 	Disk     *api.Disk      `json:"disk,omitempty"`
+	// OwnNetwork says that the request brought network data. If not, Network is the host's, resolved.
+	OwnNetwork bool         `json:"ownNetwork,omitempty"`
+	Network    *api.Network `json:"network,omitempty"`
 }
 
 func (d *deployment) view() *api.Deployment {
 	if d == nil {
 		return nil
 	}
-	return &api.Deployment{Image: d.Image, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk}
+	return &api.Deployment{Image: d.Image, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses()}
 }
 
 func (d *deployment) id() string {
@@ -96,7 +99,7 @@ func (tx *txn) newDeployment(call Call, target deployTarget, request api.Provisi
 	if err := validateFirstBoot(request.FirstBoot); err != nil {
 		return nil, err
 	}
-	d.Hostname = boot.Hostname
+	d.Hostname, d.OwnNetwork = boot.Hostname, len(boot.NetworkData) > 0
 	tx.putData(firstBootKey(d.ID), seal(tx.p.key, d.ID, boot))
 	return d, nil
 }

@@ -76,6 +76,8 @@ type bootSeen struct {
 	Fetched bool   `json:"fetched,omitempty"`
 	// AgentKey is the key of the first agent that called, and the only one heard.
 	AgentKey string `json:"agentKey,omitempty"`
+	// Network is fixed when the boot starts, as a BMC may read its ISO across an edit of the spec.
+	Network *api.Network `json:"network,omitempty"`
 }
 
 func (h *hostRecord) meta() *api.Meta { return &h.Meta }

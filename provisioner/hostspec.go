@@ -42,6 +42,7 @@ func cleanSpec(spec *api.HostSpec) (err error) {
 		oneOf("cleaning", spec.Cleaning, api.CleanMetadata, api.CleanFull, api.CleanNone),
 		shortText("maintenance", spec.Maintenance),
 		validateHints(spec.RootDisk),
+		validateNetworks(spec),
 	)
 }
 

@@ -150,7 +150,7 @@ func (a *attempt) backendStep(ctx context.Context, step statemachine.Step) error
 		if err != nil {
 			return err
 		}
-		boot, err := a.p.firstBoot(ctx, d.ID)
+		boot, err := a.p.configDrive(ctx, d)
 		if err != nil {
 			return err
 		}

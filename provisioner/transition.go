@@ -91,6 +91,9 @@ func (tx *txn) advance(h *hostRecord, in statemachine.Input) error {
 func (h *hostRecord) dropStale() {
 	if h.Boot.ID != h.Life.Boot.ID {
 		h.Boot = bootSeen{ID: h.Life.Boot.ID}
+		if h.Boot.ID != "" {
+			h.Boot.Network = h.agentNetwork()
+		}
 	}
 	state := h.Life.State
 	if state != api.StateProvisioning {

@@ -47,6 +47,8 @@ type BootConfig struct {
 	Servers []string   `json:"servers"`
 	Pin     string     `json:"pin"`
 	Token   api.Secret `json:"token"`
+	// Network is resolved. NICs that it does not name use DHCP.
+	Network *api.Network `json:"network,omitempty"`
 	// Reboot has the agent restart the machine when the daemon ends the boot.
 	Reboot bool `json:"reboot,omitempty"`
 	// StayFirst keeps the OS behind the agent's device, if that heads the UEFI

@@ -95,9 +95,14 @@ A machine that is found powered on is not rebooted. It waits until it is given
 		Example: `  hostctl host add web1 --bmc redfish-virtualmedia://10.0.0.11 --username admin --password-file pw --wait
   hostctl host add db1 --bmc redfish://10.0.0.12 --credential lab --label rack=r1 --adopt --protected`,
 	}
+	var network networkFlags
 	s.register(cmd)
+	network.register(cmd)
 	return h.add(cmd, func(ctx context.Context, meta api.NewMeta) (api.NewHost, error) {
 		if err := require(cmd, "bmc"); err != nil {
+			return api.NewHost{}, err
+		}
+		if err := network.fill(ctx, h.app, &s.spec); err != nil {
 			return api.NewHost{}, err
 		}
 		login, err := s.loadNew(ctx, h.app)
@@ -119,7 +124,9 @@ replaces all the hints. A new --bmc needs --password-file again.`,
   hostctl host set -l rack=r1 --maintenance "new power supplies"
   hostctl host set db1 --protected=false`,
 	}
+	var network networkFlags
 	s.register(cmd)
+	network.register(cmd)
 	cmd.Flags().StringVar(&s.spec.Maintenance, "maintenance", "", "pause everything but a delete, for this `REASON`; an empty one ends it")
 	return h.set(cmd, func(ctx context.Context, patch *client.Patch) (err error) {
 		if cmd.Flags().Changed("bmc") && s.spec.BMC.Address == "" {
@@ -140,8 +147,16 @@ replaces all the hints. A new --bmc needs --password-file again.`,
 		e.set("allow-reboot", s.spec.AllowReboot, "allowReboot")
 		e.set("protected", s.spec.Protected, "protected")
 		e.set("maintenance", s.spec.Maintenance, "maintenance")
-		return err
-	}, h.keepUsername)
+		if err != nil {
+			return err
+		}
+		return network.patch(ctx, h.app, e)
+	}, func(ctx context.Context, host api.Host, patch *client.Patch) error {
+		if err := network.adjust(host, patch); err != nil {
+			return err
+		}
+		return h.keepUsername(ctx, host, patch)
+	})
 }
 
 // keepUsername lets a password be mended without naming the user again.

@@ -49,6 +49,8 @@ func describeHost(t *table, h api.Host) {
 	t.field("Reached as", s.Address)
 	t.field("Certificate", cmp.Or(h.Spec.BMC.Fingerprint, when(h.Spec.BMC.CACert != "", "checked against a CA"), s.Fingerprint))
 	t.field("MAC", h.Spec.MAC)
+	t.field("Network", networkLines(h.Spec.Network, h.Spec.MAC)...)
+	t.field("Agent network", networkLines(h.Spec.AgentNetwork, h.Spec.MAC)...)
 	describeHardware(t, s.Hardware)
 	t.field("Settings", join(", ", prefixed("boot mode ", string(h.Spec.BootMode)), prefixed("inspect ", string(h.Spec.Inspect)),
 		prefixed("cleaning ", string(h.Spec.Cleaning)), when(h.Spec.AllowReboot, "reboot allowed")))
@@ -75,6 +77,7 @@ func describeDeployment(t *table, d *api.Deployment) {
 	}
 	t.field("Image", d.Image)
 	t.field("Hostname", d.Hostname)
+	t.field("Addresses", d.Addresses...)
 	if disk := d.RootDisk; disk != nil {
 		t.field("Root disk", join(", ", disk.Name, byteSize(disk.SizeBytes), disk.Model, prefixed("serial ", disk.Serial)))
 	}
