@@ -85,9 +85,12 @@ func boot(log *console) error {
 	if err != nil {
 		return err
 	}
+	network := newNetwork(sys, config.Servers, log)
+	if err := network.useStatic(config.Network, modules.load); err != nil {
+		log.printf("the network settings: %v", err)
+	}
 	devices := newDevices(sys, modules, log)
 	log.keepRunning("loading drivers", devices.watch)
-	network := newNetwork(sys, config.Servers, log)
 	log.keepRunning("finding NICs", network.watchLinks)
 	log.keepRunning("choosing a NIC", network.steer)
 

@@ -135,11 +135,19 @@ func (t tree) isNIC(name string) bool {
 	return t.text("sys/class/net", name, "type") == "1" && t.exists("sys/class/net", name, "device")
 }
 
+// mac is a NIC's own address, although in a bond it goes by the bond's.
+func (t tree) mac(nic string) string {
+	if own := t.text("sys/class/net", nic, "bonding_slave/perm_hwaddr"); own != "" {
+		return own
+	}
+	return t.text("sys/class/net", nic, "address")
+}
+
 func (t tree) nics() []api.NIC {
 	var nics []api.NIC
 	for _, name := range t.list("sys/class/net") {
 		dir := "sys/class/net/" + name
-		mac, err := net.ParseMAC(t.text(dir, "address"))
+		mac, err := net.ParseMAC(t.mac(name))
 		if err != nil || !t.isNIC(name) {
 			continue
 		}

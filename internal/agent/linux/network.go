@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/hostd-project/hostd/api"
 )
 
 // routeMetric, plus a NIC's index, lets every NIC have a default route.
@@ -25,7 +27,10 @@ type network struct {
 	sys     tree
 	servers []string
 	log     *console
-	started map[string]bool
+	static  []api.Interface
+	// started has the links that DHCP runs on, and outcomes the NICs that static names.
+	started  map[string]bool
+	outcomes map[string]outcome
 	// addressed ends when the first NIC has an address.
 	addressed     context.Context
 	markAddressed context.CancelFunc
@@ -56,16 +61,19 @@ type route struct {
 }
 
 func newNetwork(sys tree, servers []string, log *console) *network {
-	n := &network{sys: sys, servers: servers, log: log, started: map[string]bool{}, settings: map[string]settings{}}
+	n := &network{
+		sys: sys, servers: servers, log: log,
+		started: map[string]bool{}, outcomes: map[string]outcome{}, settings: map[string]settings{},
+	}
 	n.addressed, n.markAddressed = context.WithCancel(context.Background())
 	return n
 }
 
-// watchLinks starts DHCP on each NIC that appears.
+// watchLinks gives each NIC that appears its static settings, or else DHCP.
 func (n *network) watchLinks() {
 	// With two NICs on one subnet, each has to answer ARP for its own address only.
 	for name, value := range map[string]string{"arp_ignore": "1", "arp_announce": "2"} {
-		if err := os.WriteFile("/proc/sys/net/ipv4/conf/all/"+name, []byte(value), 0); err != nil {
+		if err := os.WriteFile(n.sys.path("proc/sys/net/ipv4/conf/all", name), []byte(value), 0); err != nil {
 			n.log.printf("cannot set %s: %v", name, err)
 		}
 	}
@@ -74,12 +82,18 @@ func (n *network) watchLinks() {
 	}
 	for ; ; time.Sleep(500 * time.Millisecond) {
 		for _, name := range n.sys.list("sys/class/net") {
-			if !n.started[name] && n.sys.isNIC(name) {
-				n.started[name] = true
-				n.log.printf("%s: found %s", name, n.sys.text("sys/class/net", name, "address"))
-				n.log.keepRunning("DHCP on "+name, (&dhcpClient{network: n, nic: name}).run)
+			if n.sys.isNIC(name) && !n.keepStatic(name) && !n.started[name] {
+				n.log.printf("%s: found %s", name, n.sys.mac(name))
+				n.startDHCP(name)
 			}
 		}
+	}
+}
+
+func (n *network) startDHCP(link string) {
+	if !n.started[link] {
+		n.started[link] = true
+		n.log.keepRunning("DHCP on "+link, (&dhcpClient{network: n, nic: link}).run)
 	}
 }
 
@@ -128,7 +142,7 @@ func addRoute(index int, r route, source net.IP, metric int) error {
 }
 
 func (n *network) writeResolvConf() error {
-	const file = "/etc/resolv.conf"
+	file := n.sys.path("etc/resolv.conf")
 	if err := os.WriteFile(file+".new", []byte(resolvConf(n.settings, n.preferred)), 0o644); err != nil {
 		return err
 	}
