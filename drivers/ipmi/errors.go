@@ -46,10 +46,10 @@ func refused(err error) types.CompletionCode {
 
 // optional drops the refusal of a command that not every BMC has.
 func optional(err error) error {
-	if refused(err) != 0 {
-		return nil
+	if refused(err) == 0 {
+		return err
 	}
-	return err
+	return nil
 }
 
 // explain gives a refusal its class. Every other error has one already.

@@ -17,9 +17,10 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	h := host(t)
+	h, closed := host(t), listen(t)
+	must(t, closed.Close())
 	drivertest.Run(t, drivertest.Subject{
-		Driver: driver{hasty}, Address: h.IPMI, Login: h.Login(), DeadAddress: "ipmi://" + listen(t).LocalAddr().String(),
+		Driver: driver{quick}, Address: h.IPMI, Login: h.Login(), DeadAddress: "ipmi://" + closed.LocalAddr().String(),
 		Observe:  func() drivertest.View { return drivertest.View{Power: h.Power(), Boot: h.Override().Device} },
 		Requests: func() int { return h.Counters().Requests },
 	})

@@ -22,7 +22,7 @@ var (
 	// quick never pauses, and is patient enough not to repeat a packet on a loaded machine.
 	quick = limits{reply: 5 * time.Second, tries: 5, pause: time.Millisecond, nudge: time.Minute, settle: time.Minute, keepalive: time.Second}
 	// hasty is for tests that wait for a packet that never comes.
-	hasty = limits{reply: 100 * time.Millisecond, tries: 5, pause: time.Millisecond, nudge: 20 * time.Millisecond, settle: time.Minute, keepalive: 100 * time.Millisecond}
+	hasty = limits{reply: 400 * time.Millisecond, tries: 4, pause: time.Millisecond, nudge: 20 * time.Millisecond, settle: time.Minute, keepalive: 400 * time.Millisecond}
 )
 
 func must(t testing.TB, err error) {
