@@ -136,7 +136,7 @@ func (s *session) discard(ctx context.Context, w *wire) error {
 		_, err = s.sendAuthorised(ctx, w, request{method: http.MethodDelete, link: s.location})
 	}
 	if unauthorised(err) != nil || refusal(err, http.StatusNotFound) != nil {
-		return nil // it had expired
+		return nil //nolint:nilerr // it had expired
 	}
 	return err
 }

@@ -75,7 +75,7 @@ func TestLifecycleOverOddWires(t *testing.T) {
 		return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			path, ok := strings.CutSuffix(r.URL.Path, "/")
 			if !ok {
-				http.Redirect(w, r, origin+path+"/", status)
+				http.Redirect(w, r, origin+path+"/", status) //nolint:gosec // the redirect under test
 				return
 			}
 			r.URL.Path = path

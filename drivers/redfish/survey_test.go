@@ -178,7 +178,7 @@ func TestFirmwareListIsBounded(t *testing.T) {
 		on(http.MethodGet, "/parts", answer(200, `{"Members":["`+strings.Join(members, `","`)+`"]}`)),
 		func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if id, ok := strings.CutPrefix(r.URL.Path, "/part/"); ok {
-				_, _ = fmt.Fprintf(w, `{"Id":%q,"Name":"Software Inventory","Version":"9"}`, id)
+				_, _ = fmt.Fprintf(w, `{"Id":%q,"Name":"Software Inventory","Version":"9"}`, id) //nolint:gosec // JSON for the driver
 			} else {
 				next.ServeHTTP(w, r)
 			}
