@@ -36,7 +36,7 @@ type address struct {
 }
 
 var (
-	segmentPattern = regexp.MustCompile(`^[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,254}$`)
+	segmentPattern = regexp.MustCompile(`^[A-Za-z0-9_~-][A-Za-z0-9._~-]*$`)
 	options        = []string{"keystone", "keystone-fingerprint", "project", "project-id", "project-domain", "user-domain", "system", "instance"}
 )
 
