@@ -83,10 +83,15 @@ func (tx *txn) endPasswordChange(h *hostRecord, credential string, failure *api.
 				return err
 			}
 		}
-	case failure.Code != api.CodeBMCUnreachable: // or else the BMC may have taken it
+	case declined(failure):
 		tx.dropCredential(next.UID)
 	}
 	return nil
+}
+
+// declined reports whether a BMC is known not to have taken a new password.
+func declined(failure *api.Error) bool {
+	return failure.Code == api.CodeBMCRefused || failure.Code == api.CodeUnsupported || failure.Code == api.CodeInvalid
 }
 
 // ReplaceHardware accepts whatever machine is now at a host's BMC address as
@@ -153,7 +158,7 @@ func (b bmc) changePassword(ctx context.Context, credential string) error {
 		b.credential = credential
 		err = use(ctx, b, checkLogin)
 	}
-	if failure := api.AsError(err); api.HasCode(err, api.CodeBMCUnreachable) {
+	if failure := api.AsError(err); failure != nil && !declined(failure) {
 		if c := b.p.live.Load().credential(credential); c != nil {
 			failure.Message += "; the BMC may have either password, and credential " + c.Name + " holds the new one"
 		}
