@@ -131,7 +131,7 @@ func (a *app) rotateCommand() *cobra.Command {
 NEW is a credential with the same username and the new password. A host moves
 to it once its BMC has accepted a login with it, so each host always has the
 right one. The command stops at the first failure; run it again to go on.`,
-		Example: "  hostctl credential add lab2 --username admin --password-file new\n  hostctl credential rotate lab --to lab2",
+		Example: "  hostctl credential rotate lab --to lab2",
 		Args:    exactly(1, "one name"),
 	}
 	cmd.Flags().StringVar(&change.Credential, "to", "", "the credential `NEW`")
