@@ -15,9 +15,12 @@ const auditPrefix = "audit/"
 // audit records a client's change in the transaction that makes it. A request
 // that changed nothing leaves no entry.
 func (tx *txn) audit(call Call, entry api.AuditEntry, target *api.Meta) {
-	if len(tx.writes) == 0 {
-		return
+	if len(tx.writes) > 0 {
+		tx.addAudit(call, entry, target)
 	}
+}
+
+func (tx *txn) addAudit(call Call, entry api.AuditEntry, target *api.Meta) {
 	tx.revision++
 	entry.Seq, entry.At, entry.Actor, entry.Detail = tx.revision, tx.now, call.Actor, call.detail
 	entry.TargetKind, entry.Target, entry.TargetUID = target.Kind, target.Ref, target.UID

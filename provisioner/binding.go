@@ -63,6 +63,10 @@ func (s *state) match(c *claimRecord) (picked []*hostRecord, waiting string) {
 		return nil, fmt.Sprintf("pool %q to be offered to tenant %q again", pool.Name, c.Tenant)
 	case s.checkActive(c.Scope) != nil:
 		return nil, "its own deletion"
+	case c.Held:
+		return nil, "`hostctl claim retry`, as hostd was restored from a backup"
+	case s.groupHeld(c):
+		return nil, "`hostctl claim retry` of the rest of its batch"
 	}
 	if why := s.overQuota(pool, c.Tenant, need); why != "" {
 		return nil, why

@@ -26,6 +26,8 @@ type claimRecord struct {
 	// Wipe is what its release owes the pool.
 	Wipe      api.CleaningMode `json:"wipe,omitempty"`
 	Operation string           `json:"operation"`
+	// Held is set from a restore until a retry. The claim may have been served or deleted since the backup.
+	Held bool `json:"held,omitempty"`
 
 	Deletion *deletion `json:"deletion,omitempty"`
 	// BatchDelete is the operation that deletes its whole batch.

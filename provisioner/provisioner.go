@@ -7,10 +7,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -93,14 +91,11 @@ func Open(cfg Config) (*Provisioner, error) {
 	if cfg.DataDir == "" || cfg.Drivers == nil {
 		return nil, errors.New("a provisioner needs a data folder and drivers")
 	}
-	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the data folder: %w", err)
-	}
-	db, err := store.OpenBolt(filepath.Join(cfg.DataDir, "hostd.db"))
+	db, err := openDataDir(cfg.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	key, err := loadKey(db, filepath.Join(cfg.DataDir, "seal.key"))
+	key, err := loadKey(db, filepath.Join(cfg.DataDir, keyFile))
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

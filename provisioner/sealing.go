@@ -36,7 +36,7 @@ func loadKey(db store.Store, path string) (*store.Key, error) {
 	case check == nil:
 		return key, db.Commit(ctx, 0, []store.Write{{Table: store.Records, Key: keyCheck, Value: key.Derive(keyCheck)}})
 	case !bytes.Equal(check, key.Derive(keyCheck)):
-		return nil, fmt.Errorf("the key %s is not the one that this database's secrets are sealed with", path)
+		return nil, fmt.Errorf("the key %s is not the one that this database's secrets are sealed with; put that one back from a backup", path)
 	}
 	return key, nil
 }

@@ -152,6 +152,10 @@ func (d *simDaemon) Read(_ context.Context, key string) ([]byte, error) {
 	return d.s.db.tables[store.Records][key], nil
 }
 
+func (*simDaemon) Snapshot(context.Context, func(store.Write) error) (uint64, error) {
+	panic("the simulation takes no backups")
+}
+
 func (d *simDaemon) Scan(_ context.Context, prefix, after string, limit int) (entries []store.Entry, _ error) {
 	d.s.mu.Lock()
 	defer d.s.mu.Unlock()

@@ -62,6 +62,7 @@ func newAPI(p *provisioner.Provisioner, log *slog.Logger) http.Handler {
 	addReader(a, kind{noun: "tombstone", parent: namespacePath, read: everyone}, p.Tombstones())
 	a.addOperations()
 	a.addAccess()
+	a.addBackup()
 	add(a, route{
 		id: "get-health", method: http.MethodGet, path: healthPath, summary: "Check that the daemon answers",
 		roles: everyone, reach: ownTenant,

@@ -23,6 +23,7 @@ func (a *restAPI) addClaims() {
 	addCollection(a, claim, a.p.Claims())
 	addAction(a, claim.action(api.VerbPower, "Switch a claim's host on or off, or reboot it"), a.p.SetClaimPower)
 	addAction(a, claim.action(api.VerbRebuild, "Write the root disk of a claim's host again"), a.p.RebuildClaim)
+	addVerb(a, claim.action(api.VerbRetry, "Let a claim that a restore has held wait for a host again"), a.p.RetryClaim)
 	add(a, claim.detail("inventory", "Get the hardware of a claim's host"),
 		func(ctx context.Context, in *plainInput) (*api.Inventory, error) {
 			return a.p.ClaimInventory(ctx, in.Request.ref)

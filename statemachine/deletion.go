@@ -80,7 +80,7 @@ func (m *machine) wipeOnDelete(r Request) (wipe api.CleaningMode, leave string) 
 		return "", "the host was adopted"
 	case mode == api.CleanNone && r.Wipe == "":
 		return "", ""
-	case m.Disks == api.DisksDirty:
+	case m.dirty():
 		return stronger(mode, owed, r.Wipe), ""
 	default:
 		return owed, ""

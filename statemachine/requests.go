@@ -119,7 +119,7 @@ func (m *machine) deprovision(release api.CleaningMode) error {
 		if m.State == api.StateProvisioned && !m.env.Driver.Deploy { // a backend cannot be called back
 			t.From = m.State
 		}
-		if m.Disks == api.DisksDirty {
+		if m.dirty() {
 			t.Wipe = stronger(m.env.Spec.Cleaning)
 		}
 	}

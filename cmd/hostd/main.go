@@ -22,6 +22,9 @@ import (
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "restore" {
+		os.Exit(restoreMain(os.Args[2:]))
+	}
 	opts, err := parseFlags(os.Args[1:])
 	if errors.Is(err, errDone) {
 		return

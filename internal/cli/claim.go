@@ -33,7 +33,7 @@ func (a *app) claimCommand() *cobra.Command {
 	c.advice = claimAdvice
 
 	cmd := c.group("Get hosts from a pool, use them and give them back",
-		c.createCommand(), c.deleteCommand(), c.waitCommand(), c.consoleCommand(),
+		c.createCommand(), c.deleteCommand(), c.waitCommand(), c.retryCommand(), c.consoleCommand(),
 		c.powerCommand("Turn claimed hosts on or off, or reboot them", func(ctx context.Context, t *task, p api.SetPower) (api.Operation, error) {
 			return c.client.Claims(t.Scope).Power(ctx, t.Name, p, t.pre)
 		}),

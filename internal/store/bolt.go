@@ -2,14 +2,15 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
+	"slices"
 	"strconv"
-	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 var (
@@ -19,59 +20,65 @@ var (
 	buckets     = [...][]byte{Objects: []byte("objects"), Records: []byte("records")}
 )
 
-// lockWait covers a daemon that has been killed and is not quite gone.
-const lockWait = time.Second
-
 type boltStore struct{ db *bbolt.DB }
 
-// OpenBolt opens the database file, or makes it.
-func OpenBolt(path string) (Store, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use: another hostd is running on this data folder", path)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the database %s: %w", path, err)
-	}
-	if err := db.Update(checkFormat); err != nil {
-		_ = db.Close()
-		return nil, fmt.Errorf("open the database %s: %w", path, err)
-	}
-	return &boltStore{db}, nil
+// bbolt has no checksums of its own for data, so each value ends in one of itself and its key.
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
-func checkFormat(tx *bbolt.Tx) error {
-	if meta := tx.Bucket(metaBucket); meta != nil {
-		if found := string(meta.Get(formatKey)); found != strconv.Itoa(Format) {
-			return fmt.Errorf("it has format %q and this hostd reads format %d; run the version that wrote it, or a later one",
-				found, Format)
-		}
-		return nil
+func withChecksum(key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(slices.Clip(value), checksum(key, value))
+}
+
+func checked(key, stored []byte) ([]byte, error) {
+	n := len(stored) - crc32.Size
+	if n < 0 || binary.BigEndian.Uint32(stored[n:]) != checksum(key, stored[:n]) {
+		return nil, fmt.Errorf("the stored %.80q has a bad checksum", key[:min(len(key), 80)])
 	}
-	for _, name := range buckets {
-		if _, err := tx.CreateBucket(name); err != nil {
-			return err
-		}
-	}
-	meta, err := tx.CreateBucket(metaBucket)
+	return stored[:n], nil
+}
+
+func visitAll(tx *bbolt.Tx, visit func(Write) error, tables ...Table) (uint64, error) {
+	revision, err := strconv.ParseUint(string(tx.Bucket(metaBucket).Get(revisionKey)), 10, 64)
 	if err != nil {
-		return err
+		return 0, fmt.Errorf("the revision is damaged: %w", err)
 	}
-	return errors.Join(meta.Put(formatKey, []byte(strconv.Itoa(Format))), meta.Put(revisionKey, []byte("0")))
+	for _, table := range tables {
+		err := tx.Bucket(buckets[table]).ForEach(func(k, v []byte) error {
+			value, err := checked(k, v)
+			if err != nil {
+				return err
+			}
+			return visit(Write{Table: table, Key: string(k), Value: value})
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return revision, nil
 }
 
 func (s *boltStore) Load(_ context.Context, visit func(string, []byte) error) (revision uint64, err error) {
 	err = s.db.View(func(tx *bbolt.Tx) error {
-		if revision, err = strconv.ParseUint(string(tx.Bucket(metaBucket).Get(revisionKey)), 10, 64); err != nil {
-			return fmt.Errorf("the revision is damaged: %w", err)
-		}
-		return tx.Bucket(buckets[Objects]).ForEach(func(k, v []byte) error { return visit(string(k), v) })
+		revision, err = visitAll(tx, func(e Write) error { return visit(e.Key, e.Value) }, Objects)
+		return err
+	})
+	return revision, err
+}
+
+func (s *boltStore) Snapshot(ctx context.Context, visit func(Write) error) (revision uint64, err error) {
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		revision, err = visitAll(tx, func(e Write) error { return cmp.Or(ctx.Err(), visit(e)) }, Objects, Records)
+		return err
 	})
 	return revision, err
 }
 
 func (s *boltStore) Commit(_ context.Context, revision uint64, writes []Write) error {
-	return s.db.Update(func(tx *bbolt.Tx) error {
+	return ExplainFull(s.db.Update(func(tx *bbolt.Tx) error {
 		tables := [...]*bbolt.Bucket{Objects: tx.Bucket(buckets[Objects]), Records: tx.Bucket(buckets[Records])}
 		for _, w := range writes {
 			if err := write(tables[w.Table], w); err != nil {
@@ -79,14 +86,14 @@ func (s *boltStore) Commit(_ context.Context, revision uint64, writes []Write) e
 			}
 		}
 		return tx.Bucket(metaBucket).Put(revisionKey, strconv.AppendUint(nil, revision, 10))
-	})
+	}))
 }
 
 func write(b *bbolt.Bucket, w Write) error {
 	key := []byte(w.Key)
 	switch {
 	case w.Value != nil:
-		return b.Put(key, w.Value)
+		return b.Put(key, withChecksum(key, w.Value))
 	case !w.Prefix:
 		return b.Delete(key)
 	}
@@ -106,8 +113,10 @@ func write(b *bbolt.Bucket, w Write) error {
 
 func (s *boltStore) Read(_ context.Context, key string) (value []byte, err error) {
 	err = s.db.View(func(tx *bbolt.Tx) error {
-		value = bytes.Clone(tx.Bucket(buckets[Records]).Get([]byte(key)))
-		return nil
+		if stored := tx.Bucket(buckets[Records]).Get([]byte(key)); stored != nil {
+			value, err = checked([]byte(key), bytes.Clone(stored))
+		}
+		return err
 	})
 	return value, err
 }
@@ -117,7 +126,11 @@ func (s *boltStore) Scan(_ context.Context, prefix, after string, limit int) (en
 		c := tx.Bucket(buckets[Records]).Cursor()
 		k, v := c.Seek([]byte(max(prefix, after+"\x00")))
 		for ; k != nil && bytes.HasPrefix(k, []byte(prefix)) && len(entries) < limit; k, v = c.Next() {
-			entries = append(entries, Entry{Key: string(k), Value: bytes.Clone(v)})
+			value, err := checked(k, v)
+			if err != nil {
+				return err
+			}
+			entries = append(entries, Entry{Key: string(k), Value: bytes.Clone(value)})
 		}
 		return nil
 	})

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -55,27 +54,6 @@ func ReadKey(path string) (*Key, error) {
 // Save writes the key file. It is durable before anything can be sealed with it.
 func (k *Key) Save(path string) error {
 	return WriteSecretFile(path, []byte(hex.EncodeToString(k.bytes())+"\n"))
-}
-
-// WriteSecretFile durably makes a file that only its owner can read, whole or not at all.
-func WriteSecretFile(path string, data []byte) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Derive returns 32 bytes that depend on the key and on every part.

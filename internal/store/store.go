@@ -3,7 +3,8 @@ package store
 
 import "context"
 
-// Format is the version of what a store holds. A newer one is refused.
+// Format is the version of what a store holds. A newer one is refused, and
+// raising it takes a migration in current.
 const Format = 1
 
 // Table separates what is held in memory from what is read on demand.
@@ -42,5 +43,8 @@ type Store interface {
 	Read(ctx context.Context, key string) ([]byte, error)
 	// Scan returns, in order, up to limit records that start with prefix and sort after after.
 	Scan(ctx context.Context, prefix, after string, limit int) ([]Entry, error)
+	// Snapshot visits all that both tables held at one revision, and returns that.
+	// A value is valid only during its visit. A slow visit may hold up commits.
+	Snapshot(ctx context.Context, visit func(Write) error) (revision uint64, err error)
 	Close() error
 }

@@ -83,7 +83,7 @@ func TestRefusals(t *testing.T) {
 		t.Fatal(err)
 	}
 	_ = s.Close()
-	if _, err := OpenBolt(path); err == nil || !strings.Contains(err.Error(), `format "99"`) {
+	if _, err := OpenBolt(path); err == nil || !strings.Contains(err.Error(), "format 99") {
 		t.Errorf("a newer format: %v", err)
 	}
 }

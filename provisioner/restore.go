@@ -1,0 +1,110 @@
+package provisioner
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/hostd-project/hostd/internal/store"
+)
+
+// RestoreConfig is where and how to restore a backup.
+type RestoreConfig struct {
+	DataDir string
+	// KeyFile is the sealing key of the daemon that was backed up. The default is the one in DataDir.
+	KeyFile string
+	// Replace allows DataDir to hold a database or another key. They are kept under new names.
+	Replace bool
+	// KeepTokens keeps the API tokens, those that were revoked after the backup included.
+	KeepTokens bool
+}
+
+// Restored is what a restore did.
+type Restored struct {
+	TakenAt time.Time
+	// Hosts counts all hosts, and the others what was stopped.
+	Hosts, FailedOperations, HeldClaims, RevokedTokens int
+	// Kept are the new names of the files that were replaced.
+	Kept []string
+}
+
+// Restore makes a data folder from a backup, with all work that was under way
+// void. It refuses a folder that a daemon is using. A refusal changes no file.
+func Restore(ctx context.Context, cfg RestoreConfig, backup io.Reader) (done Restored, err error) {
+	dbPath, keyPath := filepath.Join(cfg.DataDir, databaseFile), filepath.Join(cfg.DataDir, keyFile)
+	cfg.KeyFile = cmp.Or(cfg.KeyFile, keyPath)
+	key, err := store.ReadKey(cfg.KeyFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return done, fmt.Errorf("the key %s is missing, and a backup holds none; give the old daemon's %s with --key", cfg.KeyFile, keyFile)
+	} else if err != nil {
+		return done, err
+	}
+	lock, err := lockDataDir(cfg.DataDir)
+	if err != nil {
+		return done, err
+	}
+	defer lock.Close()
+
+	present, err := store.ReadKey(keyPath)
+	keyInPlace := err == nil && bytes.Equal(present.Derive(keyCheck), key.Derive(keyCheck))
+	var inTheWay []string
+	if exists(dbPath) {
+		inTheWay = append(inTheWay, dbPath)
+	}
+	if exists(keyPath) && !keyInPlace {
+		inTheWay = append(inTheWay, keyPath)
+	}
+	if len(inTheWay) > 0 && !cfg.Replace {
+		return done, fmt.Errorf("%s exists; --replace restores anyway, and keeps it under another name", inTheWay[0])
+	}
+
+	err = store.ImportBolt(ctx, dbPath, backup, func(db store.Store, b store.Backup) error {
+		switch check, err := db.Read(ctx, keyCheck); {
+		case err != nil:
+			return err
+		case !bytes.Equal(check, key.Derive(keyCheck)):
+			return fmt.Errorf("the key %s is not the one that this backup's secrets are sealed with; give that one with --key", cfg.KeyFile)
+		}
+		done.TakenAt = b.TakenAt
+		if err := voidWork(ctx, db, cfg, &done); err != nil {
+			return err
+		}
+		// Second names, so that at no moment is the folder without a database.
+		suffix := ".replaced-" + store.Stamp(now())
+		for _, path := range inTheWay {
+			if err := os.Link(path, path+suffix); err != nil {
+				return err
+			}
+			done.Kept = append(done.Kept, path+suffix)
+		}
+		if keyInPlace {
+			return nil
+		}
+		return key.Save(keyPath)
+	})
+	if err != nil {
+		return done, err
+	}
+	return done, handToOwner(cfg.DataDir, dbPath, keyPath)
+}
+
+// handToOwner lets a service's user read what root has restored into its folder.
+func handToOwner(dir string, paths ...string) error {
+	info, err := os.Stat(dir)
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	for _, path := range paths {
+		err = errors.Join(err, os.Lchown(path, int(owner.Uid), int(owner.Gid)))
+	}
+	return err
+}

@@ -1,0 +1,67 @@
+package statemachine
+
+import (
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// Restored is the input for a host that has been read from a backup. Its machine
+// has moved on since, so hostd does nothing more to it until someone asks.
+type Restored struct {
+	// Claimed is set if a claim holds the host.
+	Claimed bool
+}
+
+func (r Restored) apply(m *machine) error {
+	was := m.Host
+	// Boots and a backend's jobs are named after Run, and those since the backup must not come again.
+	m.Run = max(m.Run+1, uint64(m.now.Sub(time.Unix(0, 0)).Microseconds())) //nolint:gosec // now is after 1970
+	m.Boot, m.Park, m.Deletion, m.Awake, m.Media = Boot{}, Park{}, Deletion{}, false, false
+	m.Power, m.Disks = api.PowerUnknown, api.DisksUnknown
+	if r.Claimed {
+		m.Disks = api.DisksDirty // whatever the backup says, its tenant may have used it since
+	}
+	m.emit(api.Event{Type: api.EventRequest, Message: "restored from a backup"})
+	if !was.Busy() {
+		return nil
+	}
+
+	verb := was.Task.Verb
+	if was.Deleting() {
+		verb = api.VerbDelete
+	}
+	m.note(api.Errorf(api.CodeRestored,
+		"hostd was restored from a backup, so the %s was dropped; check the machine, and ask again if that is still wanted", verb), "withdrawn")
+	why := m.Error
+	switch {
+	case m.Registered:
+		m.rest(was.restoredState(), why)
+	case m.env.Spec.BMC.Address == "":
+		m.rest(api.StateDiscovered, why)
+	default: // registration would go on to boot the agent
+		m.begin(api.StateRegistering, Task{Verb: api.VerbRegister, Step: StepConnect, Halted: true})
+		m.Error = why
+	}
+	return nil
+}
+
+// restoredState is where a registered host rests once its task is void.
+func (h Host) restoredState() api.State {
+	switch {
+	case h.Resting():
+		return h.State
+	case h.Task.Wipe != "", h.Task.Release, h.Quarantine != nil, h.Deletion.Wipe != "":
+		return api.StateQuarantined
+	case h.Task.Verb == api.VerbRebuild, h.Adopted, h.Deletion.Leave != "" && h.Disks == api.DisksDirty:
+		return api.StateProvisioned
+	default:
+		return api.StateAvailable
+	}
+}
+
+// dirty reports whether the disks hold an OS. After a restore only the state says so.
+func (m *machine) dirty() bool {
+	return m.Disks == api.DisksDirty ||
+		(m.Disks == api.DisksUnknown && (m.State == api.StateProvisioned || m.Task.Verb == api.VerbRebuild))
+}
