@@ -130,6 +130,8 @@ func (w *world) do(command string, args []string) []string {
 		w.now = w.now.Add(w.duration(args[0]))
 		w.env.Started = w.now
 		_ = w.feed(nil)
+	case "restore":
+		_ = w.feed(Restored{Claimed: len(args) > 0})
 	case "message":
 		return []string{w.Host.Error.Message}
 	default:
