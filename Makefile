@@ -23,7 +23,7 @@ ramdisk: build
 # It runs in a network namespace of its own, so that no guest can reach anything.
 e2e: ramdisk
 	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image unshare -n sh -c 'ip link set lo up && \
-		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice" ./internal/e2e ./images'
+		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|Netns" ./internal/e2e ./images ./internal/agent/linux'
 
 # The seeded simulation, at length. FIRST picks other seeds.
 SEEDS ?= 100000
@@ -31,9 +31,9 @@ FIRST ?= 1
 soak:
 	CGO_ENABLED=0 GOGC=800 $(GO) test -trimpath -count 1 -timeout 0 -v -run 'TestSimulation$$' ./provisioner -sim.first $(FIRST) -sim.seeds $(SEEDS)
 
-# Our drivers and simulator against ipmi_sim, Ironic, ipmitool, redfishtool and sushy. Needs the packages in .ci/run.
+# Our drivers, simulator and network data against cloud-init, ipmi_sim, Ironic, ipmitool, redfishtool and sushy. Needs the packages in .ci/run.
 peers:
-	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./drivers/... ./internal/sim/... ./internal/e2e
+	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./drivers/... ./internal/sim/... ./internal/e2e ./images
 
 race:
 	CGO_ENABLED=1 $(GO) test -race ./...

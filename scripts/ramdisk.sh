@@ -35,27 +35,7 @@ arm64) efi=aa64 platform=arm64 ;;
 *) die "there is no ramdisk for $arch" ;;
 esac
 
-cache=${HOSTD_CACHE:-$HOME/.cache/hostd}/debs
-mkdir -p "$cache"
-cache=$(cd "$cache" && pwd)
-work=$(mktemp -d "$cache/.work-XXXXXX")
-trap 'rm -rf "$work"' EXIT
-trap 'exit 1' HUP INT TERM
-
-# unpack prints the folder that holds the current version of a package.
-unpack() {
-	file=$(cd "$work" && apt-get download --print-uris "$1" | cut -d' ' -f2)
-	[ -n "$file" ] || die "apt has no package $1; check its sources and run \`apt-get update\`"
-	tree=$cache/${file%.deb}
-	if [ ! -d "$tree" ]; then
-		(cd "$work" && apt-get -qq download "$1" >&2) || die "cannot download $1; run \`apt-get update\`"
-		dpkg-deb -x "$work/$file" "$work/tree" || die "cannot unpack $file"
-		# Another run may have got there first.
-		mv -T "$work/tree" "$tree" 2>/dev/null || [ -d "$tree" ] || die "cannot write $tree"
-		rm -rf "$work/tree" "${work:?}/$file"
-	fi
-	echo "$tree"
-}
+. "$(dirname "$0")/debs.sh"
 
 image=$(LC_ALL=C apt-cache depends "linux-image-$arch" 2>/dev/null | sed -n 's/^ *Depends: \(linux-image-[0-9].*\)/\1/p' | head -n 1)
 [ -n "$image" ] || die "apt has no package linux-image-$arch; it needs Debian's sources and \`apt-get update\`"
