@@ -107,11 +107,14 @@ func (l lab) shows(args string, wants ...string) {
 	l.await(func() string { return l.show(args) }, wants...)
 }
 
-func (l lab) needs(link netlink.Link) {
-	if err := netlink.LinkAdd(link); errors.Is(err, unix.EOPNOTSUPP) {
-		l.Skipf("this kernel has no %s support", link.Type())
+// needs skips the test if the kernel cannot add such a link, which is called trial2.
+func (l lab) needs(kind, add string) {
+	l.run("link add name trial0 type veth peer name trial1")
+	if strings.Contains(l.show("link add "+add), "Unknown device type") {
+		l.Skipf("this kernel has no %s support", kind)
 	}
-	_ = netlink.LinkDel(link) // it was only a trial
+	l.run("link delete dev trial2")
+	l.run("link delete dev trial0")
 }
 
 // offer answers DHCP at the far end of a NIC's cable.
@@ -197,7 +200,7 @@ func TestNetnsVLAN(t *testing.T) {
 	inNetns(t, api.Network{Interfaces: []api.Interface{
 		{MAC: mac1, LinkSettings: api.LinkSettings{MTU: 9000}, VLANs: []api.VLAN{{ID: 40, LinkSettings: dualStack}}},
 	}}, func(l lab) {
-		l.needs(&netlink.Vlan{LinkAttrs: netlink.LinkAttrs{Name: "trial", ParentIndex: 1}, VlanId: 1})
+		l.needs("vlan", "link trial0 name trial2 type vlan id 1")
 		l.plug("eth0", mac1)
 		l.shows("-d link show dev vlan1.40", "vlan1.40@eth0", "802.1Q id 40")
 		l.showsDualStack("vlan1.40")
@@ -209,7 +212,8 @@ func TestNetnsVLANOnABondWhoseFirstMemberIsLate(t *testing.T) {
 		Bond: &api.Bond{Mode: api.BondLACP, Members: []string{mac1, mac2}}, LinkSettings: api.LinkSettings{MTU: 9000},
 		VLANs: []api.VLAN{{ID: 40, LinkSettings: dualStack}},
 	}}}, func(l lab) {
-		l.needs(netlink.NewLinkBond(netlink.LinkAttrs{Name: "trial"}))
+		l.needs("bond", "name trial2 type bond")
+		l.needs("vlan", "link trial0 name trial2 type vlan id 1")
 		l.plug("eth1", mac2)
 		l.shows("-d link show dev bond1", "link/ether "+mac1, "mode 802.3ad", "miimon 100")
 		l.shows("-d link show dev vlan1.40", "vlan1.40@bond1", "802.1Q id 40")
