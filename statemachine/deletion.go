@@ -225,8 +225,10 @@ func (m *machine) notNeeded(name Step) string {
 		return d.Leave
 	case name == StepWipe && d.Wipe == "" && m.WipedTo(api.CleanMetadata):
 		return "the disks were already " + string(m.Disks)
-	case name == StepWipe && d.Wipe == "" && m.Disks == api.DisksDirty:
+	case name == StepWipe && d.Wipe == "" && m.dirty():
 		return "cleaning is off"
+	case name == StepWipe && d.Wipe == "" && m.DisksAtBackup != "":
+		return "hostd knows of no write to the disks, but it was restored from a backup"
 	case name == StepWipe && d.Wipe == "":
 		return "hostd never wrote to the disks"
 	case name == StepPowerOff && !m.env.Driver.Power:

@@ -29,6 +29,8 @@ type Host struct {
 	Owed api.CleaningMode `json:"owed,omitempty"`
 	// Quarantine is why. Unlike Error, it outlasts a change of power.
 	Quarantine *api.Failure `json:"quarantine,omitempty"`
+	// DisksAtBackup is what was known of the disks before a restore, if there has been one.
+	DisksAtBackup api.DiskState `json:"disksAtBackup,omitempty"`
 	// Run numbers the tries at steps, so that a late result is never mistaken
 	// for that of the current one.
 	Run uint64 `json:"run"`

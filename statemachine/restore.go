@@ -18,6 +18,10 @@ func (r Restored) apply(m *machine) error {
 	// Boots and a backend's jobs are named after Run, and those since the backup must not come again.
 	m.Run = max(m.Run+1, uint64(m.now.Sub(time.Unix(0, 0)).Microseconds())) //nolint:gosec // now is after 1970
 	m.Boot, m.Park, m.Deletion, m.Awake, m.Media = Boot{}, Park{}, Deletion{}, false, false
+	m.DisksAtBackup = m.Disks
+	if m.State == api.StateProvisioning || was.dirty() {
+		m.DisksAtBackup = api.DisksDirty
+	}
 	m.Power, m.Disks = api.PowerUnknown, api.DisksUnknown
 	if r.Claimed {
 		m.Disks = api.DisksDirty // whatever the backup says, its tenant may have used it since
@@ -53,15 +57,14 @@ func (h Host) restoredState() api.State {
 		return h.State
 	case h.Task.Wipe != "", h.Task.Release, h.Quarantine != nil, h.Deletion.Wipe != "":
 		return api.StateQuarantined
-	case h.Task.Verb == api.VerbRebuild, h.Adopted, h.Deletion.Leave != "" && h.Disks == api.DisksDirty:
+	case h.Task.Verb == api.VerbRebuild, h.Adopted, h.Deletion.Leave != "" && h.dirty():
 		return api.StateProvisioned
 	default:
 		return api.StateAvailable
 	}
 }
 
-// dirty reports whether the disks hold an OS. After a restore only the state says so.
-func (m *machine) dirty() bool {
-	return m.Disks == api.DisksDirty ||
-		(m.Disks == api.DisksUnknown && (m.State == api.StateProvisioned || m.Task.Verb == api.VerbRebuild))
+// dirty reports whether the disks are owed a wipe, which a restore does not waive.
+func (h Host) dirty() bool {
+	return h.Disks == api.DisksDirty || (h.Disks == api.DisksUnknown && h.DisksAtBackup == api.DisksDirty)
 }
