@@ -26,6 +26,7 @@ type scheme struct {
 var schemes = []scheme{
 	{"redfish", api.BootByNetwork},
 	{"redfish-virtualmedia", api.BootByVirtualMedia},
+	{"redfish-uefihttp", api.BootByHTTP},
 	{"idrac-redfish", api.BootByNetwork},
 	{"idrac-virtualmedia", api.BootByVirtualMedia},
 	{"ilo5-redfish", api.BootByNetwork},
@@ -43,6 +44,7 @@ type address struct {
 	system    string
 	basicAuth bool
 	legacyTLS bool
+	cd        string // the boot target of the virtual CD, if the address names it
 }
 
 // parseAddress quotes no part of the address in its errors, since a mistyped
@@ -98,11 +100,20 @@ func parseAddress(u *url.URL) (address, error) {
 		case "tls=legacy":
 			a.legacyTLS = true
 		default:
-			known = false
+			value, isCD := strings.CutPrefix(option, "cd=")
+			value, _ = url.QueryUnescape(value)
+			i := slices.IndexFunc(cdTargets, func(t string) bool { return strings.EqualFold(t, value) })
+			if !isCD {
+				known = false
+			} else if i < 0 || a.cd != "" {
+				return invalid("takes one ?cd= of " + strings.Join(cdTargets, ", "))
+			} else {
+				a.cd = cdTargets[i]
+			}
 		}
 	}
 	if !known {
-		return invalid("takes no options but ?auth=basic and ?tls=legacy, joined by &")
+		return invalid("takes no options but ?auth=basic, ?tls=legacy and ?cd=TARGET, joined by &")
 	}
 	if a.legacyTLS && protocol == "http" {
 		return invalid("cannot have both +http and ?tls=legacy")

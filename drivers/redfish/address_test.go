@@ -20,7 +20,7 @@ func locate(t *testing.T, address string) (drivers.Location, error) {
 
 func TestEverySchemeLeadsToTheSameEndpoint(t *testing.T) {
 	all := New().Schemes()
-	equal(t, "schemes", len(all), 18)
+	equal(t, "schemes", len(all), 21)
 	for _, scheme := range all {
 		got, err := locate(t, scheme+"://BMC.example")
 		want := drivers.Location{Endpoint: "bmc.example", NeedsLogin: true, Capabilities: api.Capabilities{
@@ -28,6 +28,8 @@ func TestEverySchemeLeadsToTheSameEndpoint(t *testing.T) {
 		}}
 		if strings.Contains(scheme, "virtualmedia") {
 			want.Capabilities.Boot = api.BootByVirtualMedia
+		} else if strings.Contains(scheme, "uefihttp") {
+			want.Capabilities.Boot = api.BootByHTTP
 		}
 		equal(t, scheme, err, nil)
 		equal(t, scheme, got, want)

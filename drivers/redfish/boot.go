@@ -1,8 +1,9 @@
 package redfish
 
 import (
+	"cmp"
 	"context"
-	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
@@ -15,20 +16,16 @@ const (
 	overrideContinuous = "Continuous"
 )
 
-// bootTargets holds each device's names, best first. Supermicro X10 has no Cd.
-var bootTargets = map[drivers.Device][]string{
-	drivers.DeviceDisk:    {"Hdd"},
-	drivers.DeviceCD:      {"Cd", "UsbCd"},
-	drivers.DeviceNetwork: {"Pxe"},
-}
-
 var bootModes = map[api.BootMode]string{api.BootUEFI: "UEFI", api.BootLegacy: "Legacy"}
 
 type override struct {
 	Target  string `json:"BootSourceOverrideTarget,omitempty"`
 	Enabled string `json:"BootSourceOverrideEnabled,omitempty"`
 	Mode    string `json:"BootSourceOverrideMode,omitempty"`
+	URL     string `json:"HttpBootUri,omitempty"`
 }
+
+func (o override) enabled() bool { return o.Enabled == overrideOnce || o.Enabled == overrideContinuous }
 
 type bootState struct {
 	override
@@ -40,63 +37,186 @@ func (b bootState) canOverride() bool {
 	return b.Target != "" || b.Enabled != "" || len(b.Targets) > 0
 }
 
+// overrides is a system's override, and the resources that may take a new one.
+type overrides struct {
+	bootState
+	paths []string // the system's comes first
+}
+
 // SetBoot picks what the machine boots next.
 func (h *handle) SetBoot(ctx context.Context, boot drivers.Boot) error {
 	if bootTargets[boot.Device] == nil || boot.Mode != "" && bootModes[boot.Mode] == "" {
 		return api.Errorf(api.CodeInvalid, "there is no boot device %q with mode %q", boot.Device, boot.Mode)
+	}
+	if boot.Device != drivers.DeviceHTTP {
+		boot.URL = ""
+	} else if u, err := url.Parse(boot.URL); err != nil || u.Host == "" {
+		return api.Errorf(api.CodeInvalid, "HTTP boot needs an absolute URL")
+	} else if boot.Mode == api.BootLegacy {
+		return api.Errorf(api.CodeInvalid, "HTTP boot needs UEFI; change the host's boot mode, or its address's scheme")
+	} else {
+		boot.Mode = api.BootUEFI
+		h.hideMedia(boot.URL)
 	}
 	return h.call(ctx, "set the boot device to "+string(boot.Device), func(ctx context.Context) error {
 		sys, err := h.system(ctx)
 		if err != nil {
 			return err
 		}
-		if !sys.Boot.canOverride() {
-			return failf(api.CodeUnsupported, "the BMC offers no boot override for this system")
-		}
-
-		var rep reply
-		attempts := sys.Boot.attempts(boot)
-		for _, o := range attempts {
-			rep, err = h.patch(ctx, sys.path, map[string]override{"Boot": o})
-			if !declined(err) || refusal(err, http.StatusBadRequest) == nil {
-				break
-			}
-		}
+		now, err := h.overrides(ctx, sys)
 		if err != nil {
 			return err
 		}
-		// The mode is not checked, as some firmware shows it only after a reboot.
-		return h.confirm(ctx, rep, "the boot override", func() (bool, error) {
-			sys, err := h.system(ctx)
-			enabled := sys.Boot.Enabled == overrideOnce || sys.Boot.Enabled == overrideContinuous
-			return err == nil && enabled && sys.Boot.Target == attempts[0].Target, err
-		})
+		v, err := h.vendor(ctx)
+		if err != nil {
+			return err
+		}
+		targets := now.targets(boot, v, sys.Model, h.wire.address.cd)
+		if len(targets) == 0 {
+			return failf(api.CodeUnsupported, "the BMC offers no UEFI HTTP boot; use a redfish-virtualmedia:// or redfish:// address")
+		}
+		if v.maker == makerDell && targets[0] != dellVirtualCD {
+			if err := h.clearDellBoot(ctx, v); err != nil {
+				return err
+			}
+		}
+
+		var worst error
+		for _, target := range targets {
+			if target == dellVirtualCD {
+				err = h.setDellBoot(ctx, v, now, boot)
+			} else {
+				err = h.setOverride(ctx, now, target, boot)
+			}
+			if target == dellVirtualCD && absent(err) && len(targets) > 1 {
+				continue
+			}
+			// Another name is for a value that is refused: it may well boot something else.
+			if !declined(err) || target == dellVirtualCD {
+				return err
+			}
+			worst = weightier(worst, err)
+		}
+		return worst
 	})
 }
 
-// attempts returns the bodies to try in turn. AMI needs every property, and
-// Supermicro resets those left out, while others refuse a value that is set already.
-func (b bootState) attempts(boot drivers.Boot) []override {
-	names := bootTargets[boot.Device]
-	full := override{Target: names[max(0, slices.IndexFunc(names, func(n string) bool { return slices.Contains(b.Targets, n) }))]}
-	if b.Mode != "" { // HPE Gen9 and NVIDIA have no such property, and refuse it
-		full.Mode = bootModes[boot.Mode]
+// overrides adds the settings object, where Nokia and iDRAC10 take the override
+// and iDRAC10 lists its values. Lenovo's holds other things.
+func (h *handle) overrides(ctx context.Context, sys system) (overrides, error) {
+	now := overrides{sys.Boot, []string{sys.path}}
+	if path := sys.Settings.SettingsObject.Path; path != "" {
+		pending, err := h.bootAt(ctx, path)
+		if err != nil && !declined(err) {
+			return now, err
+		}
+		// iDRAC's can be empty until it is written to.
+		now.paths, now.Mode = append(now.paths, path), cmp.Or(now.Mode, pending.Mode)
+		if len(now.Targets) == 0 {
+			now.Targets = pending.Targets
+		}
+		if len(now.Spans) == 0 {
+			now.Spans = pending.Spans
+		}
+		if pending.canOverride() {
+			return now, nil
+		}
+	}
+	if !now.canOverride() {
+		return now, failf(api.CodeUnsupported, "the BMC offers no boot override for this system")
+	}
+	return now, nil
+}
+
+func (h *handle) bootAt(ctx context.Context, path string) (bootState, error) {
+	resource, err := get[struct{ Boot bootState }](ctx, h, path)
+	h.hideMedia(resource.Boot.URL)
+	return resource.Boot, err
+}
+
+// setOverride tries each place, and settles for one boot if it must.
+func (h *handle) setOverride(ctx context.Context, now overrides, target string, boot drivers.Boot) error {
+	want := override{Target: target, URL: boot.URL}
+	if now.Mode != "" { // HPE Gen9 and NVIDIA have no such property, and refuse it
+		want.Mode = cmp.Or(bootModes[boot.Mode], now.Mode)
 	}
 	spans := []string{overrideOnce}
-	if boot.Persistent && (len(b.Spans) == 0 || slices.Contains(b.Spans, overrideContinuous)) {
+	if boot.Persistent && (len(now.Spans) == 0 || slices.Contains(now.Spans, overrideContinuous)) {
 		spans = []string{overrideContinuous, overrideOnce}
 	}
 
-	var list []override
-	for _, full.Enabled = range spans {
-		minimal := full
-		if minimal.Enabled == b.Enabled {
-			minimal.Enabled = ""
+	var worst error
+	for _, want.Enabled = range spans {
+		for i, path := range now.paths {
+			c := h.overrideChange(ctx, unique([]string{path, now.paths[0]}), want, want.bodies(now.override))
+			if want.Enabled != overrideOnce || i < len(now.paths)-1 {
+				c.limit = h.briefly()
+			}
+			err := h.apply(ctx, c)
+			if err == nil {
+				return h.mendMode(ctx, path, want)
+			}
+			if !answered(err) || notYet(err) {
+				return err
+			}
+			worst = weightier(worst, err)
 		}
-		if minimal.Mode == b.Mode {
-			minimal.Mode = ""
-		}
-		list = append(list, full, minimal)
 	}
-	return slices.Compact(list)
+	return worst
+}
+
+// overrideChange writes to the first path. Any may show it: a settings object
+// holds a value until the next boot, or hands it on at once.
+func (h *handle) overrideChange(ctx context.Context, paths []string, want override, bodies []override) change {
+	return change{
+		awaited: "the boot override",
+		write: func() (reply, error) {
+			return firstAccepted(bodies, func(o override) (reply, error) { return h.patch(ctx, paths[0], map[string]override{"Boot": o}) })
+		},
+		shows: func(accepted bool) (bool, error) {
+			for _, path := range paths {
+				got, err := h.bootAt(ctx, path)
+				if err != nil && (!declined(err) || len(paths) == 1) {
+					return false, err
+				}
+				near := got.Target == want.Target && got.enabled() && (want.URL == "" || got.URL == want.URL)
+				if near && (accepted || got.Enabled == want.Enabled && got.Mode == want.Mode) {
+					return true, nil
+				}
+			}
+			return false, nil
+		},
+	}
+}
+
+// mendMode is for firmware that changes the mode along with the target. A mode
+// that still differs is let be, as some firmware shows it only after a reboot.
+func (h *handle) mendMode(ctx context.Context, path string, want override) error {
+	if want.Mode == "" {
+		return nil
+	}
+	got, err := h.bootAt(ctx, path)
+	if err == nil && got.Mode != "" && got.Mode != want.Mode {
+		bodies := []override{{Mode: want.Mode, Enabled: want.Enabled}, {Mode: want.Mode}, want}
+		err = h.apply(ctx, h.overrideChange(ctx, []string{path}, want, bodies))
+	}
+	if declined(err) {
+		return nil
+	}
+	return err
+}
+
+// bodies returns the requests to try in turn. AMI needs every property, and
+// Supermicro resets those left out, while others refuse a value that is set already.
+func (o override) bodies(now override) []override {
+	noMode := o
+	if o.Mode == now.Mode {
+		noMode.Mode = ""
+	}
+	list := []override{o, noMode}
+	if o.Enabled == now.Enabled {
+		o.Enabled, noMode.Enabled = "", ""
+		list = append(list, o, noMode)
+	}
+	return unique(list)
 }

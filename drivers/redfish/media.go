@@ -3,8 +3,9 @@ package redfish
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"iter"
 	"net/http"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -22,10 +23,11 @@ const maxMediaSecrets = 64
 type slot struct {
 	path string
 
-	MediaTypes []schemas.VirtualMediaType
-	Image      string
-	Inserted   *bool
-	Actions    struct {
+	MediaTypes   []schemas.VirtualMediaType
+	Image        string
+	ConnectedVia string
+	Inserted     *bool
+	Actions      struct {
 		Insert action `json:"#VirtualMedia.InsertMedia"`
 		Eject  action `json:"#VirtualMedia.EjectMedia"`
 	}
@@ -33,7 +35,8 @@ type slot struct {
 
 func (s slot) takesISO() bool {
 	if len(s.MediaTypes) == 0 { // Gigabyte lists none
-		return strings.HasPrefix(strings.ToUpper(path.Base(s.path)), "CD")
+		id := strings.ToUpper(path.Base(s.path))
+		return strings.Contains(id, "CD") || strings.Contains(id, "DVD") || s.Actions.Insert.Target != "" && strings.Trim(id, "0123456789") == ""
 	}
 	return slices.Contains(s.MediaTypes, schemas.CDVirtualMediaType) || slices.Contains(s.MediaTypes, schemas.DVDVirtualMediaType)
 }
@@ -42,54 +45,7 @@ func (s slot) occupied() bool {
 	if s.Inserted != nil {
 		return *s.Inserted
 	}
-	return s.Image != ""
-}
-
-type insertRequest struct {
-	Image                string
-	Inserted             bool   `json:",omitempty"`
-	WriteProtected       bool   `json:",omitempty"`
-	TransferProtocolType string `json:",omitempty"`
-	TransferMethod       string `json:",omitempty"`
-	UserName             string `json:",omitempty"`
-	Password             string `json:",omitempty"`
-}
-
-// InsertMedia empties every virtual CD drive, so that no other can boot, and
-// puts the ISO in the first that takes it. It does so even if that URL seems to
-// be there already, as iDRAC goes on showing media that it has ejected.
-func (h *handle) InsertMedia(ctx context.Context, isoURL string) error {
-	iso, err := url.Parse(isoURL)
-	if err != nil || iso.Host == "" {
-		return api.Errorf(api.CodeInvalid, "virtual media needs an absolute URL")
-	}
-	h.hideMedia(isoURL)
-	return h.call(ctx, "insert virtual media", func(ctx context.Context) error {
-		slots, err := h.emptySlots(ctx)
-		if err != nil {
-			return err
-		}
-		if len(slots) == 0 {
-			return failf(api.CodeUnsupported, "the BMC has no virtual CD drive; check its licence, or boot from the network with a redfish:// address")
-		}
-		var first error
-		for _, s := range slots {
-			rep, err := h.insert(ctx, s, isoURL, iso.Scheme)
-			if declined(err) {
-				// Cisco lists drives that only its own console may use.
-				first = cmp.Or(first, err)
-				continue
-			}
-			if err != nil {
-				return err
-			}
-			return h.confirm(ctx, rep, "the media as inserted", func() (bool, error) {
-				now, err := h.slot(ctx, s.path)
-				return err == nil && now.occupied(), err
-			})
-		}
-		return first
-	})
+	return s.Image != "" && s.ConnectedVia != "NotConnected"
 }
 
 // EjectMedia empties every virtual CD drive.
@@ -100,102 +56,102 @@ func (h *handle) EjectMedia(ctx context.Context) error {
 	})
 }
 
-// insert starts with the image alone, since Supermicro and iLO 4 refuse more,
-// and adds what each refusal names.
-func (h *handle) insert(ctx context.Context, s slot, isoURL, protocol string) (reply, error) {
-	if s.Actions.Insert.Target == "" { // Lenovo XCC has no actions
-		return h.patch(ctx, s.path, insertRequest{Image: isoURL, Inserted: true, WriteProtected: true})
-	}
-	body := insertRequest{Image: isoURL}
-	for {
-		rep, err := h.post(ctx, s.Actions.Insert, body)
-		f := refusal(err, http.StatusBadRequest)
-		if f == nil {
-			return rep, err
-		}
-		sent := body
-		if strings.Contains(f.hints, "TransferProtocolType") {
-			body.TransferProtocolType = strings.ToUpper(protocol)
-		}
-		if strings.Contains(f.hints, "TransferMethod") {
-			body.TransferMethod = "Stream"
-		}
-		if strings.Contains(f.hints, "UserName") { // NVIDIA DGX, even for anonymous HTTP
-			body.UserName, body.Password = "none", "none"
-		}
-		if body == sent {
-			return rep, err
-		}
-	}
-}
-
-// emptySlots returns the virtual CD drives, all emptied.
+// emptySlots returns the virtual CD drives, all emptied. One that fails does not stop the rest.
 func (h *handle) emptySlots(ctx context.Context) ([]slot, error) {
-	slots, err := h.slots(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, s := range slots {
-		if s.occupied() {
-			if err := h.eject(ctx, s); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return slots, nil
-}
-
-func (h *handle) eject(ctx context.Context, s slot) error {
-	isEmpty := func() (bool, error) {
-		now, err := h.slot(ctx, s.path)
-		return err == nil && !now.occupied(), err
-	}
-	var rep reply
-	var err error
-	if s.Actions.Eject.Target == "" {
-		rep, err = h.patch(ctx, s.path, struct {
-			Image    *string
-			Inserted bool
-		}{})
-	} else {
-		rep, err = h.post(ctx, s.Actions.Eject, struct{}{}) // iLO refuses an empty body
-	}
-	if answered(err) {
-		// Dell and HPE refuse to eject what has just gone.
-		if empty, readErr := isEmpty(); empty || readErr != nil && !answered(readErr) {
-			return readErr
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return h.confirm(ctx, rep, "the drive as empty", isEmpty)
-}
-
-// slots finds the CD drives under the system, or else under its managers. A
-// BMC that has both shows the same drives twice.
-func (h *handle) slots(ctx context.Context) ([]slot, error) {
-	sys, err := h.system(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if slots, err := h.slotsIn(ctx, sys.VirtualMedia); err != nil || len(slots) > 0 {
-		return slots, err
-	}
-	managers, err := h.managers(ctx, sys)
-	if err != nil {
-		return nil, err
-	}
-	for _, m := range managers {
-		manager, err := get[struct{ VirtualMedia link }](ctx, h, m.Path)
+	var all []slot
+	var failed error
+	for slots, err := range h.slotLists(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		if slots, err := h.slotsIn(ctx, manager.VirtualMedia); err != nil || len(slots) > 0 {
+		for _, s := range slots {
+			if s.occupied() {
+				err := h.eject(ctx, s)
+				if err != nil && !answered(err) {
+					return nil, err
+				}
+				failed = cmp.Or(failed, err)
+			}
+		}
+		all = append(all, slots...)
+	}
+	return all, failed
+}
+
+func (h *handle) eject(ctx context.Context, s slot) error {
+	return h.apply(ctx, change{
+		awaited: "the drive as empty",
+		write:   func() (reply, error) { return h.sendEject(ctx, s) },
+		shows: func(bool) (bool, error) {
+			now, err := h.slot(ctx, s.path)
+			return err == nil && !now.occupied(), err
+		},
+	})
+}
+
+func (h *handle) sendEject(ctx context.Context, s slot) (reply, error) {
+	if s.Actions.Eject.Target != "" {
+		if rep, err := h.post(ctx, s.Actions.Eject, struct{}{}); !absent(err) { // iLO refuses an empty body
+			return rep, err
+		}
+	}
+	bodies := []json.RawMessage{[]byte(`{"Image":null,"Inserted":false}`), []byte(`{"Image":null}`), []byte(`{"Image":"","Inserted":false}`)}
+	return firstAccepted(bodies, func(body json.RawMessage) (reply, error) { return h.patch(ctx, s.path, body) })
+}
+
+// slots returns the CD drives under the system, or else under a manager, best
+// first. A BMC that has both mostly shows the same drives twice.
+func (h *handle) slots(ctx context.Context) ([]slot, error) {
+	for slots, err := range h.slotLists(ctx) {
+		if err != nil || len(slots) > 0 {
 			return slots, err
 		}
 	}
 	return nil, nil
+}
+
+// slotLists yields the drives of the system, and then of each manager. Each
+// list is read when it is reached, so it shows what was done to the one before.
+func (h *handle) slotLists(ctx context.Context) iter.Seq2[[]slot, error] {
+	return func(yield func([]slot, error) bool) {
+		sys, err := h.system(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		var found bool
+		var refused error // matters only if there is no drive elsewhere
+		offer := func(slots []slot, err error) bool {
+			if declined(err) {
+				refused = cmp.Or(refused, err)
+				return true
+			}
+			found = found || len(slots) > 0
+			return yield(slots, err) && err == nil
+		}
+		if !offer(h.slotsIn(ctx, sys.VirtualMedia)) {
+			return
+		}
+		managers, err := h.managers(ctx, sys)
+		if !offer(nil, err) {
+			return
+		}
+		for _, m := range managers {
+			manager, err := get[struct {
+				VirtualMedia link
+				Links        struct{ ManagerForServers []link }
+			}](ctx, h, m.Path)
+			if found && len(manager.Links.ManagerForServers) > 1 {
+				continue // its drives could be another machine's
+			}
+			if !offer(nil, err) || manager.VirtualMedia != sys.VirtualMedia && !offer(h.slotsIn(ctx, manager.VirtualMedia)) {
+				return
+			}
+		}
+		if !found && refused != nil {
+			yield(nil, refused)
+		}
+	}
 }
 
 // managers falls back on the BMC's only manager. One of several could be another machine's.
@@ -222,13 +178,14 @@ func (h *handle) slotsIn(ctx context.Context, collection link) ([]slot, error) {
 	var slots []slot
 	for _, l := range links {
 		s, err := h.slot(ctx, l.Path)
-		if err != nil {
+		if err != nil && !absent(err) {
 			return nil, err
 		}
-		if s.takesISO() {
+		if err == nil && s.takesISO() {
 			slots = append(slots, s)
 		}
 	}
+	slices.SortStableFunc(slots, func(a, b slot) int { return cmp.Compare(a.rank(), b.rank()) })
 	return slots, nil
 }
 

@@ -56,14 +56,27 @@ func (h *handle) SetPower(ctx context.Context, want api.Power) error {
 		if err != nil || sys.power() == want {
 			return err
 		}
-		rep, err := h.reset(ctx, sys, want, types)
-		if err != nil {
+		if types, err = h.usableResets(ctx, sys, types); err != nil {
 			return err
 		}
-		return h.confirm(ctx, rep, "the power as "+string(want), func() (bool, error) {
-			sys, err := h.system(ctx)
-			return err == nil && sys.power() == want, err
-		})
+		c := change{
+			awaited: "the power as " + string(want), dependsOnState: true,
+			write: func() (reply, error) { return h.reset(ctx, sys, types) },
+		}
+		seen := sys.power()
+		c.shows = func(bool) (bool, error) {
+			now, err := h.system(ctx)
+			seen = now.power()
+			return err == nil && seen == want, err
+		}
+		// A request can be accepted and dropped, above all while the power is changing.
+		c.nudge = func() (err error) {
+			if seen != api.PowerUnknown {
+				_, err = c.write()
+			}
+			return err
+		}
+		return h.apply(ctx, c)
 	})
 }
 
@@ -79,38 +92,44 @@ func (h *handle) Shutdown(ctx context.Context) error {
 			// iLO 4 has only the button, which in any other state could power on.
 			types = append(types, schemas.PushPowerButtonResetType)
 		}
-		_, err = h.reset(ctx, sys, api.PowerOff, types)
+		if types, err = h.usableResets(ctx, sys, types); err != nil {
+			return err
+		}
+		// One request only: a second press could find the machine off.
+		if _, err = h.reset(ctx, sys, types[:1]); answered(err) {
+			if now, readErr := h.system(ctx); readErr == nil && (now.power() == api.PowerOff || now.PowerState == schemas.PoweringOffPowerState) {
+				return nil
+			} else if readErr != nil && !answered(readErr) {
+				return readErr
+			}
+		}
 		return err
 	})
 }
 
-// reset sends the first of the types that the BMC lists. Lists can be missing
-// or wrong, so if there is none such, it tries the first anyway.
-func (h *handle) reset(ctx context.Context, sys system, goal api.Power, types []schemas.ResetType) (reply, error) {
+// usableResets returns those of the types that the BMC lists. Lists can be
+// missing or wrong, so if there are none such, it returns them all.
+func (h *handle) usableResets(ctx context.Context, sys system, types []schemas.ResetType) ([]schemas.ResetType, error) {
 	if sys.Actions.Reset.Target == "" {
-		return reply{}, failf(api.CodeUnsupported, "the BMC offers no power control for this system")
+		return nil, failf(api.CodeUnsupported, "the BMC offers no power control for this system")
 	}
-	choice := types[0]
-	if len(types) > 1 {
-		allowed, err := h.resetTypes(ctx, sys.Actions.Reset)
-		if err != nil && !answered(err) {
-			return reply{}, err
-		}
-		if i := slices.IndexFunc(types, func(t schemas.ResetType) bool { return slices.Contains(allowed, t) }); i >= 0 {
-			choice = types[i]
-		}
+	if len(types) == 1 {
+		return types, nil
 	}
+	allowed, err := h.resetTypes(ctx, sys.Actions.Reset)
+	if err != nil && !answered(err) {
+		return nil, err
+	}
+	if listed := slices.DeleteFunc(slices.Clone(types), func(t schemas.ResetType) bool { return !slices.Contains(allowed, t) }); len(listed) > 0 {
+		return listed, nil
+	}
+	return types, nil
+}
 
-	rep, err := h.post(ctx, sys.Actions.Reset.action, map[string]schemas.ResetType{"ResetType": choice})
-	if answered(err) {
-		// Dell and HPE refuse alike for "already so" and for "not yet".
-		if now, readErr := h.system(ctx); readErr != nil && !answered(readErr) {
-			return reply{}, readErr
-		} else if readErr == nil && now.power() == goal {
-			return reply{}, nil
-		}
-	}
-	return rep, err
+func (h *handle) reset(ctx context.Context, sys system, types []schemas.ResetType) (reply, error) {
+	return firstAccepted(types, func(t schemas.ResetType) (reply, error) {
+		return h.post(ctx, sys.Actions.Reset.action, map[string]schemas.ResetType{"ResetType": t})
+	})
 }
 
 // resetTypes follows the link that Supermicro, AMI and OpenBMC give in place of a list.

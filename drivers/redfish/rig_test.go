@@ -84,12 +84,14 @@ type rig struct {
 	target drivers.Target
 }
 
-func newRig(t *testing.T, quirks ...quirk) *rig {
+func newRig(t *testing.T, quirks ...quirk) *rig { return newVendorRig(t, "", quirks...) }
+
+func newVendorRig(t *testing.T, profile bmc.Profile, quirks ...quirk) *rig {
 	r := &rig{T: t, driver: New(), box: &box{}}
 	cert, err := bmc.NewCertificate()
 	r.must(err)
 	login := api.Login{Username: "admin", Password: password}
-	r.bmc, err = bmc.Start(bmc.Config{Machine: r.box, Login: login, Certificate: cert, Quirks: func(h http.Handler) http.Handler {
+	r.bmc, err = bmc.Start(bmc.Config{Machine: r.box, Profile: profile, Login: login, Certificate: cert, Quirks: func(h http.Handler) http.Handler {
 		for _, q := range quirks {
 			next := h
 			h = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { q(w, r, next) })

@@ -57,6 +57,7 @@ func TestFingerprintComesWithAWrongPassword(t *testing.T) {
 
 func TestFaultsGetTheirCodes(t *testing.T) {
 	r := newRig(t)
+	r.driver.limits.confirm = 50 * time.Millisecond
 	h := r.open()
 	for faults, code := range map[bmc.Faults]api.Code{
 		{Dead: true}:                           api.CodeBMCUnreachable,
