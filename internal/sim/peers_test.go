@@ -1,3 +1,5 @@
+//go:build peers
+
 package sim_test
 
 import (
@@ -21,7 +23,7 @@ func run(t *testing.T, tool string, args ...string) string {
 	return string(out)
 }
 
-func TestSampleImageSuitsOtherTools(t *testing.T) {
+func TestPeerSampleImageSuitsOtherTools(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "sample.raw")
 	must(t, sim.SampleImage(path, 16<<20))
 	if out := run(t, "sgdisk", "--verify", "--print", path); !strings.Contains(out, "No problems found") || !strings.Contains(out, "EF00") {
@@ -32,7 +34,7 @@ func TestSampleImageSuitsOtherTools(t *testing.T) {
 	}
 }
 
-func TestRedfishtoolDrivesTheBMC(t *testing.T) {
+func TestPeerRedfishtoolDrivesTheBMC(t *testing.T) {
 	h := startRack(t, sim.Config{}).Hosts[0]
 	tool := func(auth string, args ...string) {
 		run(t, "redfishtool", append([]string{
