@@ -87,6 +87,12 @@ func rackCommand() *cobra.Command {
 		return err
 	})
 	flags.Func("memory", "the `size` of each machine's memory (default 16GiB, or 512MiB with qemu)", setSize(&config.MemoryBytes))
+	flags.Func("tap", "plug a qemu machine into the tap device of this `name`; repeat it for each host", func(name string) error {
+		config.Taps = append(config.Taps, name)
+		return nil
+	})
+	flags.BoolVar(&config.HTTPBoot, "http-boot", false, "make a qemu machine's UEFI boot from the network by HTTP, not PXE")
+	flags.BoolVar(&config.SecondNIC, "second-nic", false, "give each machine two NICs")
 	flags.BoolVar(&config.SecureBoot, "secure-boot", false, "enforce Secure Boot on qemu machines")
 	flags.StringVar(&config.BootURL, "boot-url", "", "the `URL` of hostd's boot listener, for light machines that boot from the network")
 	flags.BoolVar(&config.PoweredOn, "powered-on", false, "start with every machine running")

@@ -74,7 +74,11 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	dir, hw := filepath.Join(c.Dir, "hosts", h.Name), hardware(c, h.Name, n)
 	var err error
 	if c.Machine == QEMU {
-		h.machine, err = qemu.New(qemu.Config{Dir: dir, Hardware: hw, SecureBoot: c.SecureBoot})
+		config := qemu.Config{Dir: dir, Hardware: hw, SecureBoot: c.SecureBoot, HTTPBoot: c.HTTPBoot}
+		if len(c.Taps) > 0 {
+			config.Tap = c.Taps[n-1]
+		}
+		h.machine, err = qemu.New(config)
 	} else {
 		h.light, err = light.New(light.Config{Dir: dir, Hardware: hw, BootURL: c.BootURL})
 		h.machine = h.light
@@ -121,6 +125,11 @@ func hardware(c Config, name string, n int) api.Inventory {
 		NICs: []api.NIC{{
 			Name: "eth0", MAC: fmt.Sprintf("02:%02x:%02x:%02x:%02x:%02x", rack[0], rack[1], rack[2], n>>8, n&0xff), LinkUp: true, SpeedMbps: 10_000,
 		}},
+	}
+	if c.SecondNIC {
+		nic := hw.NICs[0]
+		nic.Name, nic.MAC = "eth1", "06"+nic.MAC[2:]
+		hw.NICs = append(hw.NICs, nic)
 	}
 	if c.Machine == QEMU {
 		hw.CPU.Threads, hw.MemoryBytes = 1, cmp.Or(c.MemoryBytes, 512<<20)

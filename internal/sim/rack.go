@@ -61,6 +61,12 @@ type Config struct {
 	MemoryBytes int64
 	// SecureBoot is for QEMU machines.
 	SecureBoot bool
+	// Taps holds a tap device for each QEMU machine, in place of QEMU's user network.
+	Taps []string
+	// HTTPBoot makes a QEMU machine's UEFI boot from the network by HTTP, not PXE.
+	HTTPBoot bool
+	// SecondNIC gives each machine two NICs, on one switch.
+	SecondNIC bool
 	// BootURL is the daemon's boot listener, for light machines' network boots.
 	BootURL string
 	// PoweredOn starts every machine from its disk.
@@ -122,6 +128,10 @@ func (c *Config) complete() (err error) {
 		return api.Errorf(api.CodeInvalid, "the profile is one of %v, not %q", Profiles(), c.Profile)
 	case c.SecureBoot && c.Machine != QEMU:
 		return api.Errorf(api.CodeInvalid, "only a qemu machine has Secure Boot")
+	case (len(c.Taps) > 0 || c.HTTPBoot) && c.Machine != QEMU:
+		return api.Errorf(api.CodeInvalid, "only a qemu machine takes a tap device or a choice of HTTP boot")
+	case len(c.Taps) > 0 && len(c.Taps) != c.Hosts:
+		return api.Errorf(api.CodeInvalid, "%d hosts need a tap device each, not %d in all", c.Hosts, len(c.Taps))
 	case c.BootURL != "" && c.Machine != Light:
 		return api.Errorf(api.CodeInvalid, "only a light machine takes a boot URL")
 	case len(c.Disks) > MaxDisks:

@@ -18,7 +18,7 @@ import (
 // firmware's own entries, and any other boot lists the disks after its device,
 // to keep their entries. OVMF still drops one whose loader is no valid program.
 func (c Config) args(device drivers.Device) []string {
-	args := c.boardArgs()
+	args := append(c.boardArgs(), c.firmwareArgs()...)
 	next := 0
 	bootIndex := func() string {
 		if device != drivers.DeviceCD && device != drivers.DeviceNetwork {
@@ -36,12 +36,20 @@ func (c Config) args(device drivers.Device) []string {
 	}
 	args = append(args, "-drive", drive, "-device", cd)
 
-	// Every NIC is plugged into one switch, whose uplink is the user network.
-	args = append(args, "-netdev", "user,id=uplink,ipv6=off", "-netdev", "hubport,id=switch,hubid=0,netdev=uplink")
+	// Every NIC is plugged into one switch.
+	uplink := "user,id=uplink,ipv6=off"
+	if c.Tap != "" {
+		uplink = option("tap,id=uplink,script=no,downscript=no,vnet_hdr=off", "ifname", c.Tap)
+	}
+	// With no option ROM, network boot is UEFI's own. A BIOS has none, and gets iPXE.
+	card := "virtio-net-pci,romfile="
+	if c.legacy() && device == drivers.DeviceNetwork {
+		card += "pxe-virtio.rom"
+	}
+	args = append(args, "-netdev", uplink, "-netdev", "hubport,id=switch,hubid=0,netdev=uplink")
 	for i, nic := range c.Hardware.NICs {
 		id := fmt.Sprintf("net%d", i)
-		// With no option ROM, network boot is the firmware's own.
-		dev := option("virtio-net-pci,romfile=", "netdev", id, "mac", nic.MAC)
+		dev := option(card, "netdev", id, "mac", nic.MAC)
 		if device == drivers.DeviceNetwork {
 			dev = option(dev, "bootindex", bootIndex())
 		}
@@ -60,19 +68,11 @@ func (c Config) args(device drivers.Device) []string {
 
 func (c Config) boardArgs() []string {
 	hw := c.Hardware
-	code, _ := c.firmware()
-	board := "q35,smm=off"
-	if c.SecureBoot {
-		board = "q35,smm=on"
-	}
-	args := []string{
-		"-nodefaults", "-no-user-config", "-display", "none",
-		"-machine", board, "-accel", c.Accel,
+	return []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-accel", c.Accel,
 		"-m", fmt.Sprintf("%dB", hw.MemoryBytes), "-smp", strconv.Itoa(hw.CPU.Threads),
 		"-smbios", option("type=1", "manufacturer", hw.System.Manufacturer, "product", hw.System.Model,
 			"serial", hw.System.Serial, "uuid", hw.System.UUID),
-		"-drive", option("if=pflash,unit=0,format=raw,readonly=on", "file", code),
-		"-drive", option("if=pflash,unit=1,format=raw", "file", c.varsPath()),
 		"-chardev", option("file,id=console,append=on", "path", c.consolePath()), "-serial", "chardev:console",
 		"-qmp", "stdio",
 		// A fixed slot gives the disks the same bus paths whatever else is plugged in.
@@ -80,10 +80,27 @@ func (c Config) boardArgs() []string {
 		// An emulated processor has no random source, and a guest would wait for one.
 		"-device", "virtio-rng-pci",
 	}
-	if c.SecureBoot {
-		args = append(args, "-global", "driver=cfi.pflash01,property=secure,value=on")
+}
+
+func (c Config) firmwareArgs() []string {
+	if c.legacy() {
+		// SeaBIOS is QEMU's default. With no graphics it writes to the serial port.
+		return []string{"-machine", "q35,smm=off,graphics=off"}
 	}
-	return args
+	code, _ := c.firmware()
+	args := []string{
+		"-drive", option("if=pflash,unit=0,format=raw,readonly=on", "file", code),
+		"-drive", option("if=pflash,unit=1,format=raw", "file", c.varsPath()),
+		// Nothing answers it, and the firmware would wait a minute before its next entry.
+		"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n",
+	}
+	if c.HTTPBoot {
+		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n")
+	}
+	if c.SecureBoot {
+		return append(args, "-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on")
+	}
+	return append(args, "-machine", "q35,smm=off")
 }
 
 func diskDevice(i int, d api.Disk) string {

@@ -49,3 +49,24 @@ func TestCommasStayInTheirValues(t *testing.T) {
 		}
 	}
 }
+
+func TestFirmwareAndUplink(t *testing.T) {
+	for name, c := range map[string]struct {
+		config     Config
+		mode       api.BootMode
+		has, lacks string
+	}{
+		"UEFI": {has: "OVMF_CODE", lacks: "pxe-virtio.rom"},
+		"BIOS": {mode: api.BootLegacy, has: "romfile=pxe-virtio.rom", lacks: "pflash"},
+		"PXE":  {has: "user,id=uplink", lacks: "IPv4PXESupport"},
+		"HTTP": {config: Config{HTTPBoot: true}, has: "IPv4PXESupport,string=n", lacks: "pxe-virtio.rom"},
+		"tap":  {config: Config{Tap: "tap7"}, has: "ifname=tap7", lacks: "user,"},
+	} {
+		c.config.Hardware = testHardware()
+		c.config.Hardware.BootMode = c.mode
+		line := strings.Join(c.config.withDefaults().args(drivers.DeviceNetwork), " ")
+		if !strings.Contains(line, c.has) || strings.Contains(line, c.lacks) {
+			t.Errorf("%s: want %q and no %q in %s", name, c.has, c.lacks, line)
+		}
+	}
+}

@@ -1,7 +1,8 @@
-// Package qemu is a simulated machine that boots real firmware: QEMU with OVMF.
+// Package qemu is a simulated machine that boots real firmware: QEMU with OVMF,
+// or with SeaBIOS for a legacy boot.
 //
-// Its network is QEMU's user network, on which the guest gets an address by
-// DHCP and reaches the host's loopback at HostAddress.
+// Its network is a tap device, or else QEMU's user network, on which the guest
+// gets an address by DHCP and reaches the host's loopback at HostAddress.
 package qemu
 
 import (
@@ -38,8 +39,13 @@ type Config struct {
 	Dir string
 	// Hardware gives the SMBIOS identity, the memory (512 MiB if zero), the
 	// processor count, the NICs and the disks. A disk is NVMe if its name starts
-	// with /dev/nvme, virtio if with /dev/vd, and otherwise SCSI.
+	// with /dev/nvme, virtio if with /dev/vd, and otherwise SCSI. The boot mode
+	// (UEFI if empty) is that of a boot that names none.
 	Hardware api.Inventory
+	// Tap names an existing tap device to plug the NICs into.
+	Tap string
+	// HTTPBoot turns off UEFI's PXE, so that a network boot is an HTTP boot.
+	HTTPBoot bool
 	// SecureBoot enforces signatures, with Microsoft's keys enrolled.
 	SecureBoot bool
 	// FirmwareDir holds OVMF under Debian's file names. It defaults to /usr/share/OVMF.
@@ -52,7 +58,7 @@ func (c Config) withDefaults() Config {
 	c.FirmwareDir = cmp.Or(c.FirmwareDir, defaultFirmwareDir)
 	c.Accel = cmp.Or(c.Accel, "tcg")
 	hw := &c.Hardware
-	hw.BootMode, hw.SecureBoot = api.BootUEFI, new(c.SecureBoot)
+	hw.BootMode, hw.SecureBoot = cmp.Or(hw.BootMode, api.BootUEFI), new(c.SecureBoot)
 	hw.MemoryBytes = cmp.Or(hw.MemoryBytes, defaultMemory)
 	hw.CPU.Threads = cmp.Or(hw.CPU.Threads, 1)
 	hw.NICs, hw.Disks = slices.Clone(hw.NICs), slices.Clone(hw.Disks)
@@ -70,6 +76,15 @@ func (c Config) validate() error {
 	if n := len(hw.Disks) + len(hw.NICs); n > maxDevices {
 		return fmt.Errorf("a QEMU machine takes at most %d disks and NICs, not %d", maxDevices, n)
 	}
+	if err := c.checkMode(); err != nil {
+		return err
+	}
+	if c.Tap != "" {
+		// QEMU would make one, with nothing at its other end.
+		if _, err := net.InterfaceByName(c.Tap); err != nil {
+			return fmt.Errorf("there is no tap device %q: make it with `ip tuntap add NAME mode tap`", c.Tap)
+		}
+	}
 	if id := hw.System.UUID; id != "" && (len(id) != 36 || uuid.Validate(id) != nil) {
 		return fmt.Errorf("system UUID %q is not a UUID", id)
 	}
@@ -85,6 +100,15 @@ func (c Config) validate() error {
 		if d.SizeBytes <= 0 || d.SizeBytes%int64(d.SectorSize) != 0 {
 			return fmt.Errorf("disk %d has %d bytes: give it one or more whole sectors", i, d.SizeBytes)
 		}
+	}
+	return nil
+}
+
+func (c Config) legacy() bool { return c.Hardware.BootMode == api.BootLegacy }
+
+func (c Config) checkMode() error {
+	if c.legacy() && c.SecureBoot {
+		return errors.New("a QEMU machine with Secure Boot cannot boot in legacy mode: use uefi")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,8 +95,10 @@ func (m *Machine) Power() api.Power {
 // PowerOn starts a boot, unless the machine is running. The override holds
 // until the power goes off, so also when the guest restarts itself.
 func (m *Machine) PowerOn(boot machine.Boot) error {
-	if boot.Mode != "" && boot.Mode != api.BootUEFI {
-		return fmt.Errorf("a QEMU machine cannot boot in %s mode: use %s", boot.Mode, api.BootUEFI)
+	config := m.config
+	config.Hardware.BootMode = cmp.Or(boot.Mode, config.Hardware.BootMode)
+	if err := config.checkMode(); err != nil {
+		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -113,7 +116,7 @@ func (m *Machine) PowerOn(boot machine.Boot) error {
 		defer close(s.done)
 		defer cut()
 		defer console.Close()
-		if err := m.run(ctx, boot, s.button, console); err != nil && ctx.Err() == nil {
+		if err := config.run(ctx, boot, s.button, console); err != nil && ctx.Err() == nil {
 			fmt.Fprintf(console, "\nhostsim: QEMU failed: %v\n", err)
 		}
 	}()
@@ -144,12 +147,12 @@ func (m *Machine) PressPowerButton() error {
 	return nil
 }
 
-func (m *Machine) run(ctx context.Context, boot machine.Boot, button <-chan struct{}, console *os.File) error {
+func (c Config) run(ctx context.Context, boot machine.Boot, button <-chan struct{}, console *os.File) error {
 	if boot.Device == drivers.DeviceCD {
-		defer os.Remove(m.config.mediaPath())
+		defer os.Remove(c.mediaPath())
 		err := errors.New("the drive is empty")
 		if boot.MediaURL != "" {
-			err = fetchMedia(ctx, boot.MediaURL, m.config.mediaPath())
+			err = fetchMedia(ctx, boot.MediaURL, c.mediaPath())
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -164,7 +167,7 @@ func (m *Machine) run(ctx context.Context, boot machine.Boot, button <-chan stru
 	// The kernel kills QEMU when the thread that started it ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	cmd := exec.CommandContext(ctx, program, m.config.args(boot.Device)...)
+	cmd := exec.CommandContext(ctx, program, c.args(boot.Device)...)
 	cmd.SysProcAttr = dieWithParent()
 	cmd.Stderr = console
 	qmp, err := cmd.StdinPipe()

@@ -210,6 +210,8 @@ func TestNewRefuses(t *testing.T) {
 	for want, spoil := range map[string]func(*testing.T, *Config){
 		"qemu-system-x86 package": func(t *testing.T, _ *Config) { t.Setenv("PATH", t.TempDir()) },
 		"ovmf package":            func(_ *testing.T, c *Config) { c.SecureBoot = true },
+		"no tap device":           func(_ *testing.T, c *Config) { c.Tap = "absent0" },
+		"in legacy mode":          func(_ *testing.T, c *Config) { c.SecureBoot, c.Hardware.BootMode = true, api.BootLegacy },
 		"not a UUID":              func(_ *testing.T, c *Config) { c.Hardware.System.UUID = "1" },
 		"not an Ethernet address": func(_ *testing.T, c *Config) { c.Hardware.NICs[0].MAC = "1" },
 		"whole sectors":           func(_ *testing.T, c *Config) { c.Hardware.Disks[1].SizeBytes += 512 },
