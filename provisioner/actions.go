@@ -92,6 +92,10 @@ func (tx *txn) deploy(call Call, h *hostRecord, verb api.Verb, request api.Provi
 	if _, err := statemachine.Next(h.Life, tx.p.env(tx.state, h), in, tx.now); err != nil {
 		return nil, forHost(h, err)
 	}
+	// A scope's delete may not have reached the host yet, and would then wipe what it was to leave alone.
+	if err := tx.checkActive(h.Scope); err != nil {
+		return nil, err
+	}
 	owner := cmp.Or(call.through, &h.Meta)
 	target := deployTarget{scope: owner.Scope, name: owner.Name, fetched: !h.Link.Capabilities.Deploy}
 	d, err := tx.newDeployment(call, target, request, base)
