@@ -21,6 +21,9 @@ type HostSpec struct {
 	BMC         BMC          `json:"bmc"`
 	MAC         string       `json:"mac,omitempty" doc:"The NIC on the provisioning network."`
 	BootMode    BootMode     `json:"bootMode,omitempty" enum:"uefi,legacy"`
+	SecureBoot  bool         `json:"secureBoot,omitempty" doc:"The firmware enforces Secure Boot, so a network boot uses shim and GRUB."`
+	Arch string `json:"arch,omitempty" enum:"amd64,arm64" doc:"Picks the ramdisk. The default is what the inventory or the firmware says. Only an administrator changes it."`
+	Ramdisk string `json:"ramdisk,omitempty" doc:"The name of a ramdisk, in place of the architecture's. Only an administrator changes it."`
 	Inspect     InspectMode  `json:"inspect,omitempty" enum:"agent,bmc,none"`
 	Cleaning    CleaningMode `json:"cleaning,omitempty" enum:"metadata,full,none"`
 	RootDisk    DiskHints    `json:"rootDisk,omitzero"`
@@ -166,6 +169,10 @@ type BootStage string
 const (
 	BootPrepared      BootStage = "prepared"
 	BootMediaInserted BootStage = "media-inserted"
+	BootDHCPSeen      BootStage = "dhcp-seen"
+	BootDHCPOffered   BootStage = "dhcp-offered"
+	BootLoaderFetched BootStage = "loader-fetched"
+	BootScriptFetched BootStage = "script-fetched"
 	BootFileFetched   BootStage = "file-fetched"
 	BootAgentCalled   BootStage = "agent-called"
 )
@@ -173,6 +180,7 @@ const (
 // Deployment is the OS that a host has, or is being given.
 type Deployment struct {
 	Image    string `json:"image" doc:"The image's name, or its URL without the query."`
+	ImageKind ImageKind `json:"imageKind,omitempty" doc:"Left out for a disk image."`
 	Checksum string `json:"checksum,omitempty"`
 	Hostname string `json:"hostname,omitempty"`
 	RootDisk *Disk  `json:"rootDisk,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/kmod"
@@ -23,6 +24,8 @@ type RamdiskInputs struct {
 	// Agent, Kernel, Shim and GRUB are paths of files. The first two may have
 	// 256 MiB each, and the others 15 MiB.
 	Agent, Kernel, Shim, GRUB string
+	// IPXEBIOS, IPXEEFI and GRUBNet are the network boot loaders, of up to 15 MiB. Each may be empty.
+	IPXEBIOS, IPXEEFI, GRUBNet string
 	// Modules is the kernel's lib/modules/RELEASE, and Firmware a lib/firmware.
 	// Either may be empty.
 	Modules, Firmware string
@@ -34,9 +37,9 @@ type RamdiskInputs struct {
 	Verify bool
 }
 
-// BuildRamdisk writes vmlinuz, initrd.img, ramdisk.json and boot.iso to dir,
-// and leaves its other files alone. OpenRamdisk sees the old ramdisk or the new
-// one, never a mixture. The same inputs give the same bytes.
+// BuildRamdisk writes vmlinuz, initrd.img, ramdisk.json, boot.iso and the
+// loaders given to dir, and leaves its other files alone. OpenRamdisk sees the
+// old ramdisk or the new one, never a mixture. The same inputs give the same bytes.
 func BuildRamdisk(ctx context.Context, in RamdiskInputs, dir string) error {
 	content, err := in.assemble(ctx)
 	if ctx.Err() != nil {
@@ -44,11 +47,15 @@ func BuildRamdisk(ctx context.Context, in RamdiskInputs, dir string) error {
 	} else if err != nil {
 		return api.Errorf(api.CodeInvalid, "%v", err)
 	}
+	loaders, err := in.readLoaders(content.arch)
+	if err != nil {
+		return api.Errorf(api.CodeInvalid, "%v", err)
+	}
 	iso, err := content.encode()
 	if err != nil {
 		return err
 	}
-	if err := publishRamdisk(dir, content, iso); err != nil {
+	if err := publishRamdisk(dir, content, iso, loaders); err != nil {
 		return fmt.Errorf("write the ramdisk to %s: %w", dir, err)
 	}
 	return nil
@@ -121,7 +128,7 @@ func readRamdiskInput(path string, limit int64) ([]byte, error) {
 }
 
 // publishRamdisk replaces nothing until every file is on disk.
-func publishRamdisk(dir string, c isoContent, iso []byte) error {
+func publishRamdisk(dir string, c isoContent, iso []byte, loaders []ramdiskFile) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -130,10 +137,9 @@ func publishRamdisk(dir string, c isoContent, iso []byte) error {
 		return err
 	}
 	defer os.RemoveAll(staging)
-	files := []struct {
-		name string
-		data []byte
-	}{{ramdiskKernelFile, c.kernel}, {ramdiskInitrdFile, c.initrd}, {ramdiskInfoFile, c.info}, {ramdiskISOFile, iso}}
+	files := slices.Concat(loaders, []ramdiskFile{
+		{ramdiskKernelFile, c.kernel}, {ramdiskInitrdFile, c.initrd}, {ramdiskInfoFile, c.info}, {ramdiskISOFile, iso},
+	})
 	for _, file := range files {
 		f, err := os.Create(filepath.Join(staging, file.name))
 		if err != nil {

@@ -51,6 +51,7 @@ func (p *Provisioner) checkBootable(h *hostRecord) error {
 	}
 	ramdisk, err := p.cfg.seams.openRamdisk()
 	if err == nil {
+		err = p.checkLoaders(h, ramdisk)
 		_ = ramdisk.Close() // it was only read
 	}
 	return err
@@ -96,22 +97,6 @@ func (b Boots) Files(ctx context.Context, name, secret string) (BootFiles, error
 		}
 	}
 	return b.files(h)
-}
-
-// FilesForMAC returns the files for a machine that boots from the network. It is
-// api.CodeNotFound if the machine has no reason to run the agent.
-func (b Boots) FilesForMAC(mac string) (BootFiles, error) {
-	var booting []*hostRecord
-	for h := range scanIndex[*hostRecord](b.p.live.Load(), byMAC(mac)) {
-		// Once an agent has called, the boot's token is of no use to anyone else.
-		if h.Life.Boot.ID != "" && h.Boot.AgentKey == "" && h.Link.Capabilities.Boot == api.BootByNetwork {
-			booting = append(booting, h)
-		}
-	}
-	if len(booting) != 1 {
-		return BootFiles{}, api.Errorf(api.CodeNotFound, "no host with this MAC address is booting the agent")
-	}
-	return b.files(booting[0])
 }
 
 func (b Boots) files(h *hostRecord) (BootFiles, error) {

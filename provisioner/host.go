@@ -23,6 +23,9 @@ type hostRecord struct {
 	BMCMACs  []string      `json:"bmcMACs,omitempty"`
 	Hardware *api.Hardware `json:"hardware,omitempty"`
 
+	// Discoverer is the key of the agent that reported the host, until it is registered.
+	Discoverer string `json:"discoverer,omitempty"`
+
 	// Running is the OS on the disk, and Pending the one being written.
 	Running *deployment `json:"running,omitempty"`
 	Pending *deployment `json:"pending,omitempty"`
@@ -74,10 +77,13 @@ func (h *hostRecord) address() string { return cmp.Or(h.Link.Address, h.Spec.BMC
 type bootSeen struct {
 	ID      string `json:"id"`
 	Fetched bool   `json:"fetched,omitempty"`
+	// Stage is the last of networkStages that was reached.
+	Stage api.BootStage `json:"stage,omitempty"`
 	// AgentKey is the key of the first agent that called, and the only one heard.
 	AgentKey string `json:"agentKey,omitempty"`
 	// Network is fixed when the boot starts, as a BMC may read its ISO across an edit of the spec.
 	Network *api.Network `json:"network,omitempty"`
+	Ramdisk ramdiskChoice `json:"ramdisk,omitzero"`
 }
 
 func (h *hostRecord) meta() *api.Meta { return &h.Meta }
@@ -100,6 +106,12 @@ func (h *hostRecord) indexKeys() []string {
 	}
 	if prefix := byIdentity(h.Identity); prefix != "" {
 		add(prefix)
+	}
+	for _, prefix := range systemPrefixes(h.hardware().System) {
+		add(prefix)
+	}
+	if h.Discoverer != "" {
+		add(byDiscoverer(h.Discoverer))
 	}
 	for _, mac := range h.macs() {
 		add(byMAC(mac))
@@ -165,7 +177,7 @@ func (p *Provisioner) viewHost(s *state, h *hostRecord) api.Host {
 	status := api.HostStatus{
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: p.waiting(h),
 		Error: life.Failure(), Power: life.Power, Disks: life.Disks, Adopted: life.Adopted,
-		NeedsRamdisk: statemachine.NeedsRamdisk(life, statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities}),
+		NeedsRamdisk: statemachine.NeedsRamdisk(life, statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.live()}),
 		Boot:         h.bootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: cmp.Or(h.Pending, h.Running).view(),
 	}
@@ -216,6 +228,8 @@ func (h *hostRecord) bootStage() api.BootStage {
 		return api.BootAgentCalled
 	case h.Boot.Fetched:
 		return api.BootFileFetched
+	case h.Boot.Stage != "":
+		return h.Boot.Stage
 	case h.Life.Media && h.Life.Task.Step != statemachine.StepInsertMedia:
 		return api.BootMediaInserted
 	}

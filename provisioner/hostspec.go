@@ -29,6 +29,8 @@ func cleanSpec(spec *api.HostSpec) (err error) {
 	switch ca := spec.BMC.CACert; {
 	case spec.Adopt && spec.AllowReboot:
 		return api.Errorf(api.CodeInvalid, "adopt keeps a machine running and allowReboot reboots it; set only one")
+	case spec.SecureBoot && spec.BootMode == api.BootLegacy:
+		return api.Errorf(api.CodeInvalid, "secureBoot needs the bootMode uefi")
 	case len(ca) > api.MaxCACertBytes:
 		return api.Errorf(api.CodeInvalid, "bmc.caCert is larger than %d KiB", api.MaxCACertBytes>>10)
 	case strings.Contains(ca, "PRIVATE KEY-----"):
@@ -43,6 +45,7 @@ func cleanSpec(spec *api.HostSpec) (err error) {
 		shortText("maintenance", spec.Maintenance),
 		validateHints(spec.RootDisk),
 		validateNetworks(spec),
+		validateRamdisk(spec),
 	)
 }
 

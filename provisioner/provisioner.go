@@ -32,6 +32,8 @@ type Config struct {
 	BootURL string
 	// AgentURL is where agents reach the agent listener.
 	AgentURL string
+	// ServesLoaders says that network boots need the loaders in the ramdisk's folder.
+	ServesLoaders bool
 	// MaxDeploys limits the hosts that are provisioned at once. The default is 50.
 	MaxDeploys int
 	// PowerPoll is the time between looks at a host's power. The default is a minute.
@@ -40,6 +42,7 @@ type Config struct {
 	AgentIdle time.Duration
 	// TenantImageURLs are the places below which tenants may name an image by URL.
 	TenantImageURLs []*url.URL
+	Discovery Discovery
 	Log             *slog.Logger
 
 	seams *seams
@@ -74,6 +77,7 @@ type Provisioner struct {
 	signals signals
 	queue   *queue.Queue
 	gates   gates
+	visits visits
 	runs    sync.Map // host uid -> *hostRun
 
 	// ctx ends when Close begins.
@@ -109,6 +113,7 @@ func Open(cfg Config) (*Provisioner, error) {
 func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 	cfg.RamdiskDir = cmp.Or(cfg.RamdiskDir, filepath.Join(cfg.DataDir, "ramdisks"))
 	cfg.MaxDeploys = cmp.Or(cfg.MaxDeploys, 50)
+	cfg.Discovery = cfg.Discovery.withDefaults()
 	cfg.PowerPoll = cmp.Or(cfg.PowerPoll, time.Minute)
 	cfg.AgentIdle = cmp.Or(cfg.AgentIdle, 10*time.Minute)
 	p := &Provisioner{

@@ -43,6 +43,7 @@ const (
 	tombstones  table = "tombstone/"
 	operations  table = "operation/"
 	rejections  table = "rejection/"
+	dhcpLeases  table = "dhcp-lease/"
 )
 
 var newRecord = map[table]func() record{
@@ -57,6 +58,7 @@ var newRecord = map[table]func() record{
 	tombstones:  func() record { return new(tombstoneRecord) },
 	operations:  func() record { return new(operationRecord) },
 	rejections:  func() record { return new(rejectionRecord) },
+	dhcpLeases:  func() record { return new(DHCPLease) },
 }
 
 func (t table) key(ref api.Ref) string { return string(t) + ref.String() }

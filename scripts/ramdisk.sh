@@ -58,7 +58,16 @@ if [ -n "${HOSTD_FIRMWARE:-}" ]; then
 	set -- --firmware "$work/firmware" "$@"
 fi
 
+# Where Debian has no iPXE for arm64, GRUB does its job.
+ipxe=$(unpack ipxe)/usr/lib/ipxe
+if [ "$arch" = amd64 ]; then
+	set -- --ipxe-bios "$ipxe/undionly.kpxe" --ipxe-efi "$ipxe/snponly.efi" "$@"
+elif [ -f "$ipxe/ipxe-arm64.efi" ]; then
+	set -- --ipxe-efi "$ipxe/ipxe-arm64.efi" "$@"
+fi
+
 "$hostctl" ramdisk build --arch "$arch" --output "$out" \
 	--kernel "$kernel/boot/vmlinuz-$release" --modules "$modules" \
 	--shim "$shim/usr/lib/shim/shim$efi.efi.signed" \
+	--grub-net "$grub/usr/lib/grub/$platform-efi-signed/grubnet$efi.efi.signed" \
 	--grub "$grub/usr/lib/grub/$platform-efi-signed/gcd$efi.efi.signed" "$@"

@@ -2,11 +2,9 @@ package server
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -14,11 +12,12 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/provisioner"
+	"github.com/hostd-project/hostd/server/internal/netboot"
 )
 
 // bootHandler serves boot files. The secret is in the path and the ISO's name
 // ends in .iso, because some BMCs refuse a query and others any other name.
-func bootHandler(boots provisioner.Boots, log *slog.Logger) http.Handler {
+func bootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Logger) http.Handler {
 	file := func(w http.ResponseWriter, r *http.Request) {
 		files, err := boots.Files(r.Context(), chi.URLParam(r, "boot"), chi.URLParam(r, "secret"))
 		if err != nil {
@@ -37,16 +36,7 @@ func bootHandler(boots provisioner.Boots, log *slog.Logger) http.Handler {
 	router := chi.NewRouter()
 	router.Get("/boot/{boot}/{secret}/{file}", file)
 	router.Head("/boot/{boot}/{secret}/{file}", file)
-	router.Get("/ipxe/{mac}", func(w http.ResponseWriter, r *http.Request) {
-		script, err := ipxeScript(boots, chi.URLParam(r, "mac"))
-		if err != nil {
-			bootError(w, r, log, err)
-			return
-		}
-		w.Header().Set("Content-Type", "text/plain")
-		w.Header().Set("Cache-Control", "no-store")
-		_, _ = io.WriteString(w, script) //nolint:gosec // plain text, and nothing in it comes from the request
-	})
+	service.Route(router)
 	return router
 }
 
@@ -63,24 +53,6 @@ func bootFile(files provisioner.BootFiles, name string) (io.ReadSeeker, error) {
 		return bytes.NewReader(archive), err
 	}
 	return nil, api.Errorf(api.CodeNotFound, "a boot has no such file")
-}
-
-// ipxeScript sends a machine that has no reason to run the agent on to its disk.
-func ipxeScript(boots provisioner.Boots, macText string) (string, error) {
-	mac, err := api.ParseMAC(strings.ReplaceAll(strings.ToLower(macText), "%3a", ":"))
-	if err != nil {
-		return "", err
-	}
-	files, err := boots.FilesForMAC(mac)
-	if api.HasCode(err, api.CodeNotFound) {
-		return "#!ipxe\nexit\n", nil
-	}
-	if err != nil {
-		return "", err
-	}
-	defer files.Ramdisk.Close()
-	return fmt.Sprintf("#!ipxe\nkernel %[1]s/vmlinuz %[2]s\ninitrd %[1]s/initrd.img\ninitrd %[1]s/boot.cpio\nboot\n",
-		files.URL, strings.Join(files.Ramdisk.KernelArgs(), " ")), nil
 }
 
 // bootError tells a machine, which has not logged in, no more than that it gets nothing.

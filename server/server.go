@@ -15,7 +15,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/hostd-project/hostd/provisioner"
+	"github.com/hostd-project/hostd/server/internal/netboot"
 )
 
 // Config is how to run a daemon. A listener with no address stays closed.
@@ -29,6 +32,8 @@ type Config struct {
 	API Endpoint
 	// TLSCert and TLSKey are the API's PEM files. Without them it makes its own.
 	TLSCert, TLSKey string
+	// DHCP serves DHCP and TFTP to machines that boot from the network.
+	DHCP DHCP
 }
 
 // Endpoint is a TCP listener.
@@ -46,6 +51,7 @@ type Server struct {
 	socket  string
 	tcp     string
 	servers []*http.Server
+	udp     []net.PacketConn
 	failed  chan error
 	// ctx ends the requests that would otherwise wait for minutes.
 	ctx  context.Context
@@ -65,6 +71,10 @@ func Start(cfg Config) (_ *Server, err error) {
 		socket: filepath.Join(cfg.Provisioner.DataDir, "hostd.sock"),
 		failed: make(chan error, 1),
 	}
+	if err := cfg.ValidateDHCP(); err != nil {
+		return nil, err
+	}
+	cfg.Provisioner.ServesLoaders = cfg.DHCP.Enabled()
 	var opened []net.Listener
 	defer func() {
 		if err != nil {
@@ -122,35 +132,39 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 		}
 		config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
 		s.tcp = "https://" + tcp.Addr().String()
-		s.serve(tls.NewListener(tcp, config), byToken(s.p, rest))
+		s.serve(tls.NewListener(tcp, config), byToken(s.p, rest), apiHeaderBytes)
 		s.log.Info("listening", "for", "api", "address", tcp.Addr().String(), "fingerprint", fingerprint(cert))
 	}
 	if boot != nil {
-		s.serve(boot, bootHandler(s.p.Boots(), s.log))
+		service := netboot.New(s.p.Boots(), cfg.Provisioner.BootURL, s.log)
+		s.serve(netutil.LimitListener(boot, maxBootConnections), bootHandler(s.p.Boots(), service, s.log), machineHeaderBytes)
+		if err := s.listenUDP(cfg, service); err != nil {
+			return err
+		}
 	}
 	if agent != nil {
 		config, err := agentTLS(s.p.Boots().TLSKey())
 		if err != nil {
 			return err
 		}
-		s.serve(tls.NewListener(agent, config), agentHandler(s.p.Boots()))
+		s.serve(tls.NewListener(netutil.LimitListener(agent, maxAgentConnections), config), agentHandler(s.p.Boots()), machineHeaderBytes)
 	}
 	// Only now, with the store's lock held, is a socket that is there known to be stale.
 	socket, err := listenUnix(s.socket)
 	if err != nil {
 		return err
 	}
-	s.serve(socket, asAdmin(rest))
+	s.serve(socket, asAdmin(rest), apiHeaderBytes)
 	s.log.Info("ready", "api", s.URL())
 	return nil
 }
 
-func (s *Server) serve(l net.Listener, handler http.Handler) {
+func (s *Server) serve(l net.Listener, handler http.Handler, headerBytes int) {
 	server := &http.Server{
 		Handler:           withDeadlines(handler),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    64 << 10,
+		MaxHeaderBytes:    headerBytes,
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // mostly handshakes that a client gave up
 	}
@@ -177,6 +191,9 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Close stops the daemon. Work resumes at the next start.
 func (s *Server) Close() error {
 	s.stop()
+	for _, conn := range s.udp {
+		_ = conn.Close() // TFTP may have closed its own
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	var drained sync.WaitGroup

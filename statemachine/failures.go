@@ -182,7 +182,11 @@ func (m *machine) timeout() *api.Error {
 
 var stageHints = map[api.BootStage]string{
 	"":                    "nothing was seen of the boot",
-	api.BootPrepared:      "the machine never fetched a boot file; check that it boots from the provisioning network",
+	api.BootPrepared:      "no DHCP request was seen and the machine never fetched a boot file; check that it boots from the provisioning network, its MAC, and hostd's --dhcp",
+	api.BootDHCPSeen:      "its DHCP request was seen but no boot loader was offered; hostd's log says why",
+	api.BootDHCPOffered:   "a boot loader was offered but nothing was fetched; check that the machine gets an address, and that no firewall blocks TFTP",
+	api.BootLoaderFetched: "the boot loader was fetched but never asked for its script; check the host's secureBoot, and that the machine can reach the boot listener",
+	api.BootScriptFetched: "the boot script was fetched but the kernel was not; check the machine's console",
 	api.BootMediaInserted: "the media was inserted but never fetched; check that the BMC can reach the boot listener",
 	api.BootFileFetched:   "the boot files were fetched; check the machine's console, and that it can reach the agent listener",
 	api.BootAgentCalled:   "it had called in earlier in this boot",

@@ -45,6 +45,7 @@ func parseFlags(args []string) (o options, err error) {
 	flags.StringVar(&o.server.Boot.Advertise, "boot-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
 	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
+	dhcpFlags(flags, &o.server.DHCP)
 	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds the ramdisk, in default/ (default DATA-DIR/ramdisks)")
 	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
 	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")

@@ -33,6 +33,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 		return err
 	}), "mac", "the `MAC` address of the NIC on the provisioning network")
 	f.Var(oneOf(&s.spec.BootMode, api.BootUEFI, api.BootLegacy), "boot-mode", "the firmware; a new host has uefi")
+	f.BoolVar(&s.spec.SecureBoot, "secure-boot", false, "the firmware enforces Secure Boot, so boot shim and GRUB from the network")
 	f.Var(oneOf(&s.spec.Inspect, api.InspectAgent, api.InspectBMC, api.InspectNone), "inspect",
 		"where the inventory comes from; a new host has agent")
 	f.Var(oneOf(&s.spec.Cleaning, api.CleanMetadata, api.CleanFull, api.CleanNone), "cleaning",
@@ -140,6 +141,7 @@ replaces all the hints. A new --bmc needs --password-file again.`,
 		e.set("bmc-fingerprint", s.spec.BMC.Fingerprint, "bmc", "fingerprint")
 		e.set("mac", s.spec.MAC, "mac")
 		e.set("boot-mode", s.spec.BootMode, "bootMode")
+		e.set("secure-boot", s.spec.SecureBoot, "secureBoot")
 		e.set("inspect", s.spec.Inspect, "inspect")
 		e.set("cleaning", s.spec.Cleaning, "cleaning")
 		e.set("root-disk", s.rootDisk.patch(), "rootDisk")

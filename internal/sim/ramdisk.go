@@ -20,5 +20,7 @@ func BuildRamdisk(dir string) error {
 	if err := os.WriteFile(part, []byte("A placeholder from hostsim. Real machines cannot boot it.\n"), 0o600); err != nil {
 		return err
 	}
-	return images.BuildRamdisk(context.Background(), images.RamdiskInputs{Agent: part, Kernel: part, Shim: part, GRUB: part}, dir)
+	return images.BuildRamdisk(context.Background(), images.RamdiskInputs{
+		Agent: part, Kernel: part, Shim: part, GRUB: part, IPXEBIOS: part, IPXEEFI: part, GRUBNet: part,
+	}, dir)
 }

@@ -1,0 +1,114 @@
+package images
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// NetLoader is a network boot loader, by its file's name in a ramdisk's folder.
+type NetLoader string
+
+// The network boot loaders.
+const (
+	LoaderIPXEBIOS NetLoader = "ipxe.kpxe"
+	LoaderIPXEEFI  NetLoader = "ipxe.efi"
+	LoaderShim     NetLoader = "shim.efi"
+	LoaderGRUB     NetLoader = "grubnet.efi"
+)
+
+// loaderFlags are the flags of `hostctl ramdisk build` that supply the loaders.
+var loaderFlags = map[NetLoader]string{
+	LoaderIPXEBIOS: "--ipxe-bios undionly.kpxe",
+	LoaderIPXEEFI:  "--ipxe-efi snponly.efi",
+	LoaderShim:     "--shim FILE",
+	LoaderGRUB:     "--grub-net FILE",
+}
+
+type ramdiskFile struct {
+	name string
+	data []byte
+}
+
+// readLoaders returns the loaders that were given.
+func (in RamdiskInputs) readLoaders(arch ramdiskArch) (files []ramdiskFile, err error) {
+	for _, part := range []struct {
+		loader     NetLoader
+		what, path string
+		check      func([]byte) error
+	}{
+		{LoaderIPXEBIOS, "iPXE for BIOS", in.IPXEBIOS, arch.checkBIOSLoader},
+		{LoaderIPXEEFI, "iPXE for UEFI", in.IPXEEFI, arch.checkEFI},
+		{LoaderShim, "shim", in.Shim, arch.checkEFI},
+		{LoaderGRUB, "network GRUB", in.GRUBNet, arch.checkEFI},
+	} {
+		if part.path == "" {
+			continue
+		}
+		data, err := readRamdiskInput(part.path, maxBootLoaderBytes)
+		if err == nil && in.Verify {
+			err = part.check(data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot use %q as the %s: %w", part.path, part.what, err)
+		}
+		files = append(files, ramdiskFile{string(part.loader), data})
+	}
+	return files, nil
+}
+
+func (a ramdiskArch) checkBIOSLoader(data []byte) error {
+	const baseMemory = 512 << 10
+	switch {
+	case a.name != "amd64":
+		return fmt.Errorf("%s has no BIOS", a.name)
+	case len(data) == 0 || len(data) > baseMemory || a.checkEFI(data) == nil:
+		return errors.New("it is not a PXE program, such as undionly.kpxe")
+	}
+	return nil
+}
+
+// OpenLoader opens a loader beside the ramdisk. The file outlives r. If it is
+// absent the error is api.CodeRamdiskMissing.
+func (r *Ramdisk) OpenLoader(l NetLoader) (*os.File, error) {
+	flag, ok := loaderFlags[l]
+	if !ok {
+		return nil, api.Errorf(api.CodeNotFound, "%.40q is not a network boot loader", l)
+	}
+	dir := filepath.Dir(r.file.Name())
+	f, err := os.Open(filepath.Join(dir, string(l)))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, api.Errorf(api.CodeRamdiskMissing,
+			"the ramdisk in %[1]s lacks the network loader %[2]s; rebuild it with `scripts/ramdisk.sh %[1]s`, or give `hostctl ramdisk build` %[3]s", dir, l, flag)
+	}
+	return f, err
+}
+
+// PickLoader returns the loader that firmware should be handed, having checked
+// that it is there, and so is what it loads next.
+func (r *Ramdisk) PickLoader(mode api.BootMode, secureBoot bool) (NetLoader, error) {
+	check := func(l NetLoader) error {
+		f, err := r.OpenLoader(l)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	}
+	if mode == api.BootLegacy {
+		return LoaderIPXEBIOS, check(LoaderIPXEBIOS)
+	}
+	if !secureBoot {
+		// Few distributions have iPXE for arm64, so there GRUB stands in.
+		if err := check(LoaderIPXEEFI); err == nil || r.info.Arch != "arm64" {
+			return LoaderIPXEEFI, err
+		}
+	}
+	if err := check(LoaderGRUB); err != nil {
+		return LoaderShim, err
+	}
+	return LoaderShim, check(LoaderShim)
+}

@@ -1,0 +1,110 @@
+package netboot
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pin/tftp/v3"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// TFTPPort is where firmware asks for its loader.
+const TFTPPort = 69
+
+const (
+	maxTransfers = 512
+	// maxClientTransfers keeps one address from taking them all.
+	maxClientTransfers = 8
+	transferTimeout    = 5 * time.Minute
+	blockTimeout       = 2 * time.Second
+	// maxBlockBytes fits an Ethernet frame. Many ROMs cannot join fragments.
+	maxBlockBytes = 1468
+)
+
+var errBusy = errors.New("too many transfers; try again")
+
+// ServeTFTP serves loaders, read-only, until ctx ends. A transfer whose client
+// has gone quiet outlives it by a few seconds.
+func (s *Service) ServeTFTP(ctx context.Context, conn net.PacketConn) error {
+	running := transfers{byClient: map[string]int{}}
+	server := tftp.NewServer(func(path string, to io.ReaderFrom) error {
+		from := to.(tftp.OutgoingTransfer).RemoteAddr()
+		client := from.IP.String()
+		if !running.begin(client) {
+			return errBusy
+		}
+		defer running.end(client)
+		return s.send(ctx, path, to)
+	}, nil)
+	server.SetTimeout(blockTimeout)
+	server.SetBackoff(func(int) time.Duration { return 0 })
+	server.SetBlockSize(maxBlockBytes)
+	defer context.AfterFunc(ctx, server.Shutdown)()
+	return server.Serve(conn)
+}
+
+func (s *Service) send(ctx context.Context, path string, to io.ReaderFrom) error {
+	if strings.Join(splitPath(path), "/") == grubEntryPath {
+		_, err := to.ReadFrom(strings.NewReader(grubEntry(s.address)))
+		return err
+	}
+	f, err := s.openLoader(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
+	if _, err := to.ReadFrom(pathless{f}); err != nil {
+		// UEFI asks for the size and hangs up, so this is no fault and no fetch.
+		s.log.Debug("a TFTP transfer ended early", "path", path, "error", err)
+		return err
+	}
+	f.plan.Reached(ctx, api.BootLoaderFetched)
+	return nil
+}
+
+// pathless keeps a file's path out of the errors that are sent to the client.
+type pathless struct{ io.ReadSeeker }
+
+func (p pathless) Read(b []byte) (int, error) {
+	n, err := p.ReadSeeker.Read(b)
+	if err != nil && err != io.EOF {
+		err = errors.New("the transfer was stopped")
+	}
+	return n, err
+}
+
+// transfers counts those in progress.
+type transfers struct {
+	mu       sync.Mutex
+	total    int
+	byClient map[string]int
+}
+
+func (t *transfers) begin(client string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.total >= maxTransfers || t.byClient[client] >= maxClientTransfers {
+		return false
+	}
+	t.total++
+	t.byClient[client]++
+	return true
+}
+
+func (t *transfers) end(client string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.total--
+	if t.byClient[client]--; t.byClient[client] == 0 {
+		delete(t.byClient, client)
+	}
+}
