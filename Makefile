@@ -22,7 +22,8 @@ ramdisk: build
 # Real firmware under QEMU, and loop devices. Needs root and the packages in .ci/run.
 # It runs in a network namespace of its own, so that no guest can reach anything.
 e2e: ramdisk
-	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image unshare -n sh -c 'ip link set lo up && \
+	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
+		unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'
 
 # The seeded simulation, at length. FIRST picks other seeds.

@@ -28,16 +28,6 @@ type guest struct {
 	daemon *daemon
 }
 
-// requireIsolation keeps a guest, which can reach whatever QEMU can, off every real network.
-func requireIsolation(t *testing.T) {
-	t.Helper()
-	for _, link := range must(net.Interfaces())(t) {
-		if link.Flags&net.FlagLoopback == 0 {
-			t.Fatalf("QEMU runs only in a network namespace with nothing but loopback, and this one has %s: run make e2e", link.Name)
-		}
-	}
-}
-
 // realRamdisks is the folder that holds the ramdisk of make ramdisk.
 func realRamdisks(t *testing.T) string {
 	t.Helper()
@@ -48,7 +38,18 @@ func realRamdisks(t *testing.T) string {
 	return dir
 }
 
+// startGuest uses QEMU's user network.
 func startGuest(t *testing.T, c sim.Config) *guest {
+	t.Helper()
+	g := newGuest(t, c)
+	_, port, _ := net.SplitHostPort(g.daemon.agent)
+	g.daemon.flags = append(g.daemon.flags, "--agent-advertise", net.JoinHostPort(qemu.HostAddress, port))
+	g.daemon.start()
+	return g
+}
+
+// newGuest leaves it to the caller to start the daemon.
+func newGuest(t *testing.T, c sim.Config) *guest {
 	t.Helper()
 	requireIsolation(t)
 	c.Dir, c.Hosts, c.Machine, c.MemoryBytes = t.TempDir(), 1, sim.QEMU, 512<<20
@@ -60,9 +61,6 @@ func startGuest(t *testing.T, c sim.Config) *guest {
 	})
 	g := &guest{Host: rack.Hosts[0], t: t, rack: rack}
 	g.daemon = newDaemon(t, "--ramdisk-dir", realRamdisks(t))
-	_, port, _ := net.SplitHostPort(g.daemon.agent)
-	g.daemon.flags = append(g.daemon.flags, "--agent-advertise", net.JoinHostPort(qemu.HostAddress, port))
-	g.daemon.start()
 	t.Cleanup(func() {
 		if t.Failed() {
 			lines := strings.Split(g.console(), "\n")
@@ -90,9 +88,18 @@ func (g *guest) work(verb string, flags ...string) {
 }
 
 // enrol returns the inventory of the host, once it is available.
-func (g *guest) enrol() api.Inventory {
+func (g *guest) enrol(flags ...string) api.Inventory {
 	g.t.Helper()
-	g.work("add", "--bmc", g.BMC, "--username", sim.Username, "--password-file", g.rack.PasswordFile)
+	g.work("add", append(g.bmcFlags(), flags...)...)
+	return g.inventory()
+}
+
+func (g *guest) bmcFlags() []string {
+	return []string{"--bmc", g.BMC, "--username", sim.Username, "--password-file", g.rack.PasswordFile}
+}
+
+func (g *guest) inventory() api.Inventory {
+	g.t.Helper()
 	out := g.daemon.ctl("-o", "json", "host", "inventory", g.Name)
 	var inventory api.Inventory
 	if err := json.Unmarshal([]byte(out), &inventory); err != nil {
@@ -123,12 +130,17 @@ func (g *guest) console() string {
 func (g *guest) awaitConsole(pattern string) {
 	g.t.Helper()
 	want := regexp.MustCompile(pattern)
+	g.await("the console shows `"+pattern+"`", func() bool { return want.MatchString(g.console()) })
+}
+
+func (g *guest) await(what string, holds func() bool) {
+	g.t.Helper()
 	deadline, tick := time.After(guestPatience), time.Tick(250*time.Millisecond)
-	for !want.MatchString(g.console()) {
+	for !holds() {
 		select {
 		case <-tick:
 		case <-deadline:
-			g.t.Fatalf("the console did not show `%s` within %s", pattern, guestPatience)
+			g.t.Fatalf("gave up after %s waiting until %s", guestPatience, what)
 		}
 	}
 }
