@@ -129,17 +129,17 @@ func (sc schema) examine(path string) (format int, err error) {
 			return errors.New("it names no format")
 		}
 		if unknown = sc.accepts(format); unknown != nil {
-			return nil
+			return unknown
 		}
 		if err := checkHeaders(f, s.db.Info().PageSize); err != nil {
 			return err
 		}
 		return checkPages(tx)
 	})
-	if err != nil {
+	if err != nil && unknown == nil {
 		return 0, damaged(err)
 	}
-	return format, unknown
+	return format, err
 }
 
 // checkHeaders checks both of bbolt's meta pages. With one bad, bbolt would
