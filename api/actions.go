@@ -5,9 +5,10 @@ import "time"
 // Provision asks for an OS to be written. In a rebuild every field is
 // optional, and one that is left out keeps its value.
 type Provision struct {
-	Image    string    `json:"image,omitempty" doc:"An http(s) URL, or the name of an image."`
-	Checksum string    `json:"checksum,omitempty" doc:"A digest, or the URL of a checksum file. Only with a URL."`
-	RootDisk DiskHints `json:"rootDisk,omitzero" doc:"Replaces the host's spec.rootDisk for this deployment."`
+	Image     string    `json:"image,omitempty" doc:"An http(s) URL, or the name of an image."`
+	Checksum  string    `json:"checksum,omitempty" doc:"A digest, or the URL of a checksum file. Only with a URL."`
+	ImageKind ImageKind `json:"imageKind,omitempty" enum:"disk,live-iso" doc:"What a URL leads to. The default is disk."`
+	RootDisk  DiskHints `json:"rootDisk,omitzero" doc:"Replaces the host's spec.rootDisk for this deployment."`
 	FirstBoot
 }
 

@@ -22,8 +22,8 @@ type HostSpec struct {
 	MAC         string       `json:"mac,omitempty" doc:"The NIC on the provisioning network."`
 	BootMode    BootMode     `json:"bootMode,omitempty" enum:"uefi,legacy"`
 	SecureBoot  bool         `json:"secureBoot,omitempty" doc:"The firmware enforces Secure Boot, so a network boot uses shim and GRUB."`
-	Arch string `json:"arch,omitempty" enum:"amd64,arm64" doc:"Picks the ramdisk. The default is what the inventory or the firmware says. Only an administrator changes it."`
-	Ramdisk string `json:"ramdisk,omitempty" doc:"The name of a ramdisk, in place of the architecture's. Only an administrator changes it."`
+	Arch        string       `json:"arch,omitempty" enum:"amd64,arm64" doc:"Picks the ramdisk. The default is what the inventory or the firmware says. Only an administrator changes it."`
+	Ramdisk     string       `json:"ramdisk,omitempty" doc:"The name of a ramdisk, in place of the architecture's. Only an administrator changes it."`
 	Inspect     InspectMode  `json:"inspect,omitempty" enum:"agent,bmc,none"`
 	Cleaning    CleaningMode `json:"cleaning,omitempty" enum:"metadata,full,none"`
 	RootDisk    DiskHints    `json:"rootDisk,omitzero"`
@@ -179,11 +179,11 @@ const (
 
 // Deployment is the OS that a host has, or is being given.
 type Deployment struct {
-	Image    string `json:"image" doc:"The image's name, or its URL without the query."`
+	Image     string    `json:"image" doc:"The image's name, or its URL without the query."`
 	ImageKind ImageKind `json:"imageKind,omitempty" doc:"Left out for a disk image."`
-	Checksum string `json:"checksum,omitempty"`
-	Hostname string `json:"hostname,omitempty"`
-	RootDisk *Disk  `json:"rootDisk,omitempty"`
+	Checksum  string    `json:"checksum,omitempty"`
+	Hostname  string    `json:"hostname,omitempty"`
+	RootDisk  *Disk     `json:"rootDisk,omitempty"`
 
 	Addresses []string `json:"addresses,omitempty" doc:"The static addresses that the OS was given from the host's spec.network."`
 }

@@ -74,6 +74,7 @@ type IgnoredDisk struct {
 // Hardware is the summary of an inventory that a host's status carries.
 type Hardware struct {
 	System
+	Arch        string   `json:"arch,omitempty"`
 	CPUs        int      `json:"cpus,omitempty"`
 	MemoryBytes int64    `json:"memoryBytes,omitempty"`
 	DiskBytes   []int64  `json:"diskBytes,omitempty" doc:"The size of each disk."`

@@ -102,6 +102,9 @@ func (tx *txn) deploy(call Call, h *hostRecord, verb api.Verb, request api.Provi
 	if err != nil {
 		return nil, err
 	}
+	if err := h.checkRuns(d); err != nil {
+		return nil, forHost(h, err)
+	}
 	h.Pending = d.onHost(h)
 	return tx.request(call, h, in)
 }

@@ -15,6 +15,8 @@ type Agent struct {
 	p            *Provisioner
 	r            *hostRun
 	name, secret string
+	// visitor is set for an unknown machine, which has no host and may only report its inventory.
+	visitor *visitor
 }
 
 // Agent checks a boot token. The first caller's key is bound to the boot, and
@@ -22,6 +24,13 @@ type Agent struct {
 func (b Boots) Agent(ctx context.Context, token api.Secret, key string) (*Agent, error) {
 	a := &Agent{p: b.p}
 	a.name, a.secret, _ = strings.Cut(token.Reveal(), "/")
+	if strings.HasPrefix(a.name, visitPrefix) {
+		v, err := b.p.openVisit(tokenSecret, a.name, a.secret)
+		if err != nil {
+			return nil, err
+		}
+		return &Agent{p: b.p, visitor: &visitor{v, key}}, nil
+	}
 	h, err := a.host(b.p.live.Load())
 	if err == nil && h.Boot.AgentKey == "" {
 		err = b.p.update(ctx, func(tx *txn) (err error) {
@@ -55,6 +64,9 @@ func (a *Agent) Next(ctx context.Context, poll agentapi.Poll) (agentapi.Orders, 
 	if poll.Version < 1 || poll.Version > agentapi.Version {
 		return agentapi.Orders{}, api.Errorf(api.CodeUnsupported,
 			"the agent speaks protocol %d and hostd up to %d; build the ramdisk with this hostd's agent", poll.Version, agentapi.Version)
+	}
+	if a.visitor != nil {
+		return a.p.nextForVisitor(ctx, *a.visitor, poll)
 	}
 	h, err := a.host(a.p.live.Load())
 	if err != nil {
@@ -112,6 +124,9 @@ func (a *Agent) orders(h *hostRecord, poll agentapi.Poll) *agentapi.Job {
 
 // Report takes the agent's progress and log lines.
 func (a *Agent) Report(ctx context.Context, report agentapi.Report) error {
+	if a.visitor != nil {
+		return nil // its log is not kept
+	}
 	h, err := a.host(a.p.live.Load())
 	if err != nil {
 		return err
@@ -128,6 +143,9 @@ func (a *Agent) Report(ctx context.Context, report agentapi.Report) error {
 
 // Image opens the packed image of the job in hand. An agent can read no other.
 func (a *Agent) Image(ctx context.Context, job string) (*os.File, error) {
+	if a.visitor != nil {
+		return nil, api.Errorf(api.CodeForbidden, "this boot may only report its inventory")
+	}
 	h, err := a.host(a.p.live.Load())
 	if err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func (s *state) match(c *claimRecord) (picked []*hostRecord, waiting string) {
 	counts, total := map[standing]int{}, 0
 	for h := range pool.hosts(s) {
 		is := h.standing(pool.wipe())
-		if is == free && (!selector.Matches(h.Labels) || !h.fits(c.Spec)) {
+		if is == free && (!selector.Matches(h.Labels) || !h.fits(c.Spec) || h.checkRuns(c.Deployment) != nil) {
 			is = unfit
 		}
 		if total, counts[is] = total+1, counts[is]+1; is == free {

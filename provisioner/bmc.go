@@ -204,6 +204,9 @@ func (tx *txn) withIdentity(h *hostRecord, id drivers.Identity) (*hostRecord, er
 		return nil, api.Errorf(api.CodeWrongMachine, "the BMC at the new address has %s, and this host is %s; check the address",
 			describeSystem(is), describeSystem(was))
 	}
+	if err := tx.checkDiscovered(h, is, id.MACs); err != nil {
+		return nil, err
+	}
 	h = edit(h)
 	h.Identity, h.BMCMACs = is, cleanMACs(id.MACs)
 	if id.Address != "" {
@@ -214,6 +217,7 @@ func (tx *txn) withIdentity(h *hostRecord, id drivers.Identity) (*hostRecord, er
 	}
 	h.Link.System, h.Link.Verified = cmp.Or(id.System, h.Link.System), true
 	switch {
+	case h.Discoverer != "": // its agent has said more
 	case h.Hardware == nil || !h.Life.Registered:
 		h.Hardware = &api.Hardware{System: is, MACs: slices.Clone(h.BMCMACs)}
 	case h.Hardware.System == api.System{} && len(h.Hardware.MACs) == 0: // it has been replaced

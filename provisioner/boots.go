@@ -24,8 +24,10 @@ const (
 func (h *hostRecord) bootName() string { return h.UID + "." + h.Life.Boot.ID }
 
 // bootURL is the folder of the files of the host's current boot.
-func (p *Provisioner) bootURL(h *hostRecord) string {
-	return fmt.Sprintf("%s/boot/%s/%s", p.cfg.BootURL, h.bootName(), p.digest(urlSecret, h.bootName()))
+func (p *Provisioner) bootURL(h *hostRecord) string { return p.bootFolder(h.bootName()) }
+
+func (p *Provisioner) bootFolder(name string) string {
+	return fmt.Sprintf("%s/boot/%s/%s", p.cfg.BootURL, name, p.digest(urlSecret, name))
 }
 
 // bootHost returns the host of a boot that is not over, given one of its secrets.
@@ -46,10 +48,12 @@ func (p *Provisioner) checkBootable(h *hostRecord) error {
 	if p.cfg.BootURL == "" || p.cfg.AgentURL == "" {
 		return api.Errorf(api.CodeNotConfigured, "the agent cannot be booted: start hostd with --boot-listen and --agent-listen")
 	}
-	if h.Link.Capabilities.Boot == api.BootByNetwork && len(h.macs()) == 0 {
-		return api.Errorf(api.CodeNotConfigured, "a network boot needs the host's MAC address: `hostctl host set NAME --mac MAC`")
+	if h.Link.Capabilities.Boot == api.BootByNetwork {
+		if err := p.live.Load().checkRecognisable(h); err != nil {
+			return err
+		}
 	}
-	ramdisk, err := p.cfg.seams.openRamdisk()
+	ramdisk, err := p.openRamdisk(h.ramdisk(""))
 	if err == nil {
 		err = p.checkLoaders(h, ramdisk)
 		_ = ramdisk.Close() // it was only read
@@ -79,6 +83,14 @@ type BootFiles struct {
 
 // Files returns the files of the boot in a URL, and notes that they were fetched.
 func (b Boots) Files(ctx context.Context, name, secret string) (BootFiles, error) {
+	secret, firmware, _ := strings.Cut(secret, "-")
+	if strings.HasPrefix(name, visitPrefix) {
+		v, err := b.p.openVisit(urlSecret, name, secret)
+		if err != nil {
+			return BootFiles{}, err
+		}
+		return b.visitFiles(v, firmware)
+	}
 	h, err := b.p.bootHost(b.p.live.Load(), urlSecret, name, secret)
 	if err != nil {
 		return BootFiles{}, err
@@ -96,20 +108,33 @@ func (b Boots) Files(ctx context.Context, name, secret string) (BootFiles, error
 			b.p.log.Warn("cannot store that a boot file was fetched", "host", h.String(), "error", err)
 		}
 	}
-	return b.files(h)
+	return b.files(h, firmware)
 }
 
-func (b Boots) files(h *hostRecord) (BootFiles, error) {
-	ramdisk, err := b.p.cfg.seams.openRamdisk()
+// files takes the architecture that the firmware said, if it did.
+func (b Boots) files(h *hostRecord, firmware string) (BootFiles, error) {
+	config := b.bootConfig(h.bootName())
+	config.Network, config.Reboot, config.StayFirst = h.Boot.Network, h.Link.Capabilities.ByHand(), !h.Link.Capabilities.BootDevice
+	return b.bootFiles(h.bootName(), h.ramdisk(firmware), firmware, config)
+}
+
+func (b Boots) bootFiles(name string, choice ramdiskChoice, firmware string, config agentapi.BootConfig) (BootFiles, error) {
+	ramdisk, err := b.p.openRamdisk(choice)
 	if err != nil {
 		return BootFiles{}, err
 	}
+	url := b.p.bootFolder(name)
+	if arch := knownArch(firmware); arch != "" {
+		url += "-" + arch // so that the files come from the script's ramdisk, with nothing stored
+	}
+	return BootFiles{Ramdisk: ramdisk, URL: url, Config: mustJSON(config)}, nil
+}
+
+func (b Boots) bootConfig(name string) agentapi.BootConfig {
 	publicKey, _ := x509.MarshalPKIXPublicKey(b.TLSKey().Public()) // it knows Ed25519
-	return BootFiles{Ramdisk: ramdisk, URL: b.p.bootURL(h), Config: mustJSON(agentapi.BootConfig{
+	return agentapi.BootConfig{
 		Servers: []string{b.p.cfg.AgentURL},
-		Network: h.Boot.Network,
 		Pin:     agentapi.Pin(&x509.Certificate{RawSubjectPublicKeyInfo: publicKey}),
-		Token:   api.Secret(h.bootName() + "/" + b.p.digest(tokenSecret, h.bootName())),
-		Reboot:  h.Link.Capabilities.ByHand(), StayFirst: !h.Link.Capabilities.BootDevice,
-	})}, nil
+		Token:   api.Secret(name + "/" + b.p.digest(tokenSecret, name)),
+	}
 }

@@ -17,9 +17,12 @@ import (
 // nothing that is deleted meanwhile can get in the way.
 type deployment struct {
 	// ID is the instance id, and names the stored first-boot data.
-	ID       string         `json:"id"`
-	Image    string         `json:"image"`
-	Checksum string         `json:"checksum,omitempty"`
+	ID       string `json:"id"`
+	Image    string `json:"image"`
+	Checksum string `json:"checksum,omitempty"`
+	// Kind is empty for a disk image. Digest is what a live ISO was found to have.
+	Kind     api.ImageKind  `json:"kind,omitempty"`
+	Digest   string         `json:"digest,omitempty"`
 	Origin   sealed[origin] `json:"origin"`
 	Hostname string         `json:"hostname"`
 	Hints    api.DiskHints  `json:"hints,omitzero"`
@@ -33,7 +36,7 @@ func (d *deployment) view() *api.Deployment {
 	if d == nil {
 		return nil
 	}
-	return &api.Deployment{Image: d.Image, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses()}
+	return &api.Deployment{Image: d.Image, ImageKind: d.Kind, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses()}
 }
 
 func (d *deployment) id() string {
@@ -72,6 +75,9 @@ func (tx *txn) newDeployment(call Call, target deployTarget, request api.Provisi
 	case request.Image != "":
 		from, err = tx.resolveImage(call, target.scope, request.Image, request.Checksum)
 		d.Image = origin{URL: request.Image}.shown().URL
+		if strings.Contains(request.Image, "://") {
+			from.Live = request.ImageKind == api.ImageLiveISO || (request.ImageKind == "" && base.live())
+		}
 	case base != nil:
 		from, err = base.Origin.open(tx.p.key, base.ID)
 		from.Checksum, d.Image = cmp.Or(request.Checksum, from.Checksum), base.Image
@@ -86,6 +92,15 @@ func (tx *txn) newDeployment(call Call, target deployTarget, request api.Provisi
 		return nil, err
 	}
 	switch {
+	case request.ImageKind != "" && request.ImageKind != from.kind():
+		return nil, api.Errorf(api.CodeInvalid, "the image's kind is %s, not %.40q", from.kind(), request.ImageKind)
+	case base != nil && base.live() != from.Live:
+		return nil, api.Errorf(api.CodeInvalid, "a rebuild cannot change between a disk image and a live ISO; deprovision the host first")
+	case from.Live:
+		d.Kind, d.OwnNetwork = api.ImageLiveISO, true
+		d.Origin, d.Checksum = seal(tx.p.key, d.ID, from), from.shown().Checksum
+		tx.putData(firstBootKey(d.ID), seal(tx.p.key, d.ID, api.FirstBoot{}))
+		return d, checkLive(request)
 	case request.RootDisk != api.DiskHints{}:
 		d.Hints = request.RootDisk
 	case base != nil:
@@ -169,7 +184,7 @@ func inherit(boot, old api.FirstBoot) api.FirstBoot {
 
 func (p *Provisioner) source(d *deployment) (images.Source, error) {
 	from, err := d.Origin.open(p.key, d.ID)
-	source := images.Source{URL: from.URL, Checksum: from.Checksum, Scope: from.Tenant}
+	source := images.Source{URL: from.URL, Checksum: cmp.Or(d.Digest, from.Checksum), Scope: from.Tenant}
 	if from.Confined {
 		// It must not join a download that was free to follow any redirect.
 		source.Scope, source.Allow = from.Tenant+"/confined", p.allowTenantURL

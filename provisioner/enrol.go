@@ -47,6 +47,9 @@ func (tx *txn) patchHost(call Call, old *hostRecord, patch mergePatch) error {
 	if call.Confined && (patch.Login != nil || named.BMC != api.BMC{} || spec.BMC != old.Spec.BMC || spec.MAC != old.Spec.MAC) {
 		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's BMC, login or MAC address")
 	}
+	if call.Confined && (spec.Ramdisk != old.Spec.Ramdisk || spec.Arch != old.Spec.Arch) {
+		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's ramdisk or architecture")
+	}
 	if call.Confined && !sameNetworks(spec, old.Spec) {
 		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's network settings")
 	}

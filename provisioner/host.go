@@ -82,7 +82,7 @@ type bootSeen struct {
 	// AgentKey is the key of the first agent that called, and the only one heard.
 	AgentKey string `json:"agentKey,omitempty"`
 	// Network is fixed when the boot starts, as a BMC may read its ISO across an edit of the spec.
-	Network *api.Network `json:"network,omitempty"`
+	Network *api.Network  `json:"network,omitempty"`
 	Ramdisk ramdiskChoice `json:"ramdisk,omitzero"`
 }
 

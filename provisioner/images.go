@@ -18,6 +18,14 @@ type origin struct {
 	Tenant string `json:"tenant"`
 	// Confined is set when a tenant chose the URLs.
 	Confined bool `json:"confined,omitempty"`
+	Live     bool `json:"live,omitempty"`
+}
+
+func (o origin) kind() api.ImageKind {
+	if o.Live {
+		return api.ImageLiveISO
+	}
+	return api.ImageDisk
 }
 
 // shown is the origin without what may be secret.
@@ -115,7 +123,10 @@ func (tx *txn) patchImage(call Call, o object, patch mergePatch) error {
 }
 
 func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, confined bool) error {
-	from := origin{URL: spec.URL, Checksum: spec.Checksum, Tenant: i.Tenant, Confined: confined}
+	from := origin{URL: spec.URL, Checksum: spec.Checksum, Tenant: i.Tenant, Confined: confined, Live: spec.Kind == api.ImageLiveISO}
+	if spec.Kind != "" && spec.Kind != from.kind() {
+		return oneOf("kind", spec.Kind, api.ImageDisk, api.ImageLiveISO)
+	}
 	if err := tx.p.checkOrigin(from, true); err != nil {
 		return err
 	}

@@ -75,19 +75,23 @@ func (tx *txn) putInventory(h *hostRecord, source api.InspectMode, found *api.In
 	tx.putData(inventoryKey(h.UID), mustJSON(inv))
 
 	system := clipSystem(inv.System)
-	hardware := &api.Hardware{CPUs: inv.CPU.Threads, MemoryBytes: inv.MemoryBytes, System: api.System{
+	hardware := &api.Hardware{Arch: knownArch(inv.CPU.Arch), CPUs: inv.CPU.Threads, MemoryBytes: inv.MemoryBytes, System: api.System{
 		Manufacturer: cmp.Or(h.Identity.Manufacturer, system.Manufacturer), Model: cmp.Or(h.Identity.Model, system.Model),
 		Serial: cmp.Or(h.Identity.Serial, system.Serial), UUID: cmp.Or(h.Identity.UUID, system.UUID),
 	}}
-	var macs []string
-	for _, nic := range inv.NICs {
-		macs = append(macs, nic.MAC)
-	}
-	hardware.MACs = cleanMACs(macs)
+	hardware.MACs = inventoryMACs(&inv)
 	for _, disk := range inv.Disks[:min(len(inv.Disks), maxSummaryItems)] {
 		hardware.DiskBytes = append(hardware.DiskBytes, disk.SizeBytes)
 	}
 	h.Hardware = hardware
+}
+
+func inventoryMACs(inv *api.Inventory) []string {
+	var macs []string
+	for _, nic := range inv.NICs {
+		macs = append(macs, nic.MAC)
+	}
+	return cleanMACs(macs)
 }
 
 func cleanMACs(macs []string) (clean []string) {

@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -30,7 +31,7 @@ type BootPlan struct {
 
 	p       *Provisioner
 	machine Machine
-	// host is set if Agent is.
+	// host is set if Agent is, unless the machine is being discovered.
 	host *hostRecord
 }
 
@@ -38,7 +39,12 @@ type BootPlan struct {
 func (b Boots) Plan(m Machine) BootPlan {
 	plan := BootPlan{p: b.p, machine: m}
 	var booting []*hostRecord
-	for h := range scanIndex[*hostRecord](b.p.live.Load(), byMAC(m.MAC)) {
+	s, system := b.p.live.Load(), api.System{UUID: m.UUID, Serial: m.Serial}
+	candidates := slices.Collect(scanIndex[*hostRecord](s, byMAC(m.MAC)))
+	if len(candidates) == 0 {
+		candidates = s.hostWithoutMAC(system)
+	}
+	for _, h := range candidates {
 		plan.Known, plan.SecureBoot = true, plan.SecureBoot || h.Spec.SecureBoot
 		// Once an agent has called, the boot's token is of no use to anyone else.
 		if h.Life.Boot.ID != "" && h.Boot.AgentKey == "" && h.Link.Capabilities.Boot == api.BootByNetwork {
@@ -47,6 +53,8 @@ func (b Boots) Plan(m Machine) BootPlan {
 	}
 	if len(booting) == 1 {
 		plan.Agent, plan.host, plan.SecureBoot = true, booting[0], booting[0].Spec.SecureBoot
+	} else if b.p.mayDiscover(s, m.MAC, system) {
+		plan.Known, plan.Agent = true, true
 	}
 	return plan
 }
@@ -57,22 +65,21 @@ func (plan BootPlan) Files() (BootFiles, error) {
 	if !plan.Agent {
 		return BootFiles{}, api.Errorf(api.CodeNotFound, "the machine has no reason to run the agent")
 	}
-	return plan.p.Boots().files(plan.host)
+	if plan.host == nil {
+		return plan.p.Boots().beginVisit(plan.machine.MAC, plan.machine.Arch)
+	}
+	return plan.p.Boots().files(plan.host, plan.machine.Arch)
 }
 
 // OpenRamdisk opens the ramdisk whose loaders suit the machine. Loaders hold no
 // secret, so any machine may have them.
 func (plan BootPlan) OpenRamdisk() (*images.Ramdisk, error) {
-	ramdisk, err := plan.p.cfg.seams.openRamdisk()
-	if err != nil {
-		return nil, err
+	choice := plan.p.live.Load().ramdiskFor(plan.machine.MAC, plan.machine.Arch)
+	if plan.host != nil {
+		choice = plan.host.ramdisk("")
 	}
-	if is, want := ramdisk.Info().Arch, plan.machine.Arch; want != "" && is != want {
-		_ = ramdisk.Close() // it was only read
-		return nil, api.Errorf(api.CodeRamdiskMissing,
-			"the machine is %[1]s and the ramdisk is for %[2]s; make one with `hostctl ramdisk build --arch %[1]s`", want, is)
-	}
-	return ramdisk, nil
+	choice.Arch = cmp.Or(plan.machine.Arch, choice.Arch) // firmware runs no other loader, whatever the spec says
+	return plan.p.openRamdisk(choice)
 }
 
 // networkStages are the stages before the kernel is fetched, in order.

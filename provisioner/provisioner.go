@@ -42,7 +42,7 @@ type Config struct {
 	AgentIdle time.Duration
 	// TenantImageURLs are the places below which tenants may name an image by URL.
 	TenantImageURLs []*url.URL
-	Discovery Discovery
+	Discovery       Discovery
 	Log             *slog.Logger
 
 	seams *seams
@@ -77,7 +77,7 @@ type Provisioner struct {
 	signals signals
 	queue   *queue.Queue
 	gates   gates
-	visits visits
+	visits  visits
 	runs    sync.Map // host uid -> *hostRun
 
 	// ctx ends when Close begins.

@@ -15,7 +15,7 @@ import (
 // files, the network and chance.
 type seams struct {
 	acquireImage func(images.Source) download
-	openRamdisk  func() (*images.Ramdisk, error)
+	openRamdisk  func(name string) (*images.Ramdisk, error)
 	newUID       func() string
 	// beforeJob lets a seed, and not the scheduler, order jobs that are due at once.
 	beforeJob func(job string)
@@ -32,8 +32,8 @@ type download interface {
 func (p *Provisioner) realSeams() *seams {
 	return &seams{
 		acquireImage: func(source images.Source) download { return p.cache.Acquire(source) },
-		openRamdisk: func() (*images.Ramdisk, error) {
-			return images.OpenRamdisk(filepath.Join(p.cfg.RamdiskDir, api.Default))
+		openRamdisk: func(name string) (*images.Ramdisk, error) {
+			return images.OpenRamdisk(filepath.Join(p.cfg.RamdiskDir, name))
 		},
 		newUID:    uuid.NewString,
 		beforeJob: func(string) {},

@@ -49,7 +49,7 @@ func (s *simulation) startDaemon() {
 		MaxDeploys: anyOf(s.dice, 1, 2, 50), PowerPoll: 20 * time.Minute, AgentIdle: 2 * time.Minute,
 		seams: &seams{
 			acquireImage: s.download, newUID: s.newUID, beforeJob: d.beforeJob,
-			openRamdisk: func() (*images.Ramdisk, error) { return &images.Ramdisk{}, nil },
+			openRamdisk: func(string) (*images.Ramdisk, error) { return &images.Ramdisk{}, nil },
 		},
 	}
 	var p *Provisioner

@@ -16,8 +16,9 @@ type attempt struct {
 	// h is the host as it was when the step began.
 	h *hostRecord
 	// seen and save are what the step found.
-	seen api.Power
-	save func(*txn, *hostRecord) error
+	seen     api.Power
+	save     func(*txn, *hostRecord) error
+	ownAgent bool
 }
 
 func (p *Provisioner) runStep(ctx context.Context, r *hostRun, h *hostRecord, step statemachine.Step) *outcome {
@@ -28,7 +29,7 @@ func (p *Provisioner) runStep(ctx context.Context, r *hostRun, h *hostRecord, st
 	}
 	return &outcome{
 		run: h.Life.Run, save: a.save,
-		input: statemachine.Result{Run: h.Life.Run, Err: api.AsError(err), Power: a.seen},
+		input: statemachine.Result{Run: h.Life.Run, Err: api.AsError(err), Power: a.seen, OwnAgent: a.ownAgent},
 	}
 }
 
@@ -57,8 +58,13 @@ func (a *attempt) do(ctx context.Context, step statemachine.Step) error {
 	case statemachine.StepWaitAgent:
 		return a.waitForAgent(ctx)
 	case statemachine.StepFetchImage:
+		if a.h.Pending.live() {
+			return a.fetchLive(ctx)
+		}
 		_, err := a.image(ctx)
 		return err
+	case statemachine.StepAttachLive:
+		return a.attachLive(ctx)
 	case statemachine.StepInspectBMC:
 		return a.readInventory(ctx)
 	case statemachine.StepShutdown:
@@ -68,7 +74,7 @@ func (a *attempt) do(ctx context.Context, step statemachine.Step) error {
 	case statemachine.StepEject:
 		return use(ctx, a.bmc, func(ctx context.Context, m drivers.VirtualMedia) error { return m.EjectMedia(ctx) })
 	case statemachine.StepBootOS:
-		return a.boot(ctx, drivers.Boot{Device: drivers.DeviceDisk, Mode: a.h.Spec.BootMode, Persistent: true})
+		return a.boot(ctx, a.osBoot())
 	case statemachine.StepPowerOn:
 		return a.setPower(ctx, api.PowerOn)
 	default:
@@ -83,6 +89,10 @@ func (a *attempt) connect(ctx context.Context) error {
 		return err
 	})
 	a.seen = id.Power
+	if err == nil && a.h.Discoverer != "" && id.Power == api.PowerOn {
+		same, _ := a.h.sameAsDiscovered(id.Hardware, id.MACs)
+		a.ownAgent = same && a.p.discovererAnswers(ctx, a.h.Discoverer)
+	}
 	return err
 }
 

@@ -13,7 +13,7 @@ import (
 
 func (p *Provisioner) env(s *state, h *hostRecord) statemachine.Env {
 	return statemachine.Env{
-		Spec: h.Spec, Driver: h.Link.Capabilities, SlotFree: h.Life.Task.Admitted || p.slotFree(s, h),
+		Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.live(), SlotFree: h.Life.Task.Admitted || p.slotFree(s, h),
 		Started: p.started, AgentIdle: p.cfg.AgentIdle, BootStage: h.bootStage(), ScopeDeadline: p.scopeDeadline(s, h),
 	}
 }
@@ -92,8 +92,11 @@ func (h *hostRecord) dropStale() {
 	if h.Boot.ID != h.Life.Boot.ID {
 		h.Boot = bootSeen{ID: h.Life.Boot.ID}
 		if h.Boot.ID != "" {
-			h.Boot.Network = h.agentNetwork()
+			h.Boot.Network, h.Boot.Ramdisk = h.agentNetwork(), h.wantedRamdisk()
 		}
+	}
+	if h.Life.Registered {
+		h.Discoverer = ""
 	}
 	state := h.Life.State
 	if state != api.StateProvisioning {

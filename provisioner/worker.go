@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/statemachine"
 )
 
@@ -32,8 +33,10 @@ type hostRun struct {
 
 	handle *handle
 	lease  *imageLease
-	agent  agentLine
-	log    agentLog
+	// live has the live ISOs that are served, by deployment.
+	live  map[string]*images.Lease
+	agent agentLine
+	log   agentLog
 }
 
 type call struct {
@@ -84,6 +87,7 @@ func (p *Provisioner) dropRun(uid string) {
 		r.errand.cancel()
 	}
 	r.dropLease()
+	p.holdLive(r)
 	p.closeHandle(r.handle)
 	p.signals.notify(uid)
 }
@@ -164,6 +168,7 @@ func (p *Provisioner) direct(r *hostRun, h *hostRecord, d statemachine.Decision,
 		r.step = nil
 	}
 	p.startErrand(r, h)
+	p.holdLive(r, h.Running, h.Pending)
 	// The download overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, env) {
 		p.holdLease(r, h.Pending)

@@ -110,7 +110,7 @@ func TestNoSecretShows(t *testing.T) {
 			continue
 		}
 		status, reply := e.ask(e.tokens["admin"], p)
-		if general := p.path == "/healthz" || p.path == "/v1/whoami" || p.path == "/v1/drivers" || strings.HasSuffix(p.path, "/inventory") ||
+		if general := p.path == "/healthz" || p.path == "/v1/whoami" || p.path == "/v1/drivers" || p.path == "/v1/ramdisks" || strings.HasSuffix(p.path, "/inventory") ||
 			strings.HasSuffix(p.path, "/events") || strings.HasSuffix(p.path, "/logs"); status != http.StatusOK || len(reply) < 15 ||
 			(!general && !strings.Contains(reply, "acme")) {
 			t.Errorf("%s shows nothing to search: %d %.200s", p, status, reply)

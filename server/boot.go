@@ -37,6 +37,7 @@ func bootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Lo
 	router.Get("/boot/{boot}/{secret}/{file}", file)
 	router.Head("/boot/{boot}/{secret}/{file}", file)
 	service.Route(router)
+	routeLiveISOs(router, boots, log)
 	return router
 }
 

@@ -21,6 +21,13 @@ func (a *restAPI) addRepairs() {
 	}, func(context.Context, *plainInput) (api.List[api.Driver], error) {
 		return api.List[api.Driver]{Items: a.p.Drivers()}, nil
 	})
+	addList(a, route{
+		id: "list-ramdisks", method: http.MethodGet, path: sitePath + "/ramdisks", roles: adminOnly,
+		summary: "List the ramdisks",
+	}, func(context.Context, *plainInput) (api.List[api.Ramdisk], error) {
+		all, err := a.p.Ramdisks()
+		return api.List[api.Ramdisk]{Items: all}, err
+	})
 }
 
 // addVerb is addAction for one that has no body.

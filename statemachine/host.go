@@ -23,6 +23,10 @@ type Host struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// Media is set from before an insert until after an eject.
 	Media bool `json:"media,omitempty"`
+	// LiveMedia is set while that media is a live ISO, which a running OS may need.
+	LiveMedia bool `json:"liveMedia,omitempty"`
+	// Live is set while the host's OS is a live ISO.
+	Live bool `json:"live,omitempty"`
 	// Awake is set from before a power-on for the agent until the machine is seen off.
 	Awake bool `json:"awake,omitempty"`
 	// Owed is the wipe that a quarantined host did not get.
@@ -104,6 +108,8 @@ type Deletion struct {
 type Env struct {
 	Spec   api.HostSpec
 	Driver api.Capabilities
+	// Live says that the image being provisioned is a live ISO.
+	Live bool
 	// SlotFree says whether this host could take a deploy slot.
 	SlotFree bool
 	// Started is when the daemon started. Downtime does not count against a step.

@@ -185,13 +185,19 @@ func (m *machine) issue() {
 	case StepBootPowerOff, StepPowerOff:
 		m.Boot = Boot{}
 	case StepInsertMedia, StepBootAgent:
-		m.Media = m.Media || step == StepInsertMedia
+		m.Media, m.LiveMedia = m.Media || step == StepInsertMedia, false
 		m.Awake = m.Awake || (step == StepBootAgent && m.env.Driver.Power)
 		if m.Boot.ID == "" {
 			m.Boot = Boot{ID: fmt.Sprintf("%x-%x", m.now.Unix(), m.Run)}
 		}
 	case StepWriteImage, StepDeploy:
-		m.Disks, m.Adopted = api.DisksDirty, false
+		m.Disks, m.Adopted, m.Live = api.DisksDirty, false, false
+	case StepAttachLive:
+		m.LiveMedia = m.env.Driver.Boot == api.BootByVirtualMedia
+		m.Media = m.Media || m.LiveMedia
+		if m.State == api.StateProvisioning { // nobody knows what it will do to the disks
+			m.Disks, m.Adopted, m.Live, m.Task.Touched = api.DisksDirty, false, true, true
+		}
 	default:
 	}
 }
@@ -219,7 +225,7 @@ func (m *machine) finish() {
 
 func (m *machine) finishRegistering() {
 	spec := m.env.Spec
-	if m.Power != api.PowerOff && !spec.Adopt && !spec.AllowReboot && !m.env.Driver.ByHand() {
+	if m.Power != api.PowerOff && !m.Awake && !spec.Adopt && !spec.AllowReboot && !m.env.Driver.ByHand() {
 		found := "is powered on"
 		if m.Power != api.PowerOn {
 			found = "may be powered on"
@@ -249,7 +255,7 @@ func (m *machine) rest(state api.State, why *api.Failure) {
 		m.Owed, m.Quarantine = stronger(m.Owed, m.Task.Wipe), why
 	}
 	if state != api.StateProvisioned {
-		m.Adopted = false
+		m.Adopted, m.Live, m.LiveMedia = false, false, false
 	}
 	m.Task, m.Error = Task{}, why
 	m.enter(state)

@@ -26,7 +26,7 @@ func (m *machine) park() {
 		m.Boot = Boot{}
 	}
 	switch {
-	case !m.Awake && !m.Media:
+	case !m.Awake && (!m.Media || m.LiveMedia):
 		*p = Park{}
 		return
 	case p.At.IsZero() && m.Boot.On:

@@ -30,12 +30,13 @@ const (
 	StepWipe       Step = "wipe"
 	StepErase      Step = "erase"
 
-	StepShutdown Step = "shutdown"
-	StepPowerOff Step = "power-off"
-	StepEject    Step = "eject"
-	StepBootOS   Step = "boot-os"
-	StepPowerOn  Step = "power-on"
-	StepLeave    Step = "leave-backend"
+	StepShutdown   Step = "shutdown"
+	StepPowerOff   Step = "power-off"
+	StepEject      Step = "eject"
+	StepAttachLive Step = "attach-live-iso"
+	StepBootOS     Step = "boot-os"
+	StepPowerOn    Step = "power-on"
+	StepLeave      Step = "leave-backend"
 )
 
 // A plan lists every step that a state can have; applies picks those that this
@@ -44,7 +45,8 @@ var (
 	bootSteps = []Step{StepBootPowerOff, StepInsertMedia, StepBootAgent, StepWaitAgent}
 	wipeSteps = slices.Concat([]Step{StepUndeploy}, bootSteps, []Step{StepWipe, StepErase})
 	deployEnd = []Step{StepSelectDisk, StepWriteImage, StepDeploy, StepPowerOff, StepEject, StepBootOS}
-	powerPlan = []Step{StepShutdown, StepPowerOff, StepEject, StepBootOS, StepPowerOn}
+	powerPlan = []Step{StepShutdown, StepPowerOff, StepEject, StepAttachLive, StepBootOS, StepPowerOn}
+	livePlan  = []Step{StepFetchImage, StepPowerOff, StepEject, StepAttachLive, StepBootOS}
 	cleanPlan = slices.Concat(wipeSteps, []Step{StepPowerOff, StepEject})
 
 	// A running OS is not stopped for an image that may turn out to be bad.
@@ -103,9 +105,12 @@ func NeedsRamdisk(h Host, env Env) bool {
 	return m.needsAgent()
 }
 
-// NeedsImage reports whether the agent has yet to write the OS image.
+// NeedsImage reports whether the agent has yet to write the OS image, or a live ISO has yet to be fetched.
 func NeedsImage(h Host, env Env) bool {
 	m := machine{Host: h, env: env}
+	if env.Live {
+		return slices.Contains(m.remaining(), StepFetchImage)
+	}
 	return slices.Contains(m.remaining(), StepWriteImage) && m.applies(StepWriteImage)
 }
 
@@ -113,6 +118,8 @@ func (m *machine) plan() []Step {
 	switch {
 	case !m.Busy():
 		return nil
+	case m.State == api.StateProvisioning && m.env.Live:
+		return livePlan
 	case m.State == api.StateProvisioning && m.Task.Verb == api.VerbRebuild:
 		return rebuildPlan
 	default:
@@ -194,7 +201,9 @@ func (m *machine) powerStepApplies(s Step) bool {
 		return off && m.env.Driver.Power
 	case StepEject:
 		// Media stays under a machine that goes on running the agent from it.
-		return m.Media && (off || m.State == api.StateDeleting || (!m.Awake && !m.Deleting()))
+		return m.Media && (off || m.State == api.StateDeleting || (!m.Awake && !m.LiveMedia && !m.Deleting()))
+	case StepAttachLive:
+		return on && (m.Live || m.State == api.StateProvisioning)
 	case StepBootOS:
 		return on && m.runsOurOS()
 	case StepPowerOn:

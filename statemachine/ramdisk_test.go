@@ -99,6 +99,28 @@ func TestRamdiskDecision(t *testing.T) {
 	}
 }
 
+// A live ISO needs no ramdisk to be provisioned, and changes the answer of no other state.
+func TestRamdiskDecisionWithALiveISO(t *testing.T) {
+	for _, state := range api.States() {
+		for _, cleaning := range []api.CleaningMode{api.CleanMetadata, api.CleanFull, api.CleanNone} {
+			for _, kind := range []string{"virtual-media", "http"} {
+				w := newWorld(t, "cleaning="+string(cleaning), "driver="+kind, "image=live-iso")
+				entered := w.enter(state)
+				want := ramdiskAnswers[state](w.env.Spec) && state != api.StateProvisioning
+				needs, booted := NeedsRamdisk(w.Host, w.env), false
+				for w.Step != "" && w.Host.State == state {
+					booted = booted || w.Step == StepBootAgent
+					_ = w.feed(Result{Run: w.Host.Run, Power: api.PowerOff})
+				}
+				if !entered || needs != want || booted != want {
+					t.Errorf("%s, cleaning %s, %s driver: entered = %v, NeedsRamdisk = %v, booted the agent = %v, want %v",
+						state, cleaning, kind, entered, needs, booted, want)
+				}
+			}
+		}
+	}
+}
+
 // A state that is declared and left out of api.States would escape the test above.
 func TestEveryDeclaredStateIsListed(t *testing.T) {
 	source, err := os.ReadFile("../api/host.go")

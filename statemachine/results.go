@@ -15,6 +15,8 @@ type Result struct {
 	Err *api.Error
 	// Power is what the step saw, if it read the power state.
 	Power api.Power
+	// OwnAgent says that registration found the agent that discovered the machine still running on it.
+	OwnAgent bool
 }
 
 func (r Result) apply(m *machine) error {
@@ -27,6 +29,9 @@ func (r Result) apply(m *machine) error {
 	}
 	if r.Power != "" {
 		m.Power = r.Power
+	}
+	if r.OwnAgent && r.Err == nil && m.Task.Step == StepConnect && !m.env.Spec.Adopt {
+		m.Awake = true
 	}
 	if r.Err != nil {
 		m.fail(r.Err)
@@ -50,7 +55,7 @@ func (m *machine) succeed() {
 	case StepBootOS, StepPowerOn, StepDeploy:
 		m.Power = api.PowerOn
 	case StepEject:
-		m.Media = false
+		m.Media, m.LiveMedia = false, false
 	case StepWipe:
 		if m.Disks != api.DisksErased {
 			m.Disks = api.DisksCleared

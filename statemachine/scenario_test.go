@@ -19,6 +19,7 @@ var (
 	driverKinds = map[string]api.Capabilities{
 		"virtual-media": {Power: true, BootDevice: true, Inventory: true, Boot: api.BootByVirtualMedia},
 		"network":       {Power: true, BootDevice: true, Boot: api.BootByNetwork},
+		"http":          {Power: true, BootDevice: true, Inventory: true, Boot: api.BootByHTTP},
 		"manual":        {Boot: api.BootByNetwork},
 		"backend":       {Power: true, Inventory: true, Deploy: true},
 	}
@@ -175,6 +176,8 @@ func (w *world) set(settings []string) {
 			spec.Protected = value != "no"
 		case "maintenance":
 			spec.Maintenance = value
+		case "image":
+			w.env.Live = value == string(api.ImageLiveISO)
 		case "found":
 			w.found = api.Power(value)
 		case "slot":
@@ -221,7 +224,9 @@ func (w *world) run(until string) (ran []string) {
 		ran = append(ran, string(w.Step))
 		result := Result{Run: w.Host.Run}
 		if w.Step == StepConnect {
-			result.Power = w.found
+			if result.Power = w.found; w.found == "agent" {
+				result.Power, result.OwnAgent = api.PowerOn, true
+			}
 		}
 		_ = w.feed(result)
 	}

@@ -46,7 +46,8 @@ func parseFlags(args []string) (o options, err error) {
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
 	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	dhcpFlags(flags, &o.server.DHCP)
-	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds the ramdisk, in default/ (default DATA-DIR/ramdisks)")
+	discoveryFlags(flags, &p.Discovery)
+	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds a folder for each ramdisk (default DATA-DIR/ramdisks)")
 	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
 	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")
 	flags.DurationVar(&p.AgentIdle, "agent-idle", 10*time.Minute, "how long an agent with no work stays up")
@@ -76,6 +77,9 @@ func parseFlags(args []string) (o options, err error) {
 		return o, errors.New("--max-deploys must be at least 1")
 	case p.PowerPoll < 10*time.Millisecond || p.AgentIdle < 10*time.Millisecond:
 		return o, errors.New("--power-poll and --agent-idle must be at least 10ms")
+	}
+	if err := checkDiscovery(&o); err != nil {
+		return o, err
 	}
 	p.DataDir, err = filepath.Abs(p.DataDir)
 	return o, err

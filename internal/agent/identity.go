@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agentapi"
 )
@@ -21,7 +19,7 @@ func checkIdentity(expect agentapi.Identity, inv *api.Inventory) error {
 	known := func(a, b string) bool { return !agentapi.Placeholder(a) && !agentapi.Placeholder(b) }
 	switch system := inv.System; {
 	case known(expect.UUID, system.UUID):
-		if !sameUUID(expect.UUID, system.UUID) {
+		if !agentapi.SameUUID(expect.UUID, system.UUID) {
 			return conflict("UUID", system.UUID, expect.UUID)
 		}
 		return nil
@@ -40,26 +38,6 @@ func checkIdentity(expect agentapi.Identity, inv *api.Inventory) error {
 		return conflict("MACs", "["+strings.Join(have, " ")+"]", "["+strings.Join(want, " ")+"]")
 	}
 	return nil
-}
-
-// sameUUID allows for SMBIOS storing the first three fields little-endian,
-// which some BMCs undo and some do not, and for IPMI sending it all backwards.
-func sameUUID(a, b string) bool {
-	x, errA := uuid.Parse(strings.TrimSpace(a))
-	y, errB := uuid.Parse(strings.TrimSpace(b))
-	if errA != nil || errB != nil {
-		return strings.EqualFold(a, b)
-	}
-	return slices.ContainsFunc(byteOrders(x), func(u uuid.UUID) bool { return slices.Contains(byteOrders(y), u) })
-}
-
-func byteOrders(u uuid.UUID) []uuid.UUID {
-	swapped, backwards := u, u
-	slices.Reverse(swapped[0:4])
-	slices.Reverse(swapped[4:6])
-	slices.Reverse(swapped[6:8])
-	slices.Reverse(backwards[:])
-	return []uuid.UUID{u, swapped, backwards}
 }
 
 func realMACs(texts []string) []string {

@@ -38,6 +38,8 @@ func (s *specFlags) register(cmd *cobra.Command) {
 		"where the inventory comes from; a new host has agent")
 	f.Var(oneOf(&s.spec.Cleaning, api.CleanMetadata, api.CleanFull, api.CleanNone), "cleaning",
 		"how disks are wiped after use; a new host has metadata")
+	f.StringVar(&s.spec.Arch, "arch", "", "the `ARCH` that picks the ramdisk, amd64 or arm64 (default: what the machine says)")
+	f.StringVar(&s.spec.Ramdisk, "ramdisk", "", "boot the ramdisk `NAME`, and not the architecture's")
 	f.Var(&s.rootDisk, "root-disk", rootDiskUsage)
 	f.BoolVar(&s.spec.Adopt, "adopt", false, "enrol as provisioned, and leave power and disks alone")
 	f.BoolVar(&s.spec.AllowReboot, "allow-reboot", false, "enrol a machine that is found powered on, and reboot it as needed")
@@ -142,6 +144,8 @@ replaces all the hints. A new --bmc needs --password-file again.`,
 		e.set("mac", s.spec.MAC, "mac")
 		e.set("boot-mode", s.spec.BootMode, "bootMode")
 		e.set("secure-boot", s.spec.SecureBoot, "secureBoot")
+		e.set("arch", s.spec.Arch, "arch")
+		e.set("ramdisk", s.spec.Ramdisk, "ramdisk")
 		e.set("inspect", s.spec.Inspect, "inspect")
 		e.set("cleaning", s.spec.Cleaning, "cleaning")
 		e.set("root-disk", s.rootDisk.patch(), "rootDisk")

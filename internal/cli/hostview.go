@@ -54,6 +54,7 @@ func describeHost(t *table, h api.Host) {
 	describeHardware(t, s.Hardware)
 	t.field("Settings", join(", ", prefixed("boot mode ", string(h.Spec.BootMode)), prefixed("inspect ", string(h.Spec.Inspect)),
 		prefixed("cleaning ", string(h.Spec.Cleaning)), when(h.Spec.AllowReboot, "reboot allowed")))
+	t.field("Ramdisk", join(", ", h.Spec.Ramdisk, h.Spec.Arch))
 	t.field("Disk hints", hintsText(h.Spec.RootDisk))
 	t.field("Operation", s.Operation)
 }
@@ -75,7 +76,7 @@ func describeDeployment(t *table, d *api.Deployment) {
 	if d == nil {
 		return
 	}
-	t.field("Image", d.Image)
+	t.field("Image", join(", ", d.Image, string(d.ImageKind)))
 	t.field("Hostname", d.Hostname)
 	t.field("Addresses", d.Addresses...)
 	if disk := d.RootDisk; disk != nil {

@@ -24,6 +24,7 @@ func (a *app) imageCommand() *cobra.Command {
 		},
 		describe: func(t *table, i api.Image) {
 			t.field("URL", i.Spec.URL)
+			t.field("Kind", string(i.Spec.Kind))
 			t.field("Checksum", i.Spec.Checksum)
 			t.field("Shared with", strings.Join(i.Spec.Tenants, ", "))
 		},
@@ -43,7 +44,8 @@ func (a *app) imageCommand() *cobra.Command {
 	remove := &cobra.Command{Use: "delete NAME...", Short: "Delete the names of images", Example: "  hostctl image delete debian"}
 	var spec api.ImageSpec
 	for _, cmd := range []*cobra.Command{add, set} {
-		cmd.Flags().StringVar(&spec.URL, "url", "", "the http(s) `URL` of a raw or qcow2 image")
+		cmd.Flags().StringVar(&spec.URL, "url", "", "the http(s) `URL` of a raw or qcow2 image, or of a live ISO")
+		cmd.Flags().Var(oneOf(&spec.Kind, api.ImageDisk, api.ImageLiveISO), "kind", "a disk image is written, and a live ISO only booted; a new image has disk")
 		cmd.Flags().StringVar(&spec.Checksum, "checksum", "", "the image's `DIGEST`, or the URL of a checksum file")
 	}
 
@@ -62,6 +64,7 @@ func (a *app) imageCommand() *cobra.Command {
 		}),
 		r.set(set, func(_ context.Context, patch *client.Patch) error {
 			e := specEdit{set, patch.Spec}
+			e.set("kind", spec.Kind, "kind")
 			e.set("url", spec.URL, "url")
 			e.set("checksum", spec.Checksum, "checksum")
 			if len(sharing) > 0 {

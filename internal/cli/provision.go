@@ -72,14 +72,23 @@ func (h hosts) provisionCommand() *cobra.Command {
       --root-disk serial=S4EVNX0 --user-data cloud-config.yaml`,
 	}
 	p.register(cmd)
+	live := cmd.Flags().Bool("live-iso", false, "the image is an ISO to boot, and is not written")
 	return h.action(cmd, action[api.Host]{
 		prepare: func(ctx context.Context, args []string) ([]string, error) {
+			if *live {
+				p.request.ImageKind = api.ImageLiveISO
+			}
 			if err := require(cmd, "image"); err != nil {
 				return nil, err
 			}
 			return args, p.load(ctx, h.app, cmd)
 		},
-		warning: func() string { return "overwrite the root disk of these hosts" },
+		warning: func() string {
+			if *live {
+				return "boot a live ISO, with access to their disks, on these hosts"
+			}
+			return "overwrite the root disk of these hosts"
+		},
 		send: func(ctx context.Context, t *task) (api.Operation, error) {
 			return h.client.Hosts(t.Scope).Provision(ctx, t.Name, p.request, t.pre)
 		},

@@ -13,12 +13,12 @@ import (
 	"github.com/hostd-project/hostd/images"
 )
 
-func ramdiskCommand() *cobra.Command {
+func (a *app) ramdiskCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ramdisk",
 		Short: "Make the image that hosts boot to be inspected, written and wiped",
 	}
-	cmd.AddCommand(ramdiskBuildCommand())
+	cmd.AddCommand(ramdiskBuildCommand(), a.ramdiskListCommand())
 	return cmd
 }
 

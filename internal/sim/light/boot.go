@@ -73,7 +73,8 @@ func (m *Machine) loadBootConfig(ctx context.Context, boot machine.Boot, bootURL
 	if bootURL == "" || len(m.hardware.NICs) == 0 {
 		return nil, errors.New("there is no boot server; start hostsim with --boot-url")
 	}
-	return netboot(f, strings.TrimSuffix(bootURL, "/")+"/ipxe/"+m.hardware.NICs[0].MAC)
+	who := url.Values{"arch": {m.hardware.CPU.Arch}, "uuid": {m.hardware.System.UUID}, "serial": {m.hardware.System.Serial}}
+	return netboot(f, strings.TrimSuffix(bootURL, "/")+"/ipxe/"+m.hardware.NICs[0].MAC+"?"+who.Encode())
 }
 
 // netboot follows an iPXE script. The boot settings are in its last initrd.

@@ -1,0 +1,72 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/disk"
+)
+
+// Contents is random access to a cached image, verified as it is read. It is
+// not safe for concurrent use.
+type Contents struct {
+	*io.SectionReader
+	file *os.File
+}
+
+// Close ends the access.
+func (c *Contents) Close() error { return c.file.Close() }
+
+// OpenISO waits for the image, and opens it if it is an ISO 9660 image.
+func (l *Lease) OpenISO(ctx context.Context) (_ *Contents, err error) {
+	p, err := l.Wait(ctx)
+	if err != nil {
+		return nil, err
+	}
+	file, err := l.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			file.Close()
+		}
+	}()
+	reader, err := p.open(ctx, func(_ context.Context, offset, length int64) io.ReadCloser {
+		return io.NopCloser(io.NewSectionReader(file, offset, length))
+	})
+	if err != nil {
+		return nil, err
+	}
+	const magic, magicAt = "CD001", 16*2048 + 1
+	view := reader.View(ctx)
+	if found, _ := disk.Read(view, magicAt, len(magic)); view.Err() != nil {
+		return nil, view.Err()
+	} else if string(found) != magic {
+		return nil, api.Errorf(api.CodeImageInvalid, "the image is not an ISO 9660 image, so it cannot be booted as a live ISO")
+	}
+	return &Contents{io.NewSectionReader(view, 0, p.VirtualSize), file}, nil
+}
+
+// Pin returns the source by the digest that its image was found to have, so that
+// it means the same bytes when a checksum file moves on. The image, which the
+// caller has leased, is not fetched again for that.
+func (c *Cache) Pin(source Source, image Pack) (Source, error) {
+	from, err := source.parse()
+	if err != nil {
+		return source, err
+	}
+	source.Checksum = image.Digest
+	to, err := source.parse()
+	if err != nil {
+		return source, err
+	}
+	if err := os.Link(c.path(from.key), c.path(to.key)); err != nil && !errors.Is(err, fs.ErrExist) {
+		c.config.Log.Warn("cannot link a cached image, so it will be fetched again", "error", err)
+	}
+	return source, nil
+}
