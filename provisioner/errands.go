@@ -65,7 +65,7 @@ func (p *Provisioner) startErrand(r *hostRun, h *hostRecord) {
 			return failure == nil || failure.Code.Class() != api.ClassTransient || now().After(giveUp), nil
 		})
 		_ = repeat(ctx, func() (bool, error) { // until the store takes it
-			return ctx.Err() != nil || p.update(ctx, func(tx *txn) error { return tx.endErrand(h, failure) }) == nil, nil
+			return ctx.Err() != nil || p.update(ctx, func(tx *txn) error { return tx.endErrand(h, failure) }) == nil, nil //nolint:nilerr // tried again
 		})
 	})
 }

@@ -26,14 +26,14 @@ func TestAdoptedHostDoesNotMoveOnWithATenantsData(t *testing.T) {
 		must(s.tryClaim(admin, red.Ref("c"), api.ClaimSpec{Host: h.String(), Adopt: true}))(s)
 		m.fail(everyCall, api.CodeCredentialsRejected)
 		s.release(red.Ref("c"), force)
-		refused(s.Move(s.t.Context(), admin, h, api.Move{Tenant: blue.Tenant, Namespace: blue.Namespace}))(s, api.CodeWrongState, "wipe them")
+		refused(s.Move(s.t.Context(), admin, h, api.Move(blue)))(s, api.CodeWrongState, "wipe them")
 	})
 }
 
 func TestHistoryDoesNotFollowAHostToAnotherTenant(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.erasedHost(lab.Ref("h"))
-		must(s.Move(s.t.Context(), admin, lab.Ref("h"), api.Move{Tenant: blue.Tenant, Namespace: blue.Namespace}))(s)
+		must(s.Move(s.t.Context(), admin, lab.Ref("h"), api.Move(blue)))(s)
 		events := must(s.Events(s.t.Context(), blue.Ref("h"), 0, 0))(s).Items
 		want(s, "events", len(events), 1)
 		want(s, "message", events[0].Message, "moved from another tenant (by admin)")

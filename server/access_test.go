@@ -67,7 +67,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	}
 
 	// What remains would succeed, so it is tried only where it is to be refused.
-	bmc := must(url.Parse(e.rack.Hosts[1].BMC))(t).Host
+	bmc, port := must(url.Parse(e.rack.Hosts[1].BMC))(t).Host, must(url.Parse(e.rack.Hosts[0].BMC))(t).Port()
 	for _, role := range []api.Role{api.RoleUser, api.RoleOperator, api.RoleViewer} {
 		for _, p := range all {
 			allowed := slices.Contains(p.roles, role)
@@ -78,7 +78,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 				continue
 			}
 			status, reply := e.ask(e.tokens["acme-"+string(role)], p)
-			if (!allowed && status != http.StatusForbidden) || strings.Contains(reply, bmc) || strings.Contains(reply, "redfish-virtualmedia:") {
+			if (!allowed && status != http.StatusForbidden) || strings.Contains(reply, bmc) || strings.Contains(reply, "://127.0.0.1:"+port) {
 				t.Errorf("acme's %s: %s: %d %.300s", role, p, status, reply)
 			}
 		}
