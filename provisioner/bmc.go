@@ -59,6 +59,7 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 	}
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	began := time.Now()
 	if h.Life.Registered && !h.Link.Verified { // its address has been changed
 		if _, err = b.identify(callCtx, open.machine); err == nil {
 			if open, err = b.open(); err != nil { // which may have picked another driver
@@ -74,11 +75,15 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 		err = call(callCtx, capability)
 	}
 	if err == nil {
+		b.p.metrics.called(h.Link.Driver, began, nil)
 		return nil
 	}
 	failure := api.AsError(err)
 	if failure.Code == api.CodeInternal && errors.Is(callCtx.Err(), context.DeadlineExceeded) {
 		failure = api.Errorf(api.CodeBMCUnreachable, "the BMC did not answer within %s", callTimeout)
+	}
+	if !errors.Is(ctx.Err(), context.Canceled) { // which says nothing about the BMC
+		b.p.metrics.called(h.Link.Driver, began, failure)
 	}
 	failure.FromBMC, failure.Message = true, clip(failure.Message, 4*api.MaxTextLength)
 	if failure.Code == api.CodeCredentialsRejected {

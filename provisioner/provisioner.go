@@ -79,6 +79,9 @@ type Provisioner struct {
 	gates   gates
 	visits  visits
 	runs    sync.Map // host uid -> *hostRun
+	metrics *metrics
+	// commitFailed is about the last commit, and belongs to the committer.
+	commitFailed bool
 
 	// ctx ends when Close begins.
 	ctx       context.Context
@@ -118,7 +121,7 @@ func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 	cfg.AgentIdle = cmp.Or(cfg.AgentIdle, 10*time.Minute)
 	p := &Provisioner{
 		cfg: cfg, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), store: db, key: key,
-		started: now(), updates: make(chan *update, maxGroup),
+		started: now(), updates: make(chan *update, maxGroup), metrics: newMetrics(),
 	}
 	p.cfg.seams = cmp.Or(cfg.seams, p.realSeams())
 	s, err := loadState(db)

@@ -94,7 +94,13 @@ func (p *Provisioner) commit(group []*update) {
 	if len(all.writes) > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 		defer cancel()
-		if err := p.store.Commit(ctx, all.revision, all.writes); err != nil {
+		began := time.Now()
+		err := p.store.Commit(ctx, all.revision, all.writes)
+		p.metrics.committed(began, err)
+		if err != nil && !p.commitFailed {
+			p.log.Error("cannot store changes", "error", err)
+		}
+		if p.commitFailed = err != nil; p.commitFailed {
 			// Even a refusal may rest on something in the group that was not stored.
 			for _, u := range group {
 				u.done <- api.Errorf(api.CodeUnavailable, "the change could not be stored: %v", err)
@@ -105,6 +111,7 @@ func (p *Provisioner) commit(group []*update) {
 		p.history.add(all.changes)
 		for _, c := range all.changes {
 			p.logChange(c)
+			p.metrics.changed(c)
 			p.react(all.state, c)
 		}
 	}

@@ -60,12 +60,12 @@ func asAdmin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serveAs(who, next, w, r) })
 }
 
-// byToken serves TCP. Only the health check needs no token.
+// byToken serves TCP. Only the health and readiness checks need no token.
 func byToken(p *provisioner.Provisioner, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := bearer(r)
 		identity, err := p.Authenticate(token)
-		if err != nil && r.URL.EscapedPath() == healthPath {
+		if path := r.URL.EscapedPath(); err != nil && (path == healthPath || path == readyPath) {
 			identity, err = api.Caller{Role: api.RoleViewer}, nil
 		}
 		if err != nil {

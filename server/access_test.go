@@ -38,7 +38,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	}
 	for name, token := range map[string]api.Secret{"no token": "", "a made-up token": "hostd_AAAAAAAAAAAAAAAAAAAAAAAAAA"} {
 		walk(name, token, func(p endpoint, status int, reply string) bool {
-			return (status == http.StatusUnauthorized || p.path == "/healthz") && !strings.Contains(reply, "acme")
+			return (status == http.StatusUnauthorized || p.path == "/healthz" || p.path == "/readyz") && !strings.Contains(reply, "acme")
 		})
 	}
 	walk("another tenant's operator", e.tokens["rival"], func(p endpoint, status int, reply string) bool {
@@ -55,7 +55,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	for _, viewer := range []string{"acme-viewer", "site-viewer"} {
 		walk(viewer, e.tokens[viewer], func(p endpoint, status int, _ string) bool {
 			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.HasSuffix(p.path, "/console")
-			siteWide := slices.Contains([]string{"/v1/audit", "/v1/tenants", "/v1/watch/tenants"}, p.path)
+			siteWide := slices.Contains([]string{"/metrics", "/v1/audit", "/v1/tenants", "/v1/watch/tenants"}, p.path)
 			if p.method != http.MethodGet || private || (siteWide && viewer != "site-viewer") {
 				return status == http.StatusForbidden
 			}
@@ -110,7 +110,7 @@ func TestNoSecretShows(t *testing.T) {
 			continue
 		}
 		status, reply := e.ask(e.tokens["admin"], p)
-		if general := p.path == "/healthz" || p.path == "/v1/whoami" || p.path == "/v1/drivers" || p.path == "/v1/ramdisks" || strings.HasSuffix(p.path, "/inventory") ||
+		if general := !strings.HasPrefix(p.path, "/v1/") || p.path == "/v1/whoami" || p.path == "/v1/drivers" || p.path == "/v1/ramdisks" || strings.HasSuffix(p.path, "/inventory") ||
 			strings.HasSuffix(p.path, "/events") || strings.HasSuffix(p.path, "/logs"); status != http.StatusOK || len(reply) < 15 ||
 			(!general && !strings.Contains(reply, "acme")) {
 			t.Errorf("%s shows nothing to search: %d %.200s", p, status, reply)

@@ -30,7 +30,7 @@ type restAPI struct {
 	log  *slog.Logger
 }
 
-func newAPI(p *provisioner.Provisioner, log *slog.Logger) http.Handler {
+func newAPI(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) http.Handler {
 	router := chi.NewRouter()
 	router.Use(refuseEmptySegments)
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
@@ -63,6 +63,7 @@ func newAPI(p *provisioner.Provisioner, log *slog.Logger) http.Handler {
 	a.addOperations()
 	a.addAccess()
 	a.addBackup()
+	a.addMonitoring(metrics)
 	add(a, route{
 		id: "get-health", method: http.MethodGet, path: healthPath, summary: "Check that the daemon answers",
 		roles: everyone, reach: ownTenant,

@@ -40,6 +40,23 @@ func apiCertificate(cfg Config) (tls.Certificate, error) {
 	return cert, nil
 }
 
+// ReloadCertificate reads the API's certificate again, from files like Config's.
+// After an error the old one stays.
+func (s *Server) ReloadCertificate(certFile, keyFile string) error {
+	if s.tcp == "" {
+		return nil
+	}
+	cfg := s.cfg
+	cfg.TLSCert, cfg.TLSKey = certFile, keyFile
+	cert, err := apiCertificate(cfg)
+	if err != nil {
+		return err
+	}
+	s.cert.Store(&cert)
+	s.log.Info("read the API's certificate", "fingerprint", fingerprint(cert))
+	return nil
+}
+
 func fingerprint(cert tls.Certificate) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(cert.Certificate[0]))
 }

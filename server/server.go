@@ -11,8 +11,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -32,6 +32,8 @@ type Config struct {
 	API Endpoint
 	// TLSCert and TLSKey are the API's PEM files. Without them it makes its own.
 	TLSCert, TLSKey string
+	// MetricsListen is a HOST:PORT for metrics and readiness, with no TLS or token.
+	MetricsListen string
 	// DHCP serves DHCP and TFTP to machines that boot from the network.
 	DHCP DHCP
 }
@@ -46,6 +48,8 @@ type Endpoint struct {
 
 // Server is a running daemon.
 type Server struct {
+	cfg     Config
+	cert    atomic.Pointer[tls.Certificate]
 	p       *provisioner.Provisioner
 	log     *slog.Logger
 	socket  string
@@ -68,7 +72,8 @@ const (
 func Start(cfg Config) (_ *Server, err error) {
 	s := &Server{
 		log:    cmp.Or(cfg.Provisioner.Log, slog.New(slog.DiscardHandler)),
-		socket: filepath.Join(cfg.Provisioner.DataDir, "hostd.sock"),
+		cfg:    cfg,
+		socket: socketPath(cfg.Provisioner.DataDir),
 		failed: make(chan error, 1),
 	}
 	if err := cfg.ValidateDHCP(); err != nil {
@@ -124,13 +129,18 @@ func Start(cfg Config) (_ *Server, err error) {
 }
 
 func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
-	rest := newAPI(s.p, s.log)
+	metrics := s.metricsHandler(cfg)
+	rest := newAPI(s.p, s.log, metrics)
 	if tcp != nil {
 		cert, err := apiCertificate(cfg)
 		if err != nil {
 			return err
 		}
-		config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
+		s.cert.Store(&cert)
+		config := &tls.Config{
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.cert.Load(), nil },
+			MinVersion:     tls.VersionTLS12,
+		}
 		s.tcp = "https://" + tcp.Addr().String()
 		s.serve(tls.NewListener(tcp, config), byToken(s.p, rest), apiHeaderBytes)
 		s.log.Info("listening", "for", "api", "address", tcp.Addr().String(), "fingerprint", fingerprint(cert))
@@ -148,6 +158,14 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 			return err
 		}
 		s.serve(tls.NewListener(netutil.LimitListener(agent, maxAgentConnections), config), agentHandler(s.p.Boots()), machineHeaderBytes)
+	}
+	if cfg.MetricsListen != "" {
+		l, err := net.Listen("tcp", cfg.MetricsListen)
+		if err != nil {
+			return fmt.Errorf("--metrics-listen: %w", err)
+		}
+		s.serve(l, monitoringHandler(s.p, metrics))
+		s.log.Info("listening", "for", "metrics", "address", l.Addr().String())
 	}
 	// Only now, with the store's lock held, is a socket that is there known to be stale.
 	socket, err := listenUnix(s.socket)

@@ -81,7 +81,7 @@ func dialError(server string, err error) *api.Error {
 			path, len(path), maxSocketPath)
 	case errors.Is(err, fs.ErrPermission):
 		return api.Errorf(api.CodeForbidden,
-			"no permission to open hostd's socket %s; run as the user that hostd runs as, or as root", path)
+			"no permission to open hostd's socket %s; join its group (hostd, if it was installed as a service), or run as the user that hostd runs as, or as root", path)
 	default:
 		return api.Errorf(api.CodeUnavailable,
 			"hostd is not running at %s (%v); start it with 'hostd --data-dir DIR', "+

@@ -19,15 +19,26 @@ type options struct {
 	pluginDir  string
 	fakeDriver bool
 	logLevel   slog.Level
+	logFormat  logFormat
+
+	configFile  string
+	showVersion bool
+	// given has the keys that were set.
+	given    map[string]setting
+	warnings []string
 }
 
 // errDone says that a flag such as --help has done all that there is to do.
 var errDone = errors.New("done")
 
-func parseFlags(args []string) (o options, err error) {
+// flagSet defines every setting. Each flag is a key of the config file too, and
+// takes a list there if its help says "repeatable". Add a new one to hostd.yaml
+// and docs/config.md.
+func (o *options) flagSet() *pflag.FlagSet {
 	p := &o.server.Provisioner
 	flags := pflag.NewFlagSet("hostd", pflag.ContinueOnError)
 	flags.SortFlags = false
+	flags.StringVar(&o.configFile, "config", "", "read settings from this YAML `file` (default "+defaultConfigFile+", if it exists)")
 	flags.StringVar(&p.DataDir, "data-dir", "/var/lib/hostd", "`folder` of the database, its key, the image cache and the API socket")
 	flags.StringVar(&o.server.API.Listen, "listen", "", "also serve the API on this `HOST:PORT`, with TLS and tokens")
 	flags.StringVar(&o.server.API.Advertise, "advertise", "", "a `HOST` name of the API, to put in a self-made certificate")
@@ -54,33 +65,61 @@ func parseFlags(args []string) (o options, err error) {
 	flags.StringVar(&o.pluginDir, "plugin-dir", "", "load the drivers named hostd-driver-SCHEME in this `folder`")
 	flags.BoolVar(&o.fakeDriver, "enable-fake-driver", false, "accept fake://ID hosts, which do nothing")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
-	showVersion := flags.Bool("version", false, "print the version")
-	flags.Usage = func() {
-		fmt.Printf("hostd provisions bare-metal servers. Use it with hostctl.\n\nUsage: hostd [flags]\n\n%s", flags.FlagUsages())
-	}
+	flags.TextVar(&o.logFormat, "log-format", logText, "the `form` of the log: text or json")
+	flags.StringVar(&o.server.MetricsListen, "metrics-listen", "", "also serve /metrics and /readyz on this `HOST:PORT`, to anyone")
+	flags.BoolVar(&o.showVersion, "version", false, "print the version")
+	return flags
+}
 
-	switch err := flags.Parse(args); {
+const usage = `hostd provisions bare-metal servers. Use it with hostctl.
+
+Usage: hostd [flags]                 run the daemon
+       hostd check [flags]           check the settings and this machine, and change nothing
+       hostd restore FILE [flags]    restore a backup
+
+A flag such as --log-level is also the variable HOSTD_LOG_LEVEL, and the key log-level
+in the config file. A flag overrides a variable, which overrides the file.
+
+`
+
+// parse reads the command line, and notes which flags it has.
+func (o *options) parse(flags *pflag.FlagSet, args []string) error {
+	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
+	err := flags.ParseAll(args, func(f *pflag.Flag, value string) error {
+		o.given[f.Name] = setting{values: append(o.given[f.Name].values, value)}
+		return flags.Set(f.Name, value)
+	})
+	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		return o, errDone
+		return errDone
 	case err != nil:
-		return o, err
-	case *showVersion:
+		return err
+	case o.showVersion:
 		fmt.Println("hostd", version.String())
-		return o, errDone
+		return errDone
 	case flags.NArg() > 0:
-		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case p.DataDir == "":
-		return o, errors.New("--data-dir cannot be empty")
-	case (o.server.TLSCert == "") != (o.server.TLSKey == ""), o.server.TLSCert != "" && o.server.API.Listen == "":
-		return o, errors.New("--tls-cert and --tls-key go together, and need --listen")
-	case p.MaxDeploys < 1:
-		return o, errors.New("--max-deploys must be at least 1")
-	case p.PowerPoll < 10*time.Millisecond || p.AgentIdle < 10*time.Millisecond:
-		return o, errors.New("--power-poll and --agent-idle must be at least 10ms")
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if err := checkDiscovery(&o); err != nil {
-		return o, err
+	return nil
+}
+
+// validate returns every fault that needs no look at the machine.
+func (o *options) validate() (faults []error) {
+	refuse := func(bad bool, why string) {
+		if bad {
+			faults = append(faults, errors.New(why))
+		}
 	}
-	p.DataDir, err = filepath.Abs(p.DataDir)
-	return o, err
+	p := &o.server.Provisioner
+	refuse(p.DataDir == "", "--data-dir cannot be empty")
+	refuse((o.server.TLSCert == "") != (o.server.TLSKey == "") || o.server.TLSCert != "" && o.server.API.Listen == "",
+		"--tls-cert and --tls-key go together, and need --listen")
+	refuse(p.MaxDeploys < 1, "--max-deploys must be at least 1")
+	refuse(p.PowerPoll < 10*time.Millisecond, "--power-poll must be at least 10ms")
+	refuse(p.AgentIdle < 10*time.Millisecond, "--agent-idle must be at least 10ms")
+	var err error
+	if p.DataDir, err = filepath.Abs(p.DataDir); err != nil {
+		faults = append(faults, fmt.Errorf("--data-dir: %w", err))
+	}
+	return faults
 }

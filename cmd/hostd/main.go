@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
+	"strings"
 
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/auto"
@@ -18,55 +17,58 @@ import (
 	"github.com/hostd-project/hostd/drivers/manual"
 	"github.com/hostd-project/hostd/drivers/plugin"
 	"github.com/hostd-project/hostd/drivers/redfish"
-	"github.com/hostd-project/hostd/server"
 )
 
-func main() {
-	if len(os.Args) > 1 && os.Args[1] == "restore" {
-		os.Exit(restoreMain(os.Args[2:]))
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	src := sources{args: args, environ: os.Environ(), defaultFile: defaultConfigFile}
+	if len(args) > 0 {
+		switch args[0] {
+		case "restore":
+			return restoreMain(args[1:])
+		case "check":
+			src.args = args[1:]
+			return check(src, os.Stdout)
+		}
 	}
-	opts, err := parseFlags(os.Args[1:])
-	if errors.Is(err, errDone) {
-		return
-	}
+	o, err := src.load()
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "hostd: %v\nRun 'hostd --help' for usage.\n", err)
-		os.Exit(2)
+		return refuse(err)
 	}
-	if err := run(opts); err != nil {
+	s := newService(src, o)
+	switch err := s.run(); {
+	case err == nil:
+		return 0
+	case o.logFormat == logJSON:
+		s.log.Error("hostd has failed", "error", err)
+	default:
 		fmt.Fprintln(os.Stderr, "hostd:", err)
-		os.Exit(1)
 	}
+	return 1
 }
 
-func run(opts options) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	defer stop()
+// refuse reports bad settings, and returns the exit code.
+func refuse(err error) int {
+	if errors.Is(err, errDone) {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "hostd: %s\nRun 'hostd --help' for usage.\n", strings.ReplaceAll(err.Error(), "\n", "\nhostd: "))
+	return 2
+}
 
-	cfg := opts.server
-	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: opts.logLevel}))
+func loadDrivers(ctx context.Context, o *options, log *slog.Logger) (*drivers.Registry, error) {
 	web, lan := redfish.New(), ipmi.New()
 	all := []drivers.Driver{web, lan, auto.New(web, lan), manual.New(), ironic.New()}
-	if opts.fakeDriver {
+	if o.fakeDriver {
 		all = append(all, fake.New())
 	}
-	if opts.pluginDir != "" {
-		plugins, err := plugin.Load(ctx, opts.pluginDir, all, cfg.Provisioner.Log)
+	if o.pluginDir != "" {
+		plugins, err := plugin.Load(ctx, o.pluginDir, all, log)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		all = append(all, plugins...)
 	}
-	if cfg.Provisioner.Drivers, err = drivers.NewRegistry(all...); err != nil {
-		return err
-	}
-	s, err := server.Start(cfg)
-	if err != nil {
-		return err
-	}
-	select {
-	case <-ctx.Done():
-	case err = <-s.Failed():
-	}
-	return errors.Join(err, s.Close())
+	return drivers.NewRegistry(all...)
 }
