@@ -2,11 +2,31 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSION)
 
-.PHONY: build test peers demo ramdisk e2e soak race lint clean
+PREFIX ?= /usr/local
+
+.PHONY: build share install install-ramdisk deb test peers demo ramdisk e2e soak race lint clean
 
 # The four programs, static, in bin/.
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# Man pages and shell completions.
+share: build
+	rm -rf build/share && mkdir -p build/share/man1
+	CGO_ENABLED=0 $(GO) run -trimpath ./internal/cli/manpages build/share/man1
+	bin/hostd --help | sed -e '/^@HELP@$$/{r /dev/stdin' -e 'd;}' cmd/hostd/hostd.8.in >build/share/hostd.8
+	for shell in bash zsh fish; do bin/hostctl completion $$shell >build/share/hostctl.$$shell || exit; done
+
+install: share
+	PREFIX='$(PREFIX)' DESTDIR='$(DESTDIR)' scripts/install.sh programs
+
+install-ramdisk: ramdisk
+	PREFIX='$(PREFIX)' DESTDIR='$(DESTDIR)' scripts/install.sh ramdisk
+
+# Two Debian packages, in build/deb/. Needs no root.
+deb: share ramdisk
+	scripts/deb.sh hostd '$(VERSION)'
+	scripts/deb.sh hostd-ramdisk '$(VERSION)'
 
 # Needs only Go. Checks against outside programs are skipped where those are missing.
 test:
@@ -21,7 +41,7 @@ ramdisk: build
 
 # Real firmware under QEMU, and loop devices. Needs root and the packages in .ci/run.
 # It runs in a network namespace of its own, so that no guest can reach anything.
-e2e: ramdisk
+e2e: deb
 	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'

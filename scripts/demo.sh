@@ -4,6 +4,7 @@
 set -eu
 
 PATH=$(cd "$(dirname "$0")/../bin" && pwd):$PATH
+export HOSTD_CONFIG=/dev/null # not that of a hostd that is installed here
 dir=$(mktemp -d)
 pids=
 finish() {

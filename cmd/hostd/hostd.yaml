@@ -1,0 +1,63 @@
+# hostd's settings. Each key is a flag of `hostd --help`. A flag overrides a
+# variable such as HOSTD_LOG_LEVEL, which overrides this file.
+#
+# After an edit, run `hostd check` and `systemctl restart hostd`. The log level
+# and the certificate need only `systemctl reload hostd`.
+
+## Booting machines. Set both listeners to this machine's address on the
+## provisioning network. No port opens until it is set here.
+#boot-listen: 192.0.2.1:8080
+#agent-listen: 192.0.2.1:8443
+## The addresses that machines are told, if those differ.
+#boot-advertise: 192.0.2.1
+#agent-advertise: 192.0.2.1
+
+## DHCP and TFTP: off, proxy (beside another DHCP server) or full.
+## Virtual media needs neither.
+#dhcp: off
+#dhcp-interface: eth1
+## The rest is for full.
+#dhcp-range: 192.0.2.100-192.0.2.200
+#dhcp-router: 192.0.2.254
+#dhcp-dns: [192.0.2.53]
+#dhcp-lease-time: 1h
+## Subnets behind relays.
+#dhcp-subnet:
+#  - 198.51.100.0/24,router=198.51.100.1,range=198.51.100.100-198.51.100.200
+## Fixed addresses.
+#dhcp-reserve:
+#  - 52:54:00:ab:cd:ef=192.0.2.10
+
+## The API over TCP, with TLS and tokens. hostctl on this machine needs none of it.
+#listen: 0.0.0.0:7443
+## A name to put in the self-made certificate.
+#advertise: hostd.example.com
+## Your own certificate, in place of that.
+#tls-cert: /etc/hostd/cert.pem
+#tls-key: /etc/hostd/key.pem
+## Tenants may name images below these URLs.
+#tenant-image-url:
+#  - https://images.example.com/public
+
+## Folders. The systemd unit can write only to /var/lib/hostd.
+#data-dir: /var/lib/hostd
+#ramdisk-dir: /var/lib/hostd/ramdisks
+
+## How many hosts are provisioned at once.
+#max-deploys: 50
+## The time between looks at each host's power.
+#power-poll: 1m
+## How long an agent with no work stays up.
+#agent-idle: 10m
+
+## A folder of drivers named hostd-driver-SCHEME.
+#plugin-dir: /usr/local/lib/hostd/drivers
+## Accept fake://ID hosts, which do nothing.
+#enable-fake-driver: false
+
+## debug, info, warn or error.
+#log-level: info
+## text or json.
+#log-format: text
+## Serve /metrics and /readyz to anyone who can reach this address.
+#metrics-listen: 127.0.0.1:9743
