@@ -164,7 +164,7 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 		if err != nil {
 			return fmt.Errorf("--metrics-listen: %w", err)
 		}
-		s.serve(l, monitoringHandler(s.p, metrics))
+		s.serve(l, monitoringHandler(s.p, metrics), machineHeaderBytes)
 		s.log.Info("listening", "for", "metrics", "address", l.Addr().String())
 	}
 	// Only now, with the store's lock held, is a socket that is there known to be stale.

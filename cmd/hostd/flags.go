@@ -117,6 +117,9 @@ func (o *options) validate() (faults []error) {
 	refuse(p.MaxDeploys < 1, "--max-deploys must be at least 1")
 	refuse(p.PowerPoll < 10*time.Millisecond, "--power-poll must be at least 10ms")
 	refuse(p.AgentIdle < 10*time.Millisecond, "--agent-idle must be at least 10ms")
+	if err := checkDiscovery(o); err != nil {
+		faults = append(faults, err)
+	}
 	var err error
 	if p.DataDir, err = filepath.Abs(p.DataDir); err != nil {
 		faults = append(faults, fmt.Errorf("--data-dir: %w", err))
