@@ -4,11 +4,12 @@ LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSI
 
 PREFIX ?= /usr/local
 
-.PHONY: build share install install-ramdisk deb test peers demo ramdisk e2e soak race lint clean
+.PHONY: build share install install-ramdisk deb test peers demo ramdisk ramdisk-amd64 ramdisk-arm64 e2e soak race lint clean
 
-# The four programs, static, in bin/.
+# The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
+FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$(FOREIGN:%=%/) ./cmd/...
 
 # Man pages and shell completions.
 share: build
@@ -38,6 +39,11 @@ demo: build
 # The preprovisioning image, from Debian's packages.
 ramdisk: build
 	scripts/ramdisk.sh build/ramdisks/default
+
+# The same for one architecture, on a machine of either.
+ramdisk-amd64 ramdisk-arm64: ramdisk-%: build
+	CGO_ENABLED=0 GOARCH=$* $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$*/ ./cmd/hostagent
+	scripts/ramdisk.sh build/ramdisks/$* --arch $*
 
 # Real firmware under QEMU, and loop devices. Needs root and the packages in .ci/run.
 # It runs in a network namespace of its own, so that no guest can reach anything.

@@ -8,13 +8,17 @@ work=$(mktemp -d "$cache/.work-XXXXXX")
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
 
+# A script replaces these to use other package lists.
+apt_get() { apt-get "$@"; }
+apt_cache() { apt-cache "$@"; }
+
 # unpack prints the folder that holds the current version of a package.
 unpack() {
-	file=$(cd "$work" && apt-get download --print-uris "$1" | cut -d' ' -f2)
+	file=$(cd "$work" && apt_get download --print-uris "$1" | cut -d' ' -f2)
 	[ -n "$file" ] || die "apt has no package $1; check its sources and run \`apt-get update\`"
 	tree=$cache/${file%.deb}
 	if [ ! -d "$tree" ]; then
-		(cd "$work" && apt-get -qq download "$1" >&2) || die "cannot download $1; run \`apt-get update\`"
+		(cd "$work" && apt_get -qq download "$1" >&2) || die "cannot download $1; run \`apt-get update\`"
 		dpkg-deb -x "$work/$file" "$work/tree" || die "cannot unpack $file"
 		# Another run may have got there first.
 		mv -T "$work/tree" "$tree" 2>/dev/null || [ -d "$tree" ] || die "cannot write $tree"

@@ -24,6 +24,7 @@ func TestRestoreStartsNothing(t *testing.T) {
 			pick := func(of ...string) string { return of[dice.IntN(len(of))] }
 			w := newWorld(t, "driver="+kind, "cleaning="+pick("metadata", "full", "none"), "inspect="+pick("agent", "bmc", "none"),
 				pick("adopt", "allow-reboot", "found=on", "found=off", "found=off"))
+			w.env.Live = seed%5 == 4 && (kind == "http" || kind == "virtual-media")
 			switch seed % 20 {
 			case 0:
 				w.enter(api.StateDiscovered)
@@ -47,7 +48,10 @@ func TestRestoreStartsNothing(t *testing.T) {
 		}
 	}
 	// These are in a plan that states share, and never apply in these.
-	impossible := map[string]bool{"cleaning undeploy": true, "deleting undeploy": true, "available boot-os": true, "quarantined boot-os": true}
+	impossible := map[string]bool{
+		"cleaning undeploy": true, "deleting undeploy": true, "available boot-os": true, "quarantined boot-os": true,
+		"available attach-live-iso": true, "quarantined attach-live-iso": true,
+	}
 	for state, plan := range plans {
 		if !reached[string(state)] {
 			t.Errorf("no walk reached %s", state)
