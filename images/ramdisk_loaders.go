@@ -46,7 +46,8 @@ func (in RamdiskInputs) readLoaders(arch ramdiskArch) (files []ramdiskFile, err 
 		{LoaderShim, "shim", in.Shim, arch.checkEFI},
 		{LoaderGRUB, "network GRUB", in.GRUBNet, arch.checkEFI},
 	} {
-		if part.path == "" {
+		// Shim is always given, for the ISO, but on the network it needs its GRUB.
+		if part.path == "" || (part.loader == LoaderShim && in.GRUBNet == "") {
 			continue
 		}
 		data, err := readRamdiskInput(part.path, maxBootLoaderBytes)

@@ -181,7 +181,7 @@ func TestRelays(t *testing.T) {
 	r := start(t, full())
 	r.expect("", discover, 1, via("10.2.0.1"))
 	offer := r.expect("OFFER 10.1.0.2", discover, 1, via("10.1.0.1"), d4.WithGeneric(d4.OptionRelayAgentInformation, []byte{1, 1, 7}))
-	same(t, fmt.Sprint(r.to, offer.Router(), offer.Options[82]), "10.1.0.1:67[10.1.0.1] [1 1 7]")
+	same(t, fmt.Sprint(r.to, offer.Router(), string(offer.Options[82])), "10.1.0.1:67[10.1.0.1]\x01\x01\x07")
 	same(t, r.expect("NAK 0.0.0.0", take, 1, via("10.1.0.1"), wish("10.0.0.3")).IsBroadcast(), true)
 	r.expect("ACK 10.1.0.2", take, 1, via("10.1.0.1"), wish("10.1.0.2"))
 	r.expect("ACK 10.1.0.2", take, 1, has("10.1.0.2"))

@@ -76,7 +76,7 @@ type pathless struct{ io.ReadSeeker }
 
 func (p pathless) Read(b []byte) (int, error) {
 	n, err := p.ReadSeeker.Read(b)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = errors.New("the transfer was stopped")
 	}
 	return n, err
