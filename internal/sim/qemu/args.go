@@ -44,7 +44,7 @@ func (c Config) args(device drivers.Device) []string {
 	// With no option ROM, network boot is UEFI's own. A BIOS has none, and gets iPXE.
 	card := "virtio-net-pci,romfile="
 	if c.legacy() && device == drivers.DeviceNetwork {
-		card += "pxe-virtio.rom"
+		card = "virtio-net-pci" // QEMU fits only its default ROM to the card's PCI ids
 	}
 	args = append(args, "-netdev", uplink, "-netdev", "hubport,id=switch,hubid=0,netdev=uplink")
 	for i, nic := range c.Hardware.NICs {

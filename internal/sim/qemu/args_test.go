@@ -56,10 +56,10 @@ func TestFirmwareAndUplink(t *testing.T) {
 		mode       api.BootMode
 		has, lacks string
 	}{
-		"UEFI": {has: "OVMF_CODE", lacks: "pxe-virtio.rom"},
-		"BIOS": {mode: api.BootLegacy, has: "romfile=pxe-virtio.rom", lacks: "pflash"},
+		"UEFI": {has: "romfile=,", lacks: "graphics=off"},
+		"BIOS": {mode: api.BootLegacy, has: "virtio-net-pci,netdev", lacks: "pflash"},
 		"PXE":  {has: "user,id=uplink", lacks: "IPv4PXESupport"},
-		"HTTP": {config: Config{HTTPBoot: true}, has: "IPv4PXESupport,string=n", lacks: "pxe-virtio.rom"},
+		"HTTP": {config: Config{HTTPBoot: true}, has: "IPv4PXESupport,string=n", lacks: "graphics=off"},
 		"tap":  {config: Config{Tap: "tap7"}, has: "ifname=tap7", lacks: "user,"},
 	} {
 		c.config.Hardware = testHardware()
