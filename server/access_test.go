@@ -55,7 +55,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	for _, viewer := range []string{"acme-viewer", "site-viewer"} {
 		walk(viewer, e.tokens[viewer], func(p endpoint, status int, _ string) bool {
 			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.HasSuffix(p.path, "/console")
-			siteWide := slices.Contains([]string{"/metrics", "/v1/audit", "/v1/tenants", "/v1/watch/tenants"}, p.path)
+			siteWide := slices.Contains([]string{"/metrics", "/v1/audit", "/v1/ramdisks", "/v1/tenants", "/v1/watch/tenants"}, p.path)
 			if p.method != http.MethodGet || private || (siteWide && viewer != "site-viewer") {
 				return status == http.StatusForbidden
 			}

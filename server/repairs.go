@@ -22,7 +22,7 @@ func (a *restAPI) addRepairs() {
 		return api.List[api.Driver]{Items: a.p.Drivers()}, nil
 	})
 	addList(a, route{
-		id: "list-ramdisks", method: http.MethodGet, path: sitePath + "/ramdisks", roles: adminOnly,
+		id: "list-ramdisks", method: http.MethodGet, path: sitePath + "/ramdisks", roles: viewers,
 		summary: "List the ramdisks",
 	}, func(context.Context, *plainInput) (api.List[api.Ramdisk], error) {
 		all, err := a.p.Ramdisks()
