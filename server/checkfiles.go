@@ -105,7 +105,8 @@ func (c *checker) ramdisks() {
 			names = append(names, e.Name())
 		}
 	}
-	if !slices.Contains(names, api.Default) && c.cfg.Boot.Listen != "" {
+	usual := func(name string) bool { return name == api.Default || name == "amd64" || name == "arm64" }
+	if !slices.ContainsFunc(names, usual) && c.cfg.Boot.Listen != "" {
 		names = append(names, api.Default)
 	}
 	for _, name := range names {

@@ -28,6 +28,12 @@
 #dhcp-reserve:
 #  - 52:54:00:ab:cd:ef=192.0.2.10
 
+## Boot the agent on unknown machines, and list them as discovered hosts.
+#discovery: false
+#discovery-namespace: default/default
+#discovery-max-hosts: 1000
+#discovery-max-boots: 100
+
 ## The API over TCP, with TLS and tokens. hostctl on this machine needs none of it.
 #listen: 0.0.0.0:7443
 ## A name to put in the self-made certificate.
