@@ -13,12 +13,14 @@ type Provision struct {
 }
 
 // FirstBoot is what goes on the config drive. It is stored sealed, and only
-// the host name is ever returned.
+// the drive's form and the host name are ever returned.
 type FirstBoot struct {
+	ConfigDrive ConfigDrive `json:"configDrive,omitempty" enum:"config-2,nocloud,none" doc:"The default is the named image's, or else config-2."`
+
 	Hostname    string   `json:"hostname,omitempty"`
 	SSHKeys     []string `json:"sshKeys,omitempty"`
 	UserData    []byte   `json:"userData,omitempty" doc:"Reaches the disk byte for byte."`
-	NetworkData []byte   `json:"networkData,omitempty" doc:"A JSON object: OpenStack's network_data.json."`
+	NetworkData []byte   `json:"networkData,omitempty" doc:"A JSON object: OpenStack's network_data.json or, for nocloud, cloud-init's network-config."`
 	MetaData    []byte   `json:"metaData,omitempty" doc:"A JSON object, merged over the default meta_data.json."`
 }
 

@@ -6,7 +6,7 @@ import (
 )
 
 // ConfigDrive returns a config drive as an ISO 9660 filesystem, for a backend
-// that writes disks by itself.
+// that writes disks by itself. It returns nil for api.ConfigDriveNone.
 func ConfigDrive(instanceID string, boot api.FirstBoot) ([]byte, error) {
-	return configdrive.Build(instanceID, boot)
+	return configdrive.Build(instanceID, boot, 512)
 }

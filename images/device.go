@@ -9,7 +9,7 @@ import (
 )
 
 // Device is a disk to write or wipe. Offsets and lengths are in bytes, and
-// need no alignment.
+// need no alignment. WriteAt and Zero are called concurrently, on separate ranges.
 type Device interface {
 	io.ReaderAt
 	io.WriterAt

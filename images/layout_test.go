@@ -51,8 +51,8 @@ func partitioned(t *testing.T, size int64, script string) string {
 
 func TestTablesAsOtherToolsSeeThem(t *testing.T) {
 	gptImage := partitioned(t, 12*mib, "label: gpt\np14: size=1M\np15: size=2M,type=U\np1: size=6M,attrs=GUID:59\n")
-	mbrImage := partitioned(t, 12*mib, "label: dos\n,4M,83,*\n,,5\n,2M,83\n")
-	for name, image := range map[string]string{"gpt": gptImage, "dos": mbrImage} {
+	dosImage := partitioned(t, 12*mib, "label: dos\n,4M,83,*\n,,5\n,2M,83\n")
+	for name, image := range map[string]string{"gpt": gptImage, "dos": dosImage} {
 		options := writeOptions(t, image)
 		for _, size := range []int64{14 * mib, 8*gib + 512, 3 << 40} {
 			t.Run(fmt.Sprint(name, size), func(t *testing.T) {

@@ -60,7 +60,15 @@ type dataService struct {
 
 // NetworkData returns the network_data.json for settings that api.Network.Resolve returned.
 func NetworkData(n *api.Network) ([]byte, error) {
-	d := networkData{Links: []dataLink{}, Networks: []dataNetwork{}, Services: []dataService{}}
+	d, err := newNetworkData(n)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(d)
+}
+
+func newNetworkData(n *api.Network) (*networkData, error) {
+	d := &networkData{Links: []dataLink{}, Networks: []dataNetwork{}, Services: []dataService{}}
 	for i, nic := range n.Interfaces {
 		link := dataLink{ID: fmt.Sprintf("link%d", i), Type: "phy", MAC: nic.MAC, MTU: nic.MTU}
 		if bond := nic.Bond; bond != nil && len(bond.Members) > 0 {
@@ -85,7 +93,7 @@ func NetworkData(n *api.Network) ([]byte, error) {
 	for _, server := range n.DNS {
 		d.Services = append(d.Services, dataService{Type: "dns", Address: server})
 	}
-	return json.Marshal(d)
+	return d, nil
 }
 
 func (d *networkData) addLink(link dataLink, s api.LinkSettings, n *api.Network) error {

@@ -30,7 +30,7 @@ type WriteOptions struct {
 	// Arch, as Go spells it, picks the UEFI loader. The default is amd64.
 	Arch string
 
-	// Progress counts the image's data, without its holes.
+	// Progress counts the image's bytes, holes included. Its calls do not overlap.
 	Progress func(api.Progress)
 	// Warn is told what the user should know but that stops nothing.
 	Warn func(message string)
@@ -124,7 +124,7 @@ func (p *WritePlan) layOut(image io.ReaderAt) error {
 		return p.tooLarge("the image, with its partition table and config drive,", needs)
 	}
 	if drive != nil {
-		span, err := t.Add(configdrive.Label, int64(len(drive)), imageSize, diskSize)
+		span, err := t.Add(configdrive.Label(p.options.FirstBoot.ConfigDrive), int64(len(drive)), imageSize, diskSize)
 		if err != nil {
 			return err
 		}
@@ -135,24 +135,25 @@ func (p *WritePlan) layOut(image io.ReaderAt) error {
 	return nil
 }
 
-// configDrive returns the drive to add, or nil if there can be none and nothing is lost by that.
+// configDrive returns the drive to add, or nil if there is to be none and nothing is lost by that.
 func (p *WritePlan) configDrive(image io.ReaderAt, t *table.Table) ([]byte, error) {
-	if t.SectorSize != 512 {
-		return nil, p.withoutConfigDrive("an ISO 9660 filesystem cannot be mounted from 4096-byte sectors")
-	}
+	label := configdrive.Label(p.options.FirstBoot.ConfigDrive)
 	for _, part := range t.Partitions {
-		if configdrive.Is(io.NewSectionReader(image, part.Offset, part.Length)) {
-			return nil, p.withoutConfigDrive(fmt.Sprintf("the image's partition %d is already labelled %s", part.Number, configdrive.Label))
+		if label != "" && configdrive.Labelled(io.NewSectionReader(image, part.Offset, part.Length), label) {
+			return nil, p.withoutConfigDrive(fmt.Sprintf("the image's partition %d is already labelled %s", part.Number, label))
 		}
 	}
-	return configdrive.Build(p.options.InstanceID, p.options.FirstBoot)
+	return configdrive.Build(p.options.InstanceID, p.options.FirstBoot, int(t.SectorSize))
 }
 
 func (p *WritePlan) withoutConfigDrive(why string) error {
-	if boot := p.options.FirstBoot; len(boot.UserData)+len(boot.SSHKeys)+len(boot.NetworkData)+len(boot.MetaData) > 0 {
+	boot := p.options.FirstBoot
+	switch {
+	case configdrive.DataSize(boot) > 0:
 		return api.Errorf(api.CodeImageInvalid, "no config drive can be added, as %s; leave out the user data, SSH keys, network data and metadata, or use another image", why)
+	case boot.ConfigDrive != api.ConfigDriveNone:
+		p.options.Warn("no config drive is added, so the host name is not set: " + why)
 	}
-	p.options.Warn("no config drive is added, so the host name is not set: " + why)
 	return nil
 }
 

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/disk"
@@ -34,45 +37,63 @@ func (p *WritePlan) Write(ctx context.Context) error {
 	return nil
 }
 
-// writeData streams all of the image but its head.
+// writeData streams all of the image but its head, and zeroes its holes meanwhile.
 func (p *WritePlan) writeData(ctx context.Context) error {
-	progress := api.Progress{Total: p.reader.DataSize()}
+	// Holes count too: a disk that has to write its zeros can take hours over them.
+	progress := api.Progress{Total: p.options.Pack.VirtualSize}
 	p.options.Progress(progress)
-	written := int64(len(p.head))
-	err := p.reader.Each(ctx, func(offset int64, data []byte) error {
-		progress.Done += int64(len(data))
-		if offset == 0 {
-			offset, data = written, data[written:]
-		}
-		if err := disk.InSteps(ctx, written, offset-written, p.device.Zero); err != nil {
-			return err
-		}
-		p.blank.Apply(data, offset)
-		if _, err := p.device.WriteAt(data, offset); err != nil {
-			return err
-		}
-		written = offset + int64(len(data))
+	var mu sync.Mutex
+	advance := func(length int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		progress.Done += length
 		p.options.Progress(progress)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return p.reader.Each(ctx, func(offset int64, data []byte) error {
+			p.blank.Apply(data, offset)
+			if err := p.writeBeyondHead(data, offset); err != nil {
+				return err
+			}
+			advance(int64(len(data)))
+			return nil
+		})
+	})
+	group.Go(func() error {
+		for offset, length := range p.reader.Holes() {
+			if err := disk.InSteps(ctx, offset, length, func(offset, length int64) error {
+				if err := p.device.Zero(offset, length); err != nil {
+					return err
+				}
+				advance(length)
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return disk.InSteps(ctx, written, p.options.Pack.VirtualSize-written, p.device.Zero)
+	return group.Wait()
 }
 
 // writePatches writes the config drive and the tables, as far as they lie beyond the head.
 func (p *WritePlan) writePatches() error {
 	for _, patch := range p.patches {
-		skip := max(int64(len(p.head))-patch.Offset, 0)
-		if skip >= int64(len(patch.Data)) {
-			continue
-		}
-		if _, err := p.device.WriteAt(patch.Data[skip:], patch.Offset+skip); err != nil {
+		if err := p.writeBeyondHead(patch.Data, patch.Offset); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *WritePlan) writeBeyondHead(data []byte, offset int64) error {
+	skip := max(int64(len(p.head))-offset, 0)
+	if skip >= int64(len(data)) {
+		return nil
+	}
+	_, err := p.device.WriteAt(data[skip:], offset+skip)
+	return err
 }
 
 func (p *WritePlan) writeHead() error {

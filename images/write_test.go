@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/iotest"
@@ -39,7 +40,7 @@ func TestWriteOverOldData(t *testing.T) {
 	if n := bytes.Count(got, []byte("EFI PART")); n != 2 || !bytes.HasPrefix(got[40*mib-512:], []byte("EFI PART")) {
 		t.Errorf("%d GPT headers, or none at the end", n)
 	}
-	if last.Done != last.Total || last.Total == 0 || last.Total >= 12*mib {
+	if last.Done != last.Total || last.Total != 12*mib {
 		t.Errorf("progress ended at %+v", last)
 	}
 	backend, err := file.OpenFromPath(disk, true)
@@ -89,7 +90,10 @@ func TestRefusalsWriteNothing(t *testing.T) {
 		"no room for the drive": {plain, 13 * mib, 512, api.FirstBoot{}, api.CodeImageTooLarge, []string{"config drive", "13631488"}},
 		"512 on 4Kn":            {plain, gib, 4096, api.FirstBoot{}, api.CodeImageInvalid, []string{"made for 512-byte"}},
 		"4Kn on 512":            {gptImage(t, 4096), gib, 512, api.FirstBoot{}, api.CodeImageInvalid, []string{"made for 4096-byte"}},
-		"user data on 4Kn":      {gptImage(t, 4096), gib, 4096, userData, api.CodeImageInvalid, []string{"ISO 9660"}},
+		"512 MBR on 4Kn":        {mbrImage(t, 512), gib, 4096, api.FirstBoot{}, api.CodeImageInvalid, []string{"made for 512-byte"}},
+		"4Kn MBR on 512":        {mbrImage(t, 4096), gib, 512, api.FirstBoot{}, api.CodeImageInvalid, []string{"made for 4096-byte"}},
+		"data with no drive":    {plain, gib, 512, api.FirstBoot{ConfigDrive: api.ConfigDriveNone, UserData: []byte("x")}, api.CodeInvalid, []string{"cannot carry"}},
+		"unknown drive":         {plain, gib, 512, api.FirstBoot{ConfigDrive: "floppy"}, api.CodeInvalid, []string{"floppy"}},
 		"full MBR":              {full, gib, 512, api.FirstBoot{}, api.CodeImageInvalid, []string{"four primary"}},
 		"damaged GPT":           {damaged, gib, 512, api.FirstBoot{}, api.CodeImageInvalid, []string{"checksum"}},
 		"label taken":           {labelled, gib, 512, userData, api.CodeImageInvalid, []string{"already labelled"}},
@@ -116,9 +120,9 @@ func TestBrokenWriteNeverLooksBootable(t *testing.T) {
 	device := openDisk(t, disk, 512)
 	for allowed := 1; ; allowed++ {
 		deploy(t, device, options)
-		left := allowed
+		var changes atomic.Int64
 		plan, err := PlanWrite(t.Context(), spyDevice{device, func(int64, int64) (bool, error) {
-			if left--; left < 0 {
+			if changes.Add(1) > int64(allowed) {
 				return false, syscall.EIO
 			}
 			return true, nil

@@ -1,4 +1,4 @@
-// Package configdrive makes the OpenStack config drive that cloud-init and Ignition read.
+// Package configdrive makes the config drives that cloud-init and Ignition read.
 package configdrive
 
 import (
@@ -14,41 +14,95 @@ import (
 	"github.com/hostd-project/hostd/images/internal/disk"
 )
 
-// Label is how a guest finds the drive.
-const Label = "config-2"
+// Label is how a guest finds a form of drive. It is empty for none.
+func Label(form api.ConfigDrive) string {
+	switch form {
+	case "", api.ConfigDriveOpenStack:
+		return "config-2"
+	case api.ConfigDriveNoCloud:
+		return "cidata"
+	default:
+		return ""
+	}
+}
 
-// Build returns the drive's filesystem. Without an instance id it makes one up,
-// since cloud-init ignores a drive that has none.
-func Build(instanceID string, boot api.FirstBoot) ([]byte, error) {
+// DataSize counts the first-boot data, apart from the host name.
+func DataSize(boot api.FirstBoot) int {
 	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData)
 	for _, key := range boot.SSHKeys {
 		size += len(key)
 	}
-	if size > api.MaxFirstBootBytes {
+	return size
+}
+
+// Build returns the drive's filesystem for a disk with the given sectors, or nil
+// for none. Without an instance id it makes one up, since cloud-init ignores a
+// drive that has none.
+func Build(instanceID string, boot api.FirstBoot, sectorSize int) ([]byte, error) {
+	size, label := DataSize(boot), Label(boot.ConfigDrive)
+	switch {
+	case size > api.MaxFirstBootBytes:
 		return nil, api.Errorf(api.CodeTooLarge, "the first-boot data has %d bytes, and the limit is %d", size, api.MaxFirstBootBytes)
+	case boot.ConfigDrive == api.ConfigDriveNone && size == 0:
+		return nil, nil
+	case label == "":
+		return nil, api.Errorf(api.CodeInvalid, "the config drive %.40q cannot carry first-boot data; use config-2 or nocloud", boot.ConfigDrive)
 	}
-	meta, err := metaData(cmp.Or(instanceID, uuid.NewString()), boot)
-	if err != nil {
-		return nil, err
-	}
-	files := []file{{"meta_data.json", meta}}
 	if len(boot.NetworkData) > 0 {
 		if _, err := parseObject("network data", boot.NetworkData); err != nil {
 			return nil, err
 		}
-		files = append(files, file{"network_data.json", boot.NetworkData})
 	}
-	if len(boot.UserData) > 0 {
-		files = append(files, file{"user_data", boot.UserData})
+	l := openStack
+	if boot.ConfigDrive == api.ConfigDriveNoCloud {
+		l = noCloud
 	}
-	return buildISO(Label, []string{"openstack", "latest"}, files), nil
+	meta, err := l.metaData(cmp.Or(instanceID, uuid.NewString()), boot)
+	if err != nil {
+		return nil, err
+	}
+	files := []file{{l.metaFile, meta}}
+	if len(boot.NetworkData) > 0 {
+		files = append(files, file{l.networkFile, boot.NetworkData})
+	}
+	if len(boot.UserData) > 0 || l.needsUserFile {
+		files = append(files, file{l.userFile, boot.UserData})
+	}
+	// Linux cannot mount a filesystem whose blocks are smaller than the disk's sectors.
+	if sectorSize > block {
+		return buildFAT(label, l.path, files), nil
+	}
+	return buildISO(label, l.path, files), nil
 }
 
-func metaData(instanceID string, boot api.FirstBoot) ([]byte, error) {
-	meta := map[string]any{"uuid": instanceID}
-	if boot.Hostname != "" {
+// layout is where a form of drive keeps its files, and what it calls the metadata's keys.
+type layout struct {
+	path                            []string
+	metaFile, networkFile, userFile string
+	needsUserFile                   bool
+	idKey, sshKey                   string
+	hostnameKeys                    []string
+}
+
+var (
+	openStack = layout{
+		path:     []string{"openstack", "latest"},
+		metaFile: "meta_data.json", networkFile: "network_data.json", userFile: "user_data",
+		idKey: "uuid", sshKey: "public_keys",
 		// Readers differ in which they look for.
-		for _, key := range []string{"hostname", "name", "local-hostname", "local_hostname"} {
+		hostnameKeys: []string{"hostname", "name", "local-hostname", "local_hostname"},
+	}
+	// Its files are YAML, which JSON is too.
+	noCloud = layout{
+		metaFile: "meta-data", networkFile: "network-config", userFile: "user-data", needsUserFile: true,
+		idKey: "instance-id", sshKey: "public-keys", hostnameKeys: []string{"local-hostname"},
+	}
+)
+
+func (l layout) metaData(instanceID string, boot api.FirstBoot) ([]byte, error) {
+	meta := map[string]any{l.idKey: instanceID}
+	if boot.Hostname != "" {
+		for _, key := range l.hostnameKeys {
 			meta[key] = boot.Hostname
 		}
 	}
@@ -62,7 +116,7 @@ func metaData(instanceID string, boot api.FirstBoot) ([]byte, error) {
 		}
 	}
 	if len(keys) > 0 {
-		meta["public_keys"] = keys
+		meta[l.sshKey] = keys
 	}
 	if len(boot.MetaData) > 0 {
 		own, err := parseObject("metadata", boot.MetaData)
@@ -74,9 +128,9 @@ func metaData(instanceID string, boot api.FirstBoot) ([]byte, error) {
 		}
 		// Keys from both places add up, since losing one locks its owner out.
 		var ownKeys map[string]string
-		if len(keys) > 0 && own["public_keys"] != nil {
-			if json.Unmarshal(own["public_keys"], &ownKeys) != nil {
-				return nil, api.Errorf(api.CodeInvalid, "the metadata's public_keys must be an object of strings, to be merged with the SSH keys")
+		if len(keys) > 0 && own[l.sshKey] != nil {
+			if json.Unmarshal(own[l.sshKey], &ownKeys) != nil {
+				return nil, api.Errorf(api.CodeInvalid, "the metadata's %s must be an object of strings, to be merged with the SSH keys", l.sshKey)
 			}
 			for name, key := range ownKeys {
 				for keys[name] != "" {
@@ -84,7 +138,7 @@ func metaData(instanceID string, boot api.FirstBoot) ([]byte, error) {
 				}
 				keys[name] = key
 			}
-			meta["public_keys"] = keys
+			meta[l.sshKey] = keys
 		}
 	}
 	return json.Marshal(meta)
@@ -98,12 +152,12 @@ func parseObject(what string, data []byte) (map[string]json.RawMessage, error) {
 	return object, nil
 }
 
-// Is reports whether a partition is already a config drive, in ISO 9660 or FAT.
-func Is(partition io.ReaderAt) bool {
+// Labelled reports whether a partition has the label, in ISO 9660 or FAT.
+func Labelled(partition io.ReaderAt, label string) bool {
 	head, err := disk.Read(partition, 0, (firstDescriptor+1)*block)
 	if err != nil {
 		return false
 	}
-	labelled := func(field []byte) bool { return strings.EqualFold(strings.TrimRight(string(field), " \x00"), Label) }
+	labelled := func(field []byte) bool { return strings.EqualFold(strings.TrimRight(string(field), " \x00"), label) }
 	return labelled(head[firstDescriptor*block+40:][:32]) || labelled(head[43:54]) || labelled(head[71:82])
 }

@@ -8,7 +8,21 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"unsafe"
 )
+
+// pageSize is an alignment of memory that suits direct I/O on every disk.
+const pageSize = 4096
+
+// Buffer returns memory that suits direct I/O.
+func Buffer(size int) []byte {
+	b := make([]byte, size+pageSize)
+	return b[-address(b)%pageSize:][:size:size]
+}
+
+func address(b []byte) uintptr {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(b))) //nolint:gosec // only its alignment is used
+}
 
 var zeros [256 << 10]byte
 
@@ -30,6 +44,8 @@ type Disk struct {
 	size   int64
 	sector int
 	block  bool
+	// direct is a block device once more, opened to bypass the page cache.
+	direct *os.File
 }
 
 // Open opens a disk for reading and writing. sectorSize is for a file.
@@ -61,17 +77,30 @@ func (d *Disk) Size() int64 { return d.size }
 func (d *Disk) SectorSize() int { return d.sector }
 
 // Close closes the disk.
-func (d *Disk) Close() error { return d.file.Close() }
+func (d *Disk) Close() error {
+	if d.direct == nil {
+		return d.file.Close()
+	}
+	return errors.Join(d.direct.Close(), d.file.Close())
+}
+
+// via picks direct I/O for whole sectors in aligned memory. The kernel keeps the two ways coherent.
+func (d *Disk) via(p []byte, off int64) *os.File {
+	if d.direct != nil && address(p)%pageSize == 0 && len(p)%d.sector == 0 && off%int64(d.sector) == 0 {
+		return d.direct
+	}
+	return d.file
+}
 
 // ReadAt implements io.ReaderAt.
-func (d *Disk) ReadAt(p []byte, off int64) (int, error) { return d.file.ReadAt(p, off) }
+func (d *Disk) ReadAt(p []byte, off int64) (int, error) { return d.via(p, off).ReadAt(p, off) }
 
 // WriteAt implements io.WriterAt.
 func (d *Disk) WriteAt(p []byte, off int64) (int, error) {
 	if err := d.check(off, int64(len(p))); err != nil {
 		return 0, err
 	}
-	return d.file.WriteAt(p, off)
+	return d.via(p, off).WriteAt(p, off)
 }
 
 // Sync makes writes durable. Later reads of a block device come from the device itself.

@@ -22,7 +22,12 @@ func openBlock(path string) (*Disk, error) {
 		file.Close()
 		return nil, fmt.Errorf("measuring %s: %w", path, err)
 	}
-	return &Disk{file: file, size: size, sector: int(sector), block: true}, nil
+	direct, err := os.OpenFile(path, os.O_RDWR|unix.O_DIRECT, 0)
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return &Disk{file: file, direct: direct, size: size, sector: int(sector), block: true}, nil
 }
 
 // punchHole succeeds on a block device only if the range is sure to read as

@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 
+	"github.com/klauspost/compress/s2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hostd-project/hostd/images/internal/disk"
@@ -24,29 +25,29 @@ func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 func Build(ctx context.Context, w io.Writer, image Image) (Summary, error) {
 	// Each worker takes every nth chunk, so reading them in turn restores the order.
 	group, ctx := errgroup.WithContext(ctx)
-	lanes := make([]chan []byte, workers())
+	lanes := make([]chan frame, workers())
 	for i := range lanes {
-		lanes[i] = make(chan []byte, 4)
+		lanes[i] = make(chan frame, 1)
 		group.Go(func() error { return compress(ctx, image, int64(i)*ChunkSize, int64(len(lanes))*ChunkSize, lanes[i]) })
 	}
 	summary := Summary{VirtualSize: image.Size()}
 	group.Go(func() error {
 		var x index
 		for n := int64(0); n*ChunkSize < image.Size(); n++ {
-			var frame []byte
+			var f frame
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
-			case frame = <-lanes[n%int64(len(lanes))]:
+			case f = <-lanes[n%int64(len(lanes))]:
 			}
-			if frame == nil {
+			if f.data == nil {
 				continue
 			}
-			if _, err := w.Write(frame); err != nil {
+			if _, err := w.Write(f.data); err != nil {
 				return err
 			}
-			x = x.add(entry{diskOffset: n * ChunkSize, offset: summary.IndexOffset, length: int64(len(frame)), sum: sha256.Sum256(frame)})
-			summary.IndexOffset += int64(len(frame))
+			x = x.add(entry{diskOffset: n * ChunkSize, offset: summary.IndexOffset, length: int64(len(f.data)), sum: f.sum})
+			summary.IndexOffset += int64(len(f.data))
 		}
 		summary.IndexLength, summary.IndexSHA256 = int64(len(x)), x.digest()
 		_, err := w.Write(x)
@@ -56,23 +57,33 @@ func Build(ctx context.Context, w io.Writer, image Image) (Summary, error) {
 	return summary, err
 }
 
-// compress sends the frame of each chunk from first on, or nil for a hole.
-func compress(ctx context.Context, image Image, first, stride int64, frames chan<- []byte) error {
+// frame is a compressed chunk. It has no data for a hole.
+type frame struct {
+	data []byte
+	sum  [sha256.Size]byte
+}
+
+// compress sends the frame of each chunk from first on.
+func compress(ctx context.Context, image Image, first, stride int64, frames chan<- frame) error {
 	buffer := make([]byte, ChunkSize)
+	// Beside those in the channel, one frame is being written out and one is being made.
+	ring, made := make([][]byte, cap(frames)+2), 0
 	for off := first; off < image.Size(); off += stride {
 		chunk := buffer[:min(ChunkSize, image.Size()-off)]
 		filled, err := image.ReadData(chunk, off)
 		if err != nil {
 			return err
 		}
-		var frame []byte
+		var f frame
 		if filled && !disk.IsZero(chunk) {
-			frame = encoder().EncodeAll(chunk, nil)
+			slot := &ring[made%len(ring)]
+			*slot = s2.Encode(*slot, chunk)
+			f, made = frame{*slot, sha256.Sum256(*slot)}, made+1
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case frames <- frame:
+		case frames <- f:
 		}
 	}
 	return nil

@@ -1,8 +1,9 @@
 // Package pack is the form in which the daemon keeps an OS image and the agent
 // streams it.
 //
-// The disk is cut into chunks. A pack is one zstd frame for each chunk that is
-// not all zeros, in order, followed by an index with an entry for each frame.
+// The disk is cut into chunks. A pack is one frame for each chunk that is not
+// all zeros, in order, followed by an index with an entry for each frame. A
+// frame is an S2 block, which is larger than zstd's but far cheaper to make.
 package pack
 
 import (
@@ -10,16 +11,15 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"sort"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/hostd-project/hostd/api"
 )
 
 const (
 	// Version changes with the layout. An agent can outlive a daemon's upgrade.
-	Version = 1
+	Version = 2
 	// ChunkSize is how much of the disk a frame holds. The last may hold less.
 	ChunkSize = 1 << 20
 	// MaxVirtualSize bounds the index, which the agent holds in memory, at 96 MiB.
@@ -81,15 +81,23 @@ func damaged(what string) error {
 	return api.Errorf(api.CodeChecksumMismatch, "%s of the cached image is damaged or has changed; a retry checks the cache and downloads it again", what)
 }
 
-// The codecs are shared, since each is large and a simulator runs many agents.
-// Their options are fixed, so making them cannot fail.
-var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(ChunkSize), zstd.WithEncoderConcurrency(workers()))
-		return e
-	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(ChunkSize))
-		return d
-	})
-)
+func (e entry) verify(frame []byte) error {
+	if sha256.Sum256(frame) != e.sum {
+		return damaged("a chunk")
+	}
+	return nil
+}
+
+// decode verifies a frame and fills chunk from it.
+func (e entry) decode(chunk, frame []byte) error {
+	if err := e.verify(frame); err != nil {
+		return err
+	}
+	if n, err := s2.DecodedLen(frame); err != nil || n != len(chunk) {
+		return damaged("a chunk")
+	}
+	if _, err := s2.Decode(chunk, frame); err != nil {
+		return damaged("a chunk")
+	}
+	return nil
+}

@@ -2,22 +2,23 @@ package pack
 
 import (
 	"context"
-	"crypto/sha256"
 	"io"
+	"iter"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/disk"
 )
 
 // Opener opens a range of a pack.
 type Opener func(ctx context.Context, offset, length int64) io.ReadCloser
 
-// Reader reads the disk in a pack, verifying every byte. It is not safe for
-// concurrent use.
+// Reader reads the disk in a pack, verifying every byte.
 type Reader struct {
 	open    Opener
 	summary Summary
 	index   index
-	frame   []byte
 }
 
 // Open reads and checks a pack's index.
@@ -42,7 +43,7 @@ func Open(ctx context.Context, open Opener, s Summary) (*Reader, error) {
 		}
 		offset, diskOffset = offset+e.length, e.diskOffset+ChunkSize
 	}
-	return &Reader{open: open, summary: s, index: x, frame: make([]byte, maxFrameSize)}, nil
+	return &Reader{open: open, summary: s, index: x}, nil
 }
 
 func readRange(ctx context.Context, open Opener, p []byte, offset int64) error {
@@ -55,70 +56,81 @@ func readRange(ctx context.Context, open Opener, p []byte, offset int64) error {
 	return err
 }
 
-// DataSize returns how many bytes Each yields.
-func (r *Reader) DataSize() int64 {
-	n := r.index.len()
-	if n == 0 {
-		return 0
+// Holes yields the offset and length of each range that Each leaves out, which is all zeros.
+func (r *Reader) Holes() iter.Seq2[int64, int64] {
+	return func(yield func(offset, length int64) bool) {
+		var from int64
+		for i := range r.index.len() {
+			e := r.index.at(i)
+			if e.diskOffset > from && !yield(from, e.diskOffset-from) {
+				return
+			}
+			from = e.diskOffset + ChunkSize
+		}
+		if from < r.summary.VirtualSize {
+			yield(from, r.summary.VirtualSize-from)
+		}
 	}
-	return int64(n-1)*ChunkSize + r.chunkSize(r.index.at(n-1))
 }
 
 func (r *Reader) chunkSize(e entry) int64 { return min(ChunkSize, r.summary.VirtualSize-e.diskOffset) }
 
 // Verify checks every frame without decompressing it.
 func (r *Reader) Verify(ctx context.Context) error {
-	return r.eachFrame(ctx, func(entry, []byte) error { return nil })
+	return r.eachFrame(ctx, workers(), func() func(entry, []byte) error { return entry.verify })
 }
 
-// Each streams the chunks that hold data, in order. visit may change data, but not keep it.
+// Each streams the chunks that hold data, verified, to concurrent calls of visit
+// in roughly their order. visit may change data, which suits direct I/O, but not keep it.
 func (r *Reader) Each(ctx context.Context, visit func(offset int64, data []byte) error) error {
-	buffer := make([]byte, ChunkSize)
-	return r.eachFrame(ctx, func(e entry, frame []byte) error {
-		data, err := r.decode(e, frame, buffer)
-		if err != nil {
-			return err
+	// The extra workers keep the disk's queue filled while the others compute.
+	return r.eachFrame(ctx, workers()+4, func() func(entry, []byte) error {
+		buffer := disk.Buffer(ChunkSize)
+		return func(e entry, frame []byte) error {
+			data := buffer[:r.chunkSize(e)]
+			if err := e.decode(data, frame); err != nil {
+				return err
+			}
+			return visit(e.diskOffset, data)
 		}
-		return visit(e.diskOffset, data)
 	})
 }
 
-func (r *Reader) eachFrame(ctx context.Context, visit func(entry, []byte) error) error {
+// eachFrame has workers take turns at one stream. Each has a visitor of its own.
+func (r *Reader) eachFrame(ctx context.Context, count int, newVisitor func() func(entry, []byte) error) error {
+	group, ctx := errgroup.WithContext(ctx)
 	stream := r.open(ctx, 0, r.summary.IndexOffset)
 	defer stream.Close()
-	for i := range r.index.len() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		e := r.index.at(i)
-		frame, err := r.readFrame(stream, e)
-		if err != nil {
-			return err
-		}
-		if err := visit(e, frame); err != nil {
-			return err
-		}
+	// Whoever holds the next frame's number may read. After a failed read nobody does.
+	turn := make(chan int, 1)
+	turn <- 0
+	for range min(count, r.index.len()) {
+		group.Go(func() error {
+			visit, buffer := newVisitor(), make([]byte, maxFrameSize)
+			for ctx.Err() == nil {
+				var i int
+				select {
+				case <-ctx.Done():
+					return ctx.Err()
+				case i = <-turn:
+				}
+				if i == r.index.len() {
+					turn <- i
+					return nil
+				}
+				e := r.index.at(i)
+				if _, err := io.ReadFull(stream, buffer[:e.length]); err != nil {
+					return err
+				}
+				turn <- i + 1
+				if err := visit(e, buffer[:e.length]); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
 	}
-	return nil
-}
-
-func (r *Reader) readFrame(stream io.Reader, e entry) ([]byte, error) {
-	frame := r.frame[:e.length]
-	if _, err := io.ReadFull(stream, frame); err != nil {
-		return nil, err
-	}
-	if sha256.Sum256(frame) != e.sum {
-		return nil, damaged("a chunk")
-	}
-	return frame, nil
-}
-
-func (r *Reader) decode(e entry, frame, buffer []byte) ([]byte, error) {
-	data, err := decoder().DecodeAll(frame, buffer[:0])
-	if err != nil || int64(len(data)) != r.chunkSize(e) {
-		return nil, damaged("a chunk")
-	}
-	return data, nil
+	return group.Wait()
 }
 
 // View is random access to the disk, for looking at its tables.
@@ -126,6 +138,7 @@ type View struct {
 	ctx    context.Context
 	reader *Reader
 	chunks map[int64][]byte
+	frame  []byte
 	err    error
 }
 
@@ -167,11 +180,12 @@ func (v *View) chunk(diskOffset int64) []byte {
 	data := make([]byte, r.chunkSize(entry{diskOffset: diskOffset}))
 	if i, ok := r.index.find(diskOffset); ok {
 		e := r.index.at(i)
-		stream := r.open(v.ctx, e.offset, e.length)
-		defer stream.Close()
-		var frame []byte
-		if frame, v.err = r.readFrame(stream, e); v.err == nil {
-			data, v.err = r.decode(e, frame, data)
+		if v.frame == nil {
+			v.frame = make([]byte, maxFrameSize)
+		}
+		frame := v.frame[:e.length]
+		if v.err = readRange(v.ctx, r.open, frame, e.offset); v.err == nil {
+			v.err = e.decode(data, frame)
 		}
 	}
 	v.chunks[diskOffset] = data

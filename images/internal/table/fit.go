@@ -12,7 +12,8 @@ import (
 
 const (
 	alignment = 1 << 20
-	mbrReach  = 512 << 32
+	// mbrSectors is as far as an MBR reaches.
+	mbrSectors = 1 << 32
 	// mbrTail keeps the place of a backup GPT empty on an MBR disk.
 	mbrTail = 33 * 512
 )
@@ -66,12 +67,12 @@ func (t *Table) Needs(imageSize, extra int64) int64 {
 func (t *Table) Add(name string, size, imageSize, diskSize int64) (Span, error) {
 	end := diskSize - t.tail()
 	if t.gpt == nil {
-		end = min(end, mbrReach)
+		end = min(end, mbrSectors*t.SectorSize)
 	}
 	size = roundUp(size, alignment)
 	span := Span{end/alignment*alignment - size, size}
 	if span.Offset < max(imageSize, t.used()) {
-		return span, api.Errorf(api.CodeImageInvalid, "the image leaves no room for the config drive in the 2 TiB that an MBR can reach; use a GPT image")
+		return span, api.Errorf(api.CodeImageInvalid, "the image leaves no room for the config drive in the %d TiB that an MBR can reach; use a GPT image", mbrSectors*t.SectorSize>>40)
 	}
 	first, sectors := span.Offset/t.SectorSize, span.Length/t.SectorSize
 	if t.gpt == nil {

@@ -5,6 +5,7 @@
 package table
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -51,7 +52,7 @@ type Partition struct {
 
 // Table is an image's partition table.
 type Table struct {
-	// SectorSize is what the table was made for. An MBR does not say, and is taken to mean 512.
+	// SectorSize is what the table was made for. An MBR does not say; see sectorSize.
 	SectorSize   int64
 	MBRSignature uint32
 	Partitions   []Partition
@@ -66,6 +67,25 @@ type mbr []byte
 
 func (m mbr) entry(i int) mbrEntry { return mbrEntry(m[446+16*i:][:16]) }
 func (m mbr) signed() bool         { return m[510] == 0x55 && m[511] == 0xaa }
+
+// sectorSize is 4096 if all partitions then fit the image, and only then does
+// the first of them start with data. Otherwise it is 512.
+func (m mbr) sectorSize(image io.ReaderAt) int64 {
+	var first, end int64
+	for i := range 4 {
+		if s := m.entry(i).span(1); s.Length > 0 {
+			first, end = min(cmp.Or(first, s.Offset), s.Offset), max(end, s.End())
+		}
+	}
+	hasData := func(offset int64) bool {
+		data, err := disk.Read(image, offset, 4096)
+		return err == nil && !disk.IsZero(data)
+	}
+	if _, err := disk.Read(image, end*4096-1, 1); err == nil && !hasData(first*512) && hasData(first*4096) {
+		return 4096
+	}
+	return 512
+}
 
 type mbrEntry []byte
 
@@ -121,13 +141,14 @@ func Read(image io.ReaderAt) (*Table, error) {
 			return t, t.readGPT(image)
 		}
 	}
+	t.SectorSize = t.mbr.sectorSize(image)
 	for i := range 4 {
 		entry := t.mbr.entry(i)
 		// A filesystem's boot sector is signed too, but has code here.
 		if entry[0]&0x7f != 0 {
 			return nil, ErrNone
 		}
-		if span := entry.span(512); span.Length > 0 {
+		if span := entry.span(t.SectorSize); span.Length > 0 {
 			t.Partitions = append(t.Partitions, Partition{Span: span, Number: i + 1, ESP: entry.kind() == mbrESP})
 		}
 	}
