@@ -4,7 +4,7 @@ LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSI
 
 PREFIX ?= /usr/local
 
-.PHONY: build share install install-ramdisk deb test peers demo ramdisk ramdisk-amd64 ramdisk-arm64 e2e soak race lint clean
+.PHONY: build share install install-ramdisk deb test peers demo ramdisk ramdisk-amd64 ramdisk-arm64 e2e bench-image soak race lint clean
 
 # The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
 FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
@@ -51,6 +51,12 @@ e2e: deb
 	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'
+
+# The image writer beside qemu-img and dd, on a loop device. Needs root. See docs/performance.md.
+ROUNDS ?= 5
+bench-image:
+	@CGO_ENABLED=0 $(GO) build -trimpath -o build/bench/ ./cmd/hostd ./internal/bench
+	@image=$$(scripts/test-image.sh) && build/bench/bench -hostd build/bench/hostd -image "$$image" -rounds $(ROUNDS)
 
 # The seeded simulation, at length. FIRST picks other seeds.
 SEEDS ?= 100000
