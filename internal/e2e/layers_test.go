@@ -12,7 +12,7 @@ const module = "github.com/hostd-project/hostd/"
 // layers lists the folders from the top down. A package imports only from its own line and below.
 var layers = [][]string{
 	{"cmd"},
-	{"internal/cli", "internal/sim", "internal/e2e", "internal/daemontest"},
+	{"internal/cli", "internal/sim", "internal/e2e", "internal/daemontest", "internal/bench"},
 	{"server"},
 	{"provisioner"},
 	{"internal/store", "internal/agent", "internal/agentapi"},

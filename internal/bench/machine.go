@@ -1,0 +1,119 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/sim/machine"
+)
+
+// processMachine stands behind a simulated BMC. Booting its CD starts the agent as a process.
+type processMachine struct {
+	hardware api.Inventory
+	// written has the time at which an agent last finished a write, and peak the agents' most memory.
+	written atomic.Pointer[time.Time]
+	peak    atomic.Int64
+
+	mu      sync.Mutex
+	cut     context.CancelFunc
+	running sync.WaitGroup
+}
+
+func (m *processMachine) Hardware() api.Inventory { return m.hardware }
+func (m *processMachine) PressPowerButton() error { return m.PowerOff() }
+
+func (m *processMachine) Power() api.Power {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cut == nil {
+		return api.PowerOff
+	}
+	return api.PowerOn
+}
+
+func (m *processMachine) PowerOff() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cut != nil {
+		m.cut()
+		m.running.Wait()
+		m.cut = nil
+	}
+	return nil
+}
+
+func (m *processMachine) PowerOn(boot machine.Boot) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cut != nil {
+		return nil
+	}
+	ctx, cut := context.WithCancel(context.Background())
+	if m.cut = cut; boot.Device == drivers.DeviceCD {
+		m.running.Go(func() {
+			if err := m.bootAgent(ctx, boot.MediaURL); err != nil && ctx.Err() == nil {
+				fmt.Fprintln(os.Stderr, "bench: the agent:", err)
+			}
+		})
+	}
+	return nil
+}
+
+func (m *processMachine) bootAgent(ctx context.Context, mediaURL string) error {
+	boot, err := bootConfigAt(ctx, mediaURL)
+	if err != nil {
+		return err
+	}
+	setup, err := json.Marshal(agentSetup{boot, m.hardware})
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", "-agent")
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(setup), os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	var peak int64
+	if _, err := fmt.Fscanln(out, &peak); err == nil {
+		m.written.Store(new(time.Now()))
+		m.peak.Store(max(peak, m.peak.Load()))
+	}
+	return cmd.Wait()
+}
+
+func bootConfigAt(ctx context.Context, mediaURL string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, mediaURL, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	iso, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, err
+	}
+	return images.ReadBootConfig(bytes.NewReader(iso))
+}

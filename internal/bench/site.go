@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
+	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/sim/bmc"
+)
+
+const hostName = "bench"
+
+// site is a real hostd with one host.
+type site struct {
+	daemon  *exec.Cmd
+	client  *client.Client
+	hosts   client.Hosts
+	bmc     *bmc.BMC
+	machine *processMachine
+	image   *image
+	// colds counts the URLs that the image has been given.
+	colds int
+}
+
+func startSite(ctx context.Context, hostd, dir string, image *image, disk *loop) (_ *site, err error) {
+	dir = filepath.Join(dir, "hostd")
+	if err := sim.BuildRamdisk(filepath.Join(dir, "ramdisks", "default")); err != nil {
+		return nil, err
+	}
+	s := &site{image: image, machine: &processMachine{hardware: api.Inventory{
+		System:   api.System{UUID: "62656e63-6800-4000-8000-000000000001", Serial: "BENCH-1"},
+		CPU:      api.CPU{Arch: "amd64", Threads: 1},
+		BootMode: api.BootUEFI,
+		NICs:     []api.NIC{{Name: "eth0", MAC: "52:54:00:00:00:01"}},
+		Disks:    []api.Disk{{Name: disk.path, Serial: "LOOP-1", SizeBytes: disk.size, SectorSize: 512}},
+	}}}
+	if s.client, err = client.New(client.Config{Server: "unix://" + filepath.Join(dir, "hostd.sock")}); err != nil {
+		return nil, err
+	}
+	s.hosts = s.client.Hosts(api.Scope{Tenant: api.Default, Namespace: api.Default})
+	login := api.Login{Username: sim.Username, Password: api.Secret(rand.Text())}
+	if s.bmc, err = bmc.Start(bmc.Config{Machine: s.machine, Login: login}); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.stop()
+		}
+	}()
+	s.daemon = exec.CommandContext(ctx, hostd, "--data-dir", dir, "--boot-listen", "127.0.0.1:0", "--agent-listen", "127.0.0.1:0", "--log-level", "error")
+	// The settings of a hostd that is installed here could turn DHCP on.
+	s.daemon.Env, s.daemon.Stderr = []string{"HOSTD_CONFIG=" + os.DevNull}, os.Stderr
+	s.daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := s.daemon.Start(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := until(ctx, func() error { _, err := s.client.WhoAmI(ctx); return err }); err != nil {
+		return nil, err
+	}
+	if _, err := s.hosts.Create(ctx, api.NewHost{NewMeta: api.NewMeta{Name: hostName}, Login: &login, Spec: api.HostSpec{
+		BMC: api.BMC{Address: "redfish-virtualmedia+http://" + s.bmc.Addr() + s.bmc.SystemPath()}, Cleaning: api.CleanNone,
+	}}, api.Preconditions{}); err != nil {
+		return nil, err
+	}
+	return s, until(ctx, func() error {
+		host, err := s.hosts.Get(ctx, hostName)
+		if err == nil && host.Status.State != api.StateAvailable {
+			err = fmt.Errorf("the host is %s: %v", host.Status.State, host.Status.Error)
+		}
+		return err
+	})
+}
+
+// until tries until there is no error.
+func until(ctx context.Context, try func() error) error {
+	for tick := time.Tick(20 * time.Millisecond); ; <-tick {
+		if err := try(); err == nil || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (s *site) stop() {
+	s.client.Close()
+	if s.daemon.Process != nil {
+		_ = s.daemon.Process.Kill()
+		_ = s.daemon.Wait()
+	}
+	_ = s.bmc.Close()
+	_ = s.machine.PowerOff()
+}
+
+// provisionCold asks for the image by a URL that the cache has not seen.
+func (s *site) provisionCold(ctx context.Context) (time.Duration, error) {
+	s.colds++
+	return s.provision(ctx)
+}
+
+// provision times from the request to the agent's last act. An inspection boots the agent beforehand.
+func (s *site) provision(ctx context.Context) (time.Duration, error) {
+	var none api.Preconditions
+	finish := func(op api.Operation, err error) error {
+		if err == nil {
+			op, err = s.client.Wait(ctx, op.ID, func(api.Operation) {})
+		}
+		if err == nil && op.State != api.OperationSucceeded {
+			err = fmt.Errorf("%s failed: %w", op.Verb, op.Error)
+		}
+		return err
+	}
+	if err := finish(s.hosts.Inspect(ctx, hostName, none)); err != nil {
+		return 0, err
+	}
+	order := api.Provision{Image: fmt.Sprintf("%s/%d.qcow2", s.image.server.URL, s.colds), Checksum: s.image.checksum}
+	start := time.Now()
+	if err := finish(s.hosts.Provision(ctx, hostName, order, none)); err != nil {
+		return 0, err
+	}
+	end := s.machine.written.Swap(nil)
+	if end == nil {
+		return 0, errors.New("the agent set no boot entry; use an image with a UEFI loader")
+	}
+	return end.Sub(start), finish(s.hosts.Deprovision(ctx, hostName, none))
+}
