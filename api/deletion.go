@@ -46,5 +46,6 @@ type TombstoneStatus struct {
 	System      System        `json:"system,omitzero"`
 	Power       Power         `json:"power"`
 	Disks       DiskState     `json:"disks"`
+	Wipe        *WipeReport   `json:"wipe,omitempty" doc:"The host's latest wipe by the agent. The disks may have been written since."`
 	Cleanup     []CleanupStep `json:"cleanup"`
 }

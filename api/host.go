@@ -27,6 +27,7 @@ type HostSpec struct {
 	Inspect     InspectMode  `json:"inspect,omitempty" enum:"agent,bmc,none"`
 	Cleaning    CleaningMode `json:"cleaning,omitempty" enum:"metadata,full,none"`
 	RootDisk    DiskHints    `json:"rootDisk,omitzero"`
+	KeepDisks   []DiskHints  `json:"keepDisks,omitempty" doc:"Disks that match any of these are never wiped or written. The host then does not count as wiped."`
 	Adopt       bool         `json:"adopt,omitempty" doc:"Enrol as provisioned, leaving power and disks alone."`
 	AllowReboot bool         `json:"allowReboot,omitempty" doc:"Enrol a machine that is found powered on, and reboot it as needed."`
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
@@ -134,6 +135,7 @@ type HostStatus struct {
 	Power        Power       `json:"power"`
 	PowerSeenAt  time.Time   `json:"powerSeenAt,omitzero"`
 	Disks        DiskState   `json:"disks"`
+	Wipe         *WipeReport `json:"wipe,omitempty" doc:"The latest wipe by the agent. The disks may have been written since."`
 	NeedsRamdisk bool        `json:"needsRamdisk" doc:"Whether a remaining step runs in the agent, and so needs the preprovisioning image."`
 	Boot         BootStage   `json:"boot,omitempty" doc:"How far the current boot of the agent has got."`
 	Adopted      bool        `json:"adopted,omitempty" doc:"The host runs an OS that hostd did not write."`
@@ -186,6 +188,7 @@ type Deployment struct {
 	RootDisk  *Disk     `json:"rootDisk,omitempty"`
 
 	Addresses []string `json:"addresses,omitempty" doc:"The static addresses that the OS was given from the host's spec.network."`
+	Warnings  []string `json:"warnings,omitempty" doc:"What may keep the OS from starting, such as a bootloader on another disk."`
 }
 
 // Event is one entry in a host's history.

@@ -1,85 +1,125 @@
 package images
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"io"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/disk"
+	"github.com/hostd-project/hostd/images/internal/erase"
 	"github.com/hostd-project/hostd/images/internal/table"
 )
-
-// edgeSize is how much is wiped at each end of a disk or partition. The deepest
-// signature that blkid looks for is LUKS2's second header, at up to 4 MiB.
-const edgeSize = 8 << 20
 
 // WipeOptions say how to wipe a disk.
 type WipeOptions struct {
 	// Mode is metadata or full.
 	Mode api.CleaningMode
-	// Progress counts each byte once for the write and once for the check.
+	// Progress counts each byte once for the write and once for the check. It
+	// goes back when one method of erasing gives way to the next.
 	Progress func(api.Progress)
 }
 
 // WipeResult says how a disk was wiped.
 type WipeResult struct {
-	// Method is "metadata" or "overwrite". More may be added.
-	Method string
+	// Method is the last one that was tried.
+	Method api.WipeMethod
+	// Notes say why a better method that the drive has was not used, or did not work.
+	Notes []string
 }
 
-// Wipe zeroes a disk's partition tables and signatures or, in full mode, all of
-// it, and reads back what it zeroed. The result names the method also on failure.
+// Wipe removes a disk's partition tables and signatures or, in full mode, all of
+// its data, and reads back the result. The result names the method also on failure.
 func Wipe(ctx context.Context, device Device, options WipeOptions) (WipeResult, error) {
-	w := &wiper{device: device, report: options.Progress}
-	ends, inner := metadataSpans(device)
-	// The tables go last, so that a wipe that is cut short can still find the partitions.
-	passes := []wipePass{{inner, device.Zero}, {ends, device.Zero}}
-	result := WipeResult{Method: "metadata"}
-	switch options.Mode {
-	case api.CleanMetadata:
-	case api.CleanFull:
-		overwrite := device.Zero
-		if own, ok := device.(*disk.Disk); ok {
-			overwrite = own.Overwrite
-		}
-		passes = append(passes, wipePass{[]table.Span{{Length: device.Size()}}, overwrite})
-		result.Method = "overwrite"
-	default:
+	if options.Mode != api.CleanMetadata && options.Mode != api.CleanFull {
 		return WipeResult{}, api.Errorf(api.CodeInvalid, "the cleaning mode must be metadata or full, not %q", options.Mode)
 	}
-	return result, diskFailure(ctx, "wiping", w.run(ctx, passes))
+	w := &wiper{device: device, reader: device, report: options.Progress}
+	if own, ok := device.(*disk.Disk); ok && own.BlockFile() != nil {
+		direct, err := erase.OpenDirect(own.BlockFile())
+		if err != nil {
+			return WipeResult{}, diskFailure(ctx, "wiping", err)
+		}
+		defer direct.Close()
+		w.reader, w.drive = direct, erase.Probe(own.BlockFile(), own.Size())
+	}
+	err := w.run(ctx, options.Mode)
+	return w.result, diskFailure(ctx, "wiping", err)
 }
 
-// metadataSpans returns the two ends of a disk and, apart from those, the ends of its partitions.
-func metadataSpans(device Device) (ends, inner []table.Span) {
-	edges := func(s table.Span) []table.Span {
-		n := min(s.Length, edgeSize)
-		return []table.Span{{Offset: s.Offset, Length: n}, {Offset: s.End() - n, Length: n}}
-	}
-	size := device.Size()
-	for _, partition := range table.Survey(device, size) {
-		for _, edge := range edges(partition) {
-			if from, to := max(edge.Offset, edgeSize), min(edge.End(), size-edgeSize); from < to {
-				inner = append(inner, table.Span{Offset: from, Length: to - from})
-			}
-		}
-	}
-	return mergeSpans(edges(table.Span{Length: size})), mergeSpans(inner)
+type wiper struct {
+	device Device
+	// reader is what checks are read from.
+	reader   io.ReaderAt
+	drive    erase.Drive
+	report   func(api.Progress)
+	progress api.Progress
+	result   WipeResult
+	buffer   []byte
 }
 
-func mergeSpans(spans []table.Span) []table.Span {
-	slices.SortFunc(spans, func(a, b table.Span) int { return cmp.Compare(a.Offset, b.Offset) })
-	var merged []table.Span
-	for _, span := range spans {
-		if n := len(merged) - 1; n >= 0 && span.Offset <= merged[n].End() {
-			merged[n].Length = max(merged[n].Length, span.End()-merged[n].Offset)
-		} else {
-			merged = append(merged, span)
+func (w *wiper) run(ctx context.Context, mode api.CleaningMode) error {
+	w.result.Method = api.WipeMetadata
+	if w.drive.Settle != nil {
+		// If the drive really is stuck, the writes below fail.
+		if err := w.drive.Settle(ctx, func(done float64) {
+			w.progress.Total = w.device.Size()
+			w.reach(int64(done * float64(w.device.Size())))
+		}); err != nil {
+			w.note("waiting for an earlier sanitize: %v", err)
 		}
 	}
-	return merged
+	passes := signaturePasses(w.device)
+	w.progress = api.Progress{}
+	for _, pass := range passes {
+		for _, span := range pass {
+			w.progress.Total += 2 * span.Length
+		}
+	}
+	if mode == api.CleanFull {
+		w.progress.Total += 2 * w.device.Size()
+	}
+	for _, pass := range passes {
+		if err := w.zero(ctx, pass, w.device.Zero); err != nil {
+			return err
+		}
+	}
+	if mode == api.CleanFull {
+		return w.erase(ctx)
+	}
+	return nil
+}
+
+func (w *wiper) note(format string, args ...any) {
+	w.result.Notes = append(w.result.Notes, fmt.Sprintf(format, args...))
+}
+
+func (w *wiper) reach(done int64) {
+	if w.progress.Done = done; w.report != nil {
+		w.report(w.progress)
+	}
+}
+
+// zero zeroes spans by the given means, and reads them back.
+func (w *wiper) zero(ctx context.Context, spans []table.Span, means func(offset, length int64) error) error {
+	if err := w.inSteps(ctx, spans, means); err != nil {
+		return err
+	}
+	if err := w.device.Sync(); err != nil {
+		return err
+	}
+	return w.inSteps(ctx, spans, w.verify)
+}
+
+// inSteps is the function of that name, with progress.
+func (w *wiper) inSteps(ctx context.Context, spans []table.Span, do func(offset, length int64) error) error {
+	return inSteps(ctx, spans, func(offset, length int64) error {
+		if err := do(offset, length); err != nil {
+			return err
+		}
+		w.reach(w.progress.Done + length)
+		return nil
+	})
 }
 
 func inSteps(ctx context.Context, spans []table.Span, do func(offset, length int64) error) error {
@@ -89,50 +129,6 @@ func inSteps(ctx context.Context, spans []table.Span, do func(offset, length int
 		}
 	}
 	return nil
-}
-
-type wipePass struct {
-	spans []table.Span
-	zero  func(offset, length int64) error
-}
-
-type wiper struct {
-	device   Device
-	report   func(api.Progress)
-	progress api.Progress
-	buffer   []byte
-}
-
-func (w *wiper) run(ctx context.Context, passes []wipePass) error {
-	for _, pass := range passes {
-		for _, span := range pass.spans {
-			w.progress.Total += 2 * span.Length
-		}
-	}
-	for _, pass := range passes {
-		if err := inSteps(ctx, pass.spans, w.counted(pass.zero)); err != nil {
-			return err
-		}
-		if err := w.device.Sync(); err != nil {
-			return err
-		}
-		if err := inSteps(ctx, pass.spans, w.counted(w.verify)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *wiper) counted(do func(offset, length int64) error) func(offset, length int64) error {
-	return func(offset, length int64) error {
-		if err := do(offset, length); err != nil {
-			return err
-		}
-		if w.progress.Done += length; w.report != nil {
-			w.report(w.progress)
-		}
-		return nil
-	}
 }
 
 func (w *wiper) verify(offset, length int64) error {
@@ -147,7 +143,7 @@ func (w *wiper) verify(offset, length int64) error {
 			return nil
 		}
 		data := w.buffer[:min(end-offset, int64(len(w.buffer)))]
-		if err := disk.ReadFull(w.device, data, offset); err != nil {
+		if err := disk.ReadFull(w.reader, data, offset); err != nil {
 			return err
 		}
 		if !disk.IsZero(data) {

@@ -78,7 +78,7 @@ func (a *Agent) Next(ctx context.Context, poll agentapi.Poll) (agentapi.Orders, 
 	if line.said.Job != poll.Job || poll.Result != nil {
 		line.said = poll
 	}
-	line.heardAt = now()
+	line.heardAt, line.version = now(), poll.Version
 	a.r.mu.Unlock()
 	a.p.signals.notify(h.UID)
 
@@ -114,7 +114,7 @@ func (a *Agent) orders(h *hostRecord, poll agentapi.Poll) *agentapi.Job {
 	wanted, due := a.r.agent.wanted, h.jobID()
 	switch {
 	case poll.Job == due:
-	case wanted != nil && wanted.ID == due:
+	case wanted != nil && wanted.ID == due && poll.Version >= wanted.MinVersion():
 		return wanted
 	case poll.Job != "" && poll.Result == nil && !strings.HasPrefix(poll.Job, stopPrefix):
 		return &agentapi.Job{ID: stopPrefix + poll.Job, Kind: agentapi.JobIdle}

@@ -14,12 +14,14 @@ const (
 	// agentSilence is how long an agent may go unheard before it counts as lost.
 	agentSilence = 4 * agentapi.PollHold
 	// agentStall is how long a job that reports progress may make none.
-	agentStall = 15 * time.Minute
+	agentStall  = 15 * time.Minute
+	maxWarnings = 16
 )
 
 // agentLine is the daemon's end of the talk with one boot's agent.
 type agentLine struct {
 	boot    string
+	version int
 	heardAt time.Time
 	// said is the agent's latest poll, and movedAt when its job last got further.
 	said    agentapi.Poll
@@ -91,7 +93,14 @@ func (a *attempt) waitForAgent(ctx context.Context) error {
 // runJob hands the agent a job and returns its result.
 func (a *attempt) runJob(ctx context.Context, job agentapi.Job) (result *agentapi.Result, err error) {
 	job.ID, job.Expect = a.h.jobID(), a.h.expected()
+	if job.Kind != agentapi.JobInspect {
+		job.Keep, job.Own = a.h.Spec.KeepDisks, a.h.ownDisks()
+	}
 	err = a.await(ctx, func(line *agentLine) (bool, error) {
+		if line.version != 0 && line.version < job.MinVersion() {
+			return false, api.Errorf(api.CodeUnsupported, "the agent is too old to know the keep list, so no disk was changed; "+
+				"run `hostctl ramdisk build`, power the host off and try again")
+		}
 		if line.wanted != &job {
 			line.wanted, line.movedAt = &job, now()
 			a.p.signals.notify(a.uid)
@@ -189,8 +198,14 @@ func (a *attempt) selectDisk(ctx context.Context) error {
 	if result.RootDisk == nil {
 		return incomplete("a root disk")
 	}
-	a.save = func(_ *txn, h *hostRecord) error {
+	a.save = func(tx *txn, h *hostRecord) error {
 		h.Pending = edit(h.Pending)
+		h.Pending.Warnings = nil
+		for _, warning := range result.Warnings[:min(len(result.Warnings), maxWarnings)] {
+			warning = clip(warning, api.MaxTextLength)
+			h.Pending.Warnings = append(h.Pending.Warnings, warning)
+			tx.addEvents(h, api.Event{At: tx.now, Type: api.EventStep, State: h.Life.State, Step: string(h.Life.Task.Step), Message: "warning: " + warning})
+		}
 		h.Pending.Disk, h.Written = result.RootDisk, result.RootDisk
 		return nil
 	}

@@ -27,6 +27,7 @@ type deployment struct {
 	Hostname string         `json:"hostname"`
 	Hints    api.DiskHints  `json:"hints,omitzero"`
 	Disk     *api.Disk      `json:"disk,omitempty"`
+	Warnings []string       `json:"warnings,omitempty"`
 	// OwnNetwork says that the request brought network data. If not, Network is the host's, resolved.
 	OwnNetwork bool         `json:"ownNetwork,omitempty"`
 	Network    *api.Network `json:"network,omitempty"`
@@ -36,7 +37,7 @@ func (d *deployment) view() *api.Deployment {
 	if d == nil {
 		return nil
 	}
-	return &api.Deployment{Image: d.Image, ImageKind: d.Kind, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses()}
+	return &api.Deployment{Image: d.Image, ImageKind: d.Kind, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses(), Warnings: d.Warnings}
 }
 
 func (d *deployment) id() string {

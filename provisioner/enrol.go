@@ -133,10 +133,12 @@ func (tx *txn) setSpec(h *hostRecord, spec api.HostSpec, login *api.Login) error
 	if spec.BMC.CACert != old.BMC.CACert || spec.BMC.Fingerprint != "" {
 		h.Link.Pin = "" // the operator has said what to trust
 	}
-	if spec.BMC.Address == old.BMC.Address || spec.BMC.Address == "" {
-		return nil
+	if spec.BMC.Address != old.BMC.Address && spec.BMC.Address != "" {
+		if err := tx.linkAddress(h, spec.BMC.Address); err != nil {
+			return err
+		}
 	}
-	return tx.linkAddress(h, spec.BMC.Address)
+	return h.adoptKeepList(old.KeepDisks)
 }
 
 func (tx *txn) linkAddress(h *hostRecord, text string) error {

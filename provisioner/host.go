@@ -33,6 +33,12 @@ type hostRecord struct {
 	Written *api.Disk `json:"written,omitempty"`
 	// AcceptMissingDisks is the latest clean's.
 	AcceptMissingDisks bool `json:"acceptMissingDisks,omitempty"`
+	// WipeShared is the latest clean's too.
+	WipeShared bool `json:"wipeShared,omitempty"`
+	// Wipe is the latest report from the agent.
+	Wipe *api.WipeReport `json:"wipe,omitempty"`
+	// Released is set from a claim's release until the host is available again.
+	Released bool `json:"released,omitempty"`
 	// EmptyControllers are those without a driver that an operator has said hold no disks.
 	EmptyControllers []string `json:"emptyControllers,omitempty"`
 
@@ -176,7 +182,7 @@ func (p *Provisioner) viewHost(s *state, h *hostRecord) api.Host {
 	life := h.Life
 	status := api.HostStatus{
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: p.waiting(h),
-		Error: life.Failure(), Power: life.Power, Disks: life.Disks, Adopted: life.Adopted,
+		Error: life.Failure(), Power: life.Power, Disks: life.Disks, Wipe: h.Wipe, Adopted: life.Adopted,
 		NeedsRamdisk: statemachine.NeedsRamdisk(life, statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.live()}),
 		Boot:         h.bootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: cmp.Or(h.Pending, h.Running).view(),

@@ -52,7 +52,7 @@ func (tx *txn) removeHost(h *hostRecord) {
 	steps := h.Life.Deletion.Steps
 	tx.put(&tombstoneRecord{api.Tombstone{Meta: tombstoneMeta(h.Meta), Status: api.TombstoneStatus{
 		Of: api.KindHost, RequestedAt: h.Life.Deletion.RequestedAt, RemovedAt: tx.now, BMC: h.Spec.BMC.Address,
-		System: h.Identity, Power: h.Life.Power, Disks: h.Life.Disks, Cleanup: steps,
+		System: h.Identity, Power: h.Life.Power, Disks: h.Life.Disks, Wipe: h.Wipe, Cleanup: steps,
 	}}})
 	tx.reportCleanup(&h.Meta, steps, h.Operation)
 	tx.endOperation(h.Operation, nil)

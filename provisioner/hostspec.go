@@ -44,6 +44,7 @@ func cleanSpec(spec *api.HostSpec) (err error) {
 		oneOf("cleaning", spec.Cleaning, api.CleanMetadata, api.CleanFull, api.CleanNone),
 		shortText("maintenance", spec.Maintenance),
 		validateHints(spec.RootDisk),
+		validateKeepList(spec),
 		validateNetworks(spec),
 		validateRamdisk(spec),
 	)
@@ -62,19 +63,21 @@ func cleanFingerprint(text string) (string, error) {
 	return "sha256:" + digits, nil
 }
 
-func validateHints(hints api.DiskHints) error {
+func validateHints(hints api.DiskHints) error { return validateHintsOf("rootDisk", hints) }
+
+func validateHintsOf(field string, hints api.DiskHints) error {
 	const maxGiB = 1 << 30
 	if hints.MinSizeGiB < 0 || hints.MinSizeGiB > maxGiB {
-		return api.Errorf(api.CodeInvalid, "rootDisk.minSizeGiB must be from 0 to %d", maxGiB)
+		return api.Errorf(api.CodeInvalid, "%s.minSizeGiB must be from 0 to %d", field, maxGiB)
 	}
 	if path := hints.DevicePath; path != "" {
 		name, ok := strings.CutPrefix(path, "/dev/")
 		if name = strings.TrimPrefix(name, "disk/by-path/"); !ok || name == "" || strings.Contains(name, "/") {
 			return api.Errorf(api.CodeInvalid,
-				"rootDisk.devicePath %.80q must be /dev/NAME or /dev/disk/by-path/NAME; for an id, give the wwn or serial", path)
+				"%s.devicePath %.80q must be /dev/NAME or /dev/disk/by-path/NAME; for an id, give the wwn or serial", field, path)
 		}
 	}
-	return shortText("rootDisk", hints.DevicePath+hints.HCTL+hints.Serial+hints.WWN+hints.ModelContains+hints.VendorContains)
+	return shortText(field, hints.DevicePath+hints.HCTL+hints.Serial+hints.WWN+hints.ModelContains+hints.VendorContains)
 }
 
 func oneOf[T ~string](field string, value T, allowed ...T) error {

@@ -80,7 +80,7 @@ func (tx *txn) release(call Call, c *claimRecord, t terms, evicted string) error
 	tx.put(c)
 	if h := tx.hostOf(c); h != nil && !h.Hold.Releasing {
 		h = edit(h)
-		h.Hold = h.Hold.released()
+		h.Hold, h.Released = h.Hold.released(), true
 		if _, err := tx.request(call, h, statemachine.Request{Verb: api.VerbDeprovision, Wipe: h.Hold.Wipe}); err != nil {
 			return err
 		}

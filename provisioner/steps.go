@@ -19,6 +19,7 @@ type attempt struct {
 	seen     api.Power
 	save     func(*txn, *hostRecord) error
 	ownAgent bool
+	spared   bool
 }
 
 func (p *Provisioner) runStep(ctx context.Context, r *hostRun, h *hostRecord, step statemachine.Step) *outcome {
@@ -29,7 +30,7 @@ func (p *Provisioner) runStep(ctx context.Context, r *hostRun, h *hostRecord, st
 	}
 	return &outcome{
 		run: h.Life.Run, save: a.save,
-		input: statemachine.Result{Run: h.Life.Run, Err: api.AsError(err), Power: a.seen, OwnAgent: a.ownAgent},
+		input: statemachine.Result{Run: h.Life.Run, Err: api.AsError(err), Power: a.seen, OwnAgent: a.ownAgent, Spared: a.spared},
 	}
 }
 

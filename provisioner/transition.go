@@ -109,7 +109,10 @@ func (h *hostRecord) dropStale() {
 		h.Debt = ""
 	}
 	if state != api.StateCleaning {
-		h.AcceptMissingDisks = false
+		h.AcceptMissingDisks, h.WipeShared = false, false
+	}
+	if state == api.StateAvailable {
+		h.Released = false
 	}
 }
 

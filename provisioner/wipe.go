@@ -3,7 +3,6 @@ package provisioner
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agentapi"
@@ -14,29 +13,31 @@ func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
 	if err != nil {
 		return err
 	}
-	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode})
-	// A wipe that fails can still have found a new disk.
-	a.save = func(_ *txn, h *hostRecord) error {
+	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.h.WipeShared})
+	// A wipe that fails can still have found a new disk, and wiped others.
+	record := func(tx *txn, h *hostRecord) error {
 		h.noticeNewDisks(result, known)
+		if result != nil && len(result.Wiped) > 0 {
+			h.Wipe = h.wipeReport(tx, mode, result)
+		}
 		return nil
 	}
-	if err != nil {
+	if a.save = record; err != nil {
 		return err
 	}
 	if err := a.h.checkWipe(result, known); err != nil {
 		return err
 	}
-	var methods []string
-	for _, report := range result.Wiped {
-		methods = append(methods, report.Disk.Name+": "+report.Method)
-	}
+	a.spared = slices.ContainsFunc(result.Wiped, func(report agentapi.WipedDisk) bool { return report.Spared != "" })
 	a.save = func(tx *txn, h *hostRecord) error {
-		h.noticeNewDisks(result, known)
+		if err := record(tx, h); err != nil {
+			return err
+		}
 		h.Written, h.EmptyControllers = nil, opaqueControllers(result.Inventory)
 		tx.putInventory(h, api.InspectAgent, result.Inventory)
 		tx.addEvents(h, api.Event{
 			At: tx.now, Type: api.EventStep, State: h.Life.State, Step: string(h.Life.Task.Step),
-			Message: clip(strings.Join(methods, "; "), 16*api.MaxTextLength),
+			Message: wipeSummary(h.Wipe),
 		})
 		return nil
 	}
@@ -50,13 +51,16 @@ func (h *hostRecord) noticeNewDisks(result *agentapi.Result, known []api.Disk) {
 	}
 }
 
-// checkWipe accepts only a success report for every disk that the host has, or is known to have had.
+// checkWipe wants every disk that the host has, or is known to have had, to be wiped or spared on purpose.
 func (h *hostRecord) checkWipe(result *agentapi.Result, known []api.Disk) error {
 	if result.Inventory == nil || len(result.Wiped) == 0 {
 		return incomplete("a report on its disks")
 	}
 	var wiped []api.Disk
 	for _, report := range result.Wiped {
+		if report.Spared != "" && h.claimData() {
+			return api.Errorf(api.CodeDiskFailed, "%.128s may hold a claim's data, and was left alone: %.512s", report.Disk.Name, report.Detail)
+		}
 		if report.Error == nil {
 			wiped = append(wiped, report.Disk)
 		}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -172,7 +173,7 @@ func TestPatchKeepsWhatItLeavesOut(t *testing.T) {
 	}
 	after := patch(fmt.Sprintf(`{"version":%d,"labels":{"drop":null,"new":"2"},"spec":{"cleaning":"full"}}`, h.Version))
 	h.Spec.Cleaning = api.CleanFull
-	if got := fmt.Sprint(after.Labels); got != "map[keep:1 new:2]" || after.Spec != h.Spec || after.Status.State != api.StateAvailable {
+	if got := fmt.Sprint(after.Labels); got != "map[keep:1 new:2]" || !reflect.DeepEqual(after.Spec, h.Spec) || after.Status.State != api.StateAvailable {
 		t.Errorf("labels %s, spec %+v, state %s", got, after.Spec, after.Status.State)
 	}
 	if again := patch(`{"labels":{"new":"2"}}`); again.Version != after.Version {

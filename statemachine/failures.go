@@ -51,7 +51,7 @@ func (m *machine) fail(err *api.Error) {
 	case p == awaitMend && !m.Resting():
 		m.halt(err)
 	case p == stopOrDone && m.cleaningUp() && !step.changesDisks() && !slices.Contains(bootSteps, step):
-		m.succeed()
+		m.succeed(Result{})
 	case p == stopOrSkip && m.cleaningUp():
 		m.skip(err)
 	default:

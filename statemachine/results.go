@@ -17,6 +17,8 @@ type Result struct {
 	Power api.Power
 	// OwnAgent says that registration found the agent that discovered the machine still running on it.
 	OwnAgent bool
+	// Spared says that a wipe left some of the machine's disks alone, as it was meant to.
+	Spared bool
 }
 
 func (r Result) apply(m *machine) error {
@@ -36,12 +38,29 @@ func (r Result) apply(m *machine) error {
 	if r.Err != nil {
 		m.fail(r.Err)
 	} else {
-		m.succeed()
+		m.succeed(r)
 	}
 	return nil
 }
 
-func (m *machine) succeed() {
+// wiped credits a wipe, unless it spared a disk. It returns what the record of cleanup has to add.
+func (m *machine) wiped(step Step, r Result) (remark string) {
+	switch {
+	case r.Spared:
+		if m.WipedTo(api.CleanMetadata) {
+			m.Disks = api.DisksUnknown
+		}
+		return "kept or shared disks were left alone"
+	case step == StepErase:
+		m.Disks = api.DisksErased
+	case m.Disks != api.DisksErased:
+		m.Disks = api.DisksCleared
+	}
+	return ""
+}
+
+func (m *machine) succeed(r Result) {
+	var remark string
 	step := m.Task.Step
 	m.emit(api.Event{
 		Type: api.EventStep, Step: string(step), Message: "done", Millis: m.now.Sub(m.Task.StepSince).Milliseconds(),
@@ -56,17 +75,13 @@ func (m *machine) succeed() {
 		m.Power = api.PowerOn
 	case StepEject:
 		m.Media, m.LiveMedia = false, false
-	case StepWipe:
-		if m.Disks != api.DisksErased {
-			m.Disks = api.DisksCleared
-		}
-	case StepErase:
-		m.Disks = api.DisksErased
+	case StepWipe, StepErase:
+		remark = m.wiped(step, r)
 	default:
 	}
 	if step == StepErase || (step == StepWipe && m.Task.Wipe != api.CleanFull) {
 		m.Owed = ""
-		m.recordCleanup(api.CleanupStep{Step: string(StepWipe), Outcome: api.OutcomeDone})
+		m.recordCleanup(api.CleanupStep{Step: string(StepWipe), Outcome: api.OutcomeDone, Reason: remark})
 	} else if step == StepUndeploy || !slices.Contains(wipeSteps, step) {
 		m.recordCleanup(api.CleanupStep{Step: string(step), Outcome: api.OutcomeDone})
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
-	"sync"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
@@ -29,7 +27,10 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 		result.Inventory = inv
 		return nil
 	case agentapi.JobSelectDisk, agentapi.JobWrite:
-		disk, err := rootDisk(job, inv)
+		if err := checkKeepList(job.Keep, inv); err != nil {
+			return err
+		}
+		disk, err := rootDisk(job, withoutKept(job.Keep, inv))
 		if err != nil {
 			return err
 		}
@@ -37,11 +38,13 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 		if err := a.deploy(ctx, job, inv, disk); err != nil {
 			return fmt.Errorf("%s: %w", disk.Name, err)
 		}
-		result.RootDisk = &disk
+		if result.RootDisk = &disk; job.Kind == agentapi.JobSelectDisk {
+			result.Warnings = a.otherBootloaders(inv, disk)
+		}
 		return nil
 	case agentapi.JobWipe:
 		result.Inventory = inv
-		result.Wiped, err = a.wipeAll(ctx, job.Cleaning, inv)
+		result.Wiped, err = a.wipeAll(ctx, job, inv)
 		return err
 	default:
 		return api.Errorf(api.CodeUnsupported, "this agent does not know the job %q; rebuild the ramdisk", job.Kind)
@@ -58,6 +61,11 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 		return err
 	}
 	defer device.Close()
+	if job.Disk == nil {
+		if why := whyShared(job, inv, disk, device); why != "" {
+			return api.Errorf(api.CodeNoRootDisk, "it cannot be the root disk: %s", why)
+		}
+	}
 	plan, err := images.PlanWrite(ctx, device, images.WriteOptions{
 		Pack: *job.Image,
 		Fetch: func(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
@@ -102,60 +110,4 @@ func (a *agent) setBootEntry(plan *images.WritePlan) error {
 		return api.Errorf(api.CodeDiskFailed, "the image is written, but it has no default loader and the firmware refused its boot entry: %v; clear old entries in the firmware's setup", err)
 	}
 	return nil
-}
-
-// wipeAll wipes every disk at once. One that fails does not stop the others.
-func (a *agent) wipeAll(ctx context.Context, mode api.CleaningMode, inv *api.Inventory) ([]agentapi.WipedDisk, error) {
-	if len(inv.Disks) == 0 {
-		return nil, api.Errorf(api.CodeDiskFailed, "found no disk to wipe; check that the ramdisk has the storage controller's driver, or turn cleaning off for a machine with none. %s", listDisks(inv))
-	}
-	var (
-		wiping sync.WaitGroup
-		mu     sync.Mutex
-		total  api.Progress
-	)
-	wiped := make([]agentapi.WipedDisk, len(inv.Disks))
-	for i, disk := range inv.Disks {
-		var last api.Progress
-		options := images.WipeOptions{Mode: mode, Progress: func(now api.Progress) {
-			mu.Lock()
-			defer mu.Unlock()
-			total.Done += now.Done - last.Done
-			total.Total += now.Total - last.Total
-			last = now
-			a.log.setProgress(total)
-		}}
-		wiping.Go(func() {
-			result, err := a.wipe(ctx, disk, options)
-			wiped[i] = agentapi.WipedDisk{Disk: disk, Method: result.Method, Error: api.AsError(err)}
-		})
-	}
-	wiping.Wait()
-
-	var failures []string
-	var code api.Code
-	for _, w := range wiped {
-		if w.Error != nil {
-			failures, code = append(failures, w.Disk.Name+": "+w.Error.Message), w.Error.Code
-		}
-	}
-	if len(failures) > 0 {
-		return wiped, api.Errorf(code, "%d of %d disks are not wiped: %s", len(failures), len(wiped), strings.Join(failures, "; "))
-	}
-	return wiped, nil
-}
-
-func (a *agent) wipe(ctx context.Context, disk api.Disk, options images.WipeOptions) (images.WipeResult, error) {
-	device, err := a.machine.OpenDisk(disk)
-	if err != nil {
-		return images.WipeResult{}, err
-	}
-	defer device.Close()
-	result, err := images.Wipe(ctx, device, options)
-	if err == nil {
-		a.log.printf("wiped %s: %s", describe(disk), result.Method)
-	} else if ctx.Err() != nil {
-		err = api.Errorf(api.CodeCancelled, "the wipe was stopped")
-	}
-	return result, err
 }

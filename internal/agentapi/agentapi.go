@@ -19,7 +19,7 @@ import (
 
 // Version is the protocol's version. An agent can outlive a daemon's upgrade,
 // so a daemon keeps serving every earlier one.
-const Version = 1
+const Version = 2
 
 // The routes of the agent listener.
 const (
@@ -93,7 +93,7 @@ const (
 	JobSelectDisk JobKind = "select-disk"
 	// JobWrite writes the image and the config drive to Job.Disk, and sets the UEFI boot entry.
 	JobWrite JobKind = "write"
-	// JobWipe wipes every disk and returns Result.Wiped and Result.Inventory.
+	// JobWipe wipes every disk that is not spared, and returns Result.Wiped and Result.Inventory.
 	JobWipe JobKind = "wipe"
 )
 
@@ -114,6 +114,19 @@ type Job struct {
 
 	// Cleaning is metadata or full.
 	Cleaning api.CleaningMode `json:"cleaning,omitempty"`
+	// Keep matches the disks that are neither wiped nor written.
+	Keep []api.DiskHints `json:"keep,omitempty"`
+	// Own are disks that no other machine uses, whatever is on them. WipeShared says that of every disk.
+	Own        []api.Disk `json:"own,omitempty"`
+	WipeShared bool       `json:"wipeShared,omitempty"`
+}
+
+// MinVersion is the first protocol whose agents can be trusted with the job.
+func (j Job) MinVersion() int {
+	if len(j.Keep) > 0 {
+		return 2
+	}
+	return 1
 }
 
 // Identity is the machine that the daemon means. Any part can be missing.
@@ -128,15 +141,20 @@ type Result struct {
 	Error     *api.Error     `json:"error,omitempty"`
 	Inventory *api.Inventory `json:"inventory,omitempty"`
 	RootDisk  *api.Disk      `json:"rootDisk,omitempty"`
-	// Wiped has an entry for every disk, also when Error is set.
+	// Warnings are JobSelectDisk's.
+	Warnings []string `json:"warnings,omitempty"`
+	// Wiped has an entry for every disk, also when Error is set, unless the wipe never began.
 	Wiped []WipedDisk `json:"wiped,omitempty"`
 }
 
 // WipedDisk is the result of wiping one disk.
 type WipedDisk struct {
-	Disk   api.Disk   `json:"disk"`
-	Method string     `json:"method"`
-	Error  *api.Error `json:"error,omitempty"`
+	Disk   api.Disk       `json:"disk"`
+	Method api.WipeMethod `json:"method"`
+	// Spared is api.DiskKept or api.DiskShared for a disk that was left alone.
+	Spared api.WipeResult `json:"spared,omitempty"`
+	Detail string         `json:"detail,omitempty"`
+	Error  *api.Error     `json:"error,omitempty"`
 }
 
 // Report carries progress and new log lines. Losing one does no harm.

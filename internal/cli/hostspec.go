@@ -15,6 +15,7 @@ import (
 type specFlags struct {
 	spec                           api.HostSpec
 	rootDisk                       hintFlag
+	keepDisks                      keepFlag
 	username, passwordFile, caFile string
 }
 
@@ -41,6 +42,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.StringVar(&s.spec.Arch, "arch", "", "the `ARCH` that picks the ramdisk, amd64 or arm64 (default: what the machine says)")
 	f.StringVar(&s.spec.Ramdisk, "ramdisk", "", "boot the ramdisk `NAME`, and not the architecture's")
 	f.Var(&s.rootDisk, "root-disk", rootDiskUsage)
+	f.Var(&s.keepDisks, "keep-disk", "never wipe or write the disks that match `K=V`[,K=V], with hints as for --root-disk; repeatable")
 	f.BoolVar(&s.spec.Adopt, "adopt", false, "enrol as provisioned, and leave power and disks alone")
 	f.BoolVar(&s.spec.AllowReboot, "allow-reboot", false, "enrol a machine that is found powered on, and reboot it as needed")
 	f.BoolVar(&s.spec.Protected, "protected", false, "refuse every write, wipe, power-off and delete")
@@ -73,7 +75,7 @@ func (s *specFlags) load(ctx context.Context, a *app) (login *api.Login, err err
 	case s.username != "" && s.passwordFile == "":
 		return nil, usageErrorf("--username needs --password-file")
 	}
-	s.spec.RootDisk = s.rootDisk.hints
+	s.spec.RootDisk, s.spec.KeepDisks = s.rootDisk.hints, s.keepDisks.list
 	if s.caFile != "" {
 		if s.spec.BMC.CACert, err = readFile(ctx, a, "bmc-ca", s.caFile, api.MaxCACertBytes, parseCertificates); err != nil {
 			return nil, err
@@ -114,14 +116,15 @@ A machine that is found powered on is not rebooted. It waits until it is given
 }
 
 func (h hosts) setCommand() *cobra.Command {
-	s := specFlags{rootDisk: hintFlag{clearable: true}}
+	s := specFlags{rootDisk: hintFlag{clearable: true}, keepDisks: keepFlag{clearable: true}}
 	cmd := &cobra.Command{
 		Use:   "set NAME...",
 		Short: "Edit hosts",
 		Long: `Edit hosts. An edit never writes or wipes a disk.
 
 What is not given is kept, and an empty value removes a setting. --root-disk
-replaces all the hints. A new --bmc needs --password-file again.`,
+replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
+--password-file again.`,
 		Example: `  hostctl host set web1 --label role=web --label spare-
   hostctl host set web1 --password-file pw --wait
   hostctl host set -l rack=r1 --maintenance "new power supplies"
@@ -149,6 +152,7 @@ replaces all the hints. A new --bmc needs --password-file again.`,
 		e.set("inspect", s.spec.Inspect, "inspect")
 		e.set("cleaning", s.spec.Cleaning, "cleaning")
 		e.set("root-disk", s.rootDisk.patch(), "rootDisk")
+		e.set("keep-disk", s.spec.KeepDisks, "keepDisks")
 		e.set("adopt", s.spec.Adopt, "adopt")
 		e.set("allow-reboot", s.spec.AllowReboot, "allowReboot")
 		e.set("protected", s.spec.Protected, "protected")

@@ -44,6 +44,8 @@ func describeHost(t *table, h api.Host) {
 	describeDeletion(t, s.Deletion)
 	t.field("Power", string(s.Power)+when(!s.PowerSeenAt.IsZero(), ", seen "+age(s.PowerSeenAt)+" ago"))
 	t.field("Disks", string(s.Disks))
+	t.field("Kept disks", keepLines(h.Spec.KeepDisks)...)
+	describeWipe(t, s.Wipe)
 	describeDeployment(t, s.Deployment)
 	t.field("BMC", join(", ", h.Spec.BMC.Address, prefixed("credential ", h.Spec.BMC.Credential)))
 	t.field("Reached as", s.Address)
@@ -79,6 +81,7 @@ func describeDeployment(t *table, d *api.Deployment) {
 	t.field("Image", join(", ", d.Image, string(d.ImageKind)))
 	t.field("Hostname", d.Hostname)
 	t.field("Addresses", d.Addresses...)
+	t.field("Warnings", d.Warnings...)
 	if disk := d.RootDisk; disk != nil {
 		t.field("Root disk", join(", ", disk.Name, byteSize(disk.SizeBytes), disk.Model, prefixed("serial ", disk.Serial)))
 	}

@@ -40,6 +40,7 @@ func (a *app) tombstoneCommand() *cobra.Command {
 			t.field("System", systemText(s.Status.System))
 			t.field("Power", string(s.Status.Power))
 			t.field("Disks", string(s.Status.Disks))
+			describeWipe(t, s.Status.Wipe)
 			var steps []string
 			for _, step := range s.Status.Cleanup {
 				steps = append(steps, join(": ", step.Step, string(step.Outcome), cleanupText(step)))

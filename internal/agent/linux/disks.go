@@ -30,6 +30,7 @@ var kindByPrefix = map[string]string{
 // disks returns the machine's own writable disks, and every other block device.
 func (t tree) disks() (disks []api.Disk, ignored []api.IgnoredDisk) {
 	sasPaths := map[api.Disk]string{}
+	arrayVolumes := map[string]bool{} // by the name of the first path
 	for _, name := range t.list("sys/block") {
 		if t.text("sys/block", name, "hidden") == "1" {
 			continue // one path to an NVMe namespace, with no device file
@@ -42,6 +43,7 @@ func (t tree) disks() (disks []api.Disk, ignored []api.IgnoredDisk) {
 			identity := api.Disk{WWN: disk.WWN, Serial: disk.Serial, SizeBytes: disk.SizeBytes}
 			if first, ok := sasPaths[identity]; ok {
 				reason = "another path to " + first
+				arrayVolumes[first] = arrayVolumes[first] || t.hasPortGroups(device)
 			} else {
 				sasPaths[identity] = disk.Name
 			}
@@ -52,7 +54,18 @@ func (t tree) disks() (disks []api.Disk, ignored []api.IgnoredDisk) {
 			ignored = append(ignored, api.IgnoredDisk{Name: disk.Name, Reason: reason})
 		}
 	}
-	return disks, ignored
+	for _, disk := range disks {
+		if arrayVolumes[disk.Name] {
+			ignored = append(ignored, api.IgnoredDisk{Name: disk.Name, Reason: "a multipath volume of a storage array, where other machines may use it"})
+		}
+	}
+	return slices.DeleteFunc(disks, func(disk api.Disk) bool { return arrayVolumes[disk.Name] }), ignored
+}
+
+// hasPortGroups reports whether a SCSI device has ALUA. An array's volumes do, and a drive with two ports does not.
+func (t tree) hasPortGroups(device string) bool {
+	inquiry := t.bytes(device, "inquiry")
+	return len(inquiry) > 5 && inquiry[5]&0x30 != 0
 }
 
 // deviceOf returns the folder of the hardware behind a block device, if any.

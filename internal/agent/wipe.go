@@ -1,0 +1,75 @@
+package agent
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/agentapi"
+)
+
+// wipeAll wipes every disk that is not spared, all at once. One that fails does not stop the others.
+func (a *agent) wipeAll(ctx context.Context, job agentapi.Job, inv *api.Inventory) ([]agentapi.WipedDisk, error) {
+	if len(inv.Disks) == 0 {
+		return nil, api.Errorf(api.CodeDiskFailed, "found no disk to wipe; check that the ramdisk has the storage controller's driver, or turn cleaning off for a machine with none. %s", listDisks(inv))
+	}
+	if err := checkKeepList(job.Keep, inv); err != nil {
+		return nil, err
+	}
+	var (
+		wiping sync.WaitGroup
+		mu     sync.Mutex
+		total  api.Progress
+	)
+	wiped := make([]agentapi.WipedDisk, len(inv.Disks))
+	for i, disk := range inv.Disks {
+		var last api.Progress
+		progress := func(now api.Progress) {
+			mu.Lock()
+			defer mu.Unlock()
+			total.Done += now.Done - last.Done
+			total.Total += now.Total - last.Total
+			last = now
+			a.log.setProgress(total)
+		}
+		wiping.Go(func() { wiped[i] = a.wipe(ctx, job, inv, disk, progress) })
+	}
+	wiping.Wait()
+
+	var failures []string
+	var code api.Code
+	for _, w := range wiped {
+		if w.Error != nil {
+			failures, code = append(failures, w.Disk.Name+": "+w.Error.Message), w.Error.Code
+		}
+	}
+	if len(failures) > 0 {
+		return wiped, api.Errorf(code, "%d of %d disks are not wiped: %s", len(failures), len(wiped), strings.Join(failures, "; "))
+	}
+	return wiped, nil
+}
+
+func (a *agent) wipe(ctx context.Context, job agentapi.Job, inv *api.Inventory, disk api.Disk, progress func(api.Progress)) agentapi.WipedDisk {
+	if kept(job.Keep, disk) {
+		a.log.printf("kept %s", describe(disk))
+		return agentapi.WipedDisk{Disk: disk, Spared: api.DiskKept}
+	}
+	device, err := a.machine.OpenDisk(disk)
+	if err != nil {
+		return agentapi.WipedDisk{Disk: disk, Error: api.AsError(err)}
+	}
+	defer device.Close()
+	if why := whyShared(job, inv, disk, device); why != "" {
+		a.log.printf("left %s alone: %s", describe(disk), why)
+		return agentapi.WipedDisk{Disk: disk, Spared: api.DiskShared, Detail: why}
+	}
+	result, err := images.Wipe(ctx, device, images.WipeOptions{Mode: job.Cleaning, Progress: progress})
+	if err == nil {
+		a.log.printf("wiped %s: %s", describe(disk), result.Method)
+	} else if ctx.Err() != nil {
+		err = api.Errorf(api.CodeCancelled, "the wipe was stopped")
+	}
+	return agentapi.WipedDisk{Disk: disk, Method: result.Method, Detail: strings.Join(result.Notes, "; "), Error: api.AsError(err)}
+}
