@@ -45,7 +45,7 @@ func TestQEMUPackageUnderSystemd(t *testing.T) {
 	defer cancel()
 	console := filepath.Join(dir, "console")
 	cmd := exec.CommandContext(ctx, testtool.Need(t, "qemu-system-x86_64"),
-		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-accel", "kvm", "-accel", "tcg", "-m", "768",
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-accel", "tcg", "-m", "768",
 		"-serial", "file:"+console, "-device", "virtio-rng-pci", "-drive", "if=virtio,format=raw,cache=unsafe,file="+disk,
 		"-netdev", "hubport,id=nowhere,hubid=0", "-device", "virtio-net-pci,netdev=nowhere,romfile=",
 		"-kernel", only(dir+"/boot/vmlinuz-*"), "-initrd", only(dir+"/boot/initrd.img-*"),
