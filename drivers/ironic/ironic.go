@@ -6,12 +6,17 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"sync"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 )
 
-type driver struct{ accounts accounts }
+type driver struct {
+	accounts accounts
+	// wipes holds, by node UUID, the move of the last wipe that Ironic is known to have begun.
+	wipes sync.Map
+}
 
 // New returns the driver for ironic+http:// and ironic+https:// addresses.
 func New() drivers.Driver { return &driver{} }
@@ -40,7 +45,9 @@ func (d *driver) Open(target drivers.Target) (drivers.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &machine{conn: c, url: *target.Address, id: cmp.Or(target.System, a.node), adopted: target.Adopted, instance: a.instance}, nil
+	return &machine{
+		conn: c, url: *target.Address, id: cmp.Or(target.System, a.node), adopted: target.Adopted, instance: a.instance, wipes: &d.wipes,
+	}, nil
 }
 
 // machine is a handle on one node.
@@ -53,6 +60,7 @@ type machine struct {
 	instance string
 	// refused is the last move that Ironic is known not to have made.
 	refused move
+	wipes   *sync.Map
 }
 
 func (m *machine) Identify(ctx context.Context) (drivers.Identity, error) {

@@ -3,6 +3,7 @@ package ironic
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/v1/nodes"
@@ -121,6 +122,7 @@ func (m *machine) Clean(ctx context.Context, job drivers.Job, mode api.CleaningM
 	if !ok {
 		return false, invalid("there is no wipe of the mode %.40q", mode)
 	}
+	erase := nodes.ProvisionStateOpts{Target: nodes.TargetClean, CleanSteps: []nodes.CleanStep{{Interface: nodes.InterfaceDeploy, Step: step}}}
 	return m.advance(ctx, task{job, step}, func(n *node, r record) (bool, error) {
 		switch {
 		case n.deployed():
@@ -129,14 +131,19 @@ func (m *machine) Clean(ctx context.Context, job drivers.Job, mode api.CleaningM
 			return false, m.inUse(n)
 		case n.failedOurCleaning():
 			return false, m.update(ctx, n, set("/maintenance", false))
+		case n.in(nodes.Cleaning, nodes.CleanWait) && slices.Contains(n.Internal.CleanSteps, cleanStep{step}):
+			m.wipes.Store(n.UUID, r.Move)
+			return false, nil
 		case !n.in(nodes.Manageable):
 			return false, m.manage(ctx, n, r)
 		case m.made(n, r) != nodes.TargetClean:
-			return false, m.move(ctx, n, r, nodes.ProvisionStateOpts{
-				Target: nodes.TargetClean, CleanSteps: []nodes.CleanStep{{Interface: nodes.InterfaceDeploy, Step: step}},
-			})
+			return false, m.move(ctx, n, r, erase)
 		case n.LastError != "" || len(n.Internal.CleanSteps) > 0: // it failed, and someone has moved the node on
 			return false, m.failure(n, "Ironic's "+step+" did not finish")
+		case !m.witnessed(n, r):
+			// A finished wipe leaves no trace, so the node looks the same if the
+			// request was lost and someone else took it out of its state and back.
+			return false, m.move(ctx, n, r, erase)
 		default:
 			r.Dirty = false
 			return m.finish(ctx, n, r)
@@ -157,6 +164,7 @@ func (m *machine) Leave(ctx context.Context) error {
 		if n.Extra.Record == nil {
 			return true, nil
 		}
+		m.wipes.Delete(n.UUID)
 		r := n.record(task{Work: "leave"})
 		switch {
 		case n.in(nodes.Cleaning, nodes.Deleting): // automated cleaning has to stay off until this is over

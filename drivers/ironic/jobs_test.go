@@ -151,6 +151,25 @@ func TestOnlyAnEraseThatRanCounts(t *testing.T) {
 		wantCode(t, m.run(t, nil, "full", "job"), "")
 		m.wantDid(t, "erase_devices")
 	})
+	for _, restart := range []bool{false, true} {
+		t.Run(fmt.Sprint("someone else's change after a lost request, restart ", restart), func(t *testing.T) {
+			m := newMock(t, "manageable")
+			m.hook = func(w http.ResponseWriter, r *http.Request) bool {
+				if r.Method == http.MethodPut {
+					m.hook, m.nodes[nodeID]["provision_updated_at"] = nil, "theirs"
+					w.WriteHeader(http.StatusBadGateway)
+				}
+				return m.hook == nil
+			}
+			h := m.open(t)
+			wantCode(t, m.run(t, h, "full", "job"), api.CodeBMCUnreachable)
+			if restart {
+				h = m.open(t)
+			}
+			wantCode(t, m.run(t, h, "full", "job"), "")
+			m.wantDid(t, "erase_devices")
+		})
+	}
 	t.Run("the operator's maintenance", func(t *testing.T) {
 		m := newMock(t, "manageable")
 		m.with(func(n object) { n["maintenance"] = true })

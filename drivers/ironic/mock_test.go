@@ -217,6 +217,9 @@ func (m *mock) provision(w http.ResponseWriter, n object, verb, work string) {
 	}
 	enter(move[1])
 	n["last_error"] = nil
+	if verb == "clean" {
+		n["driver_internal_info"] = object{"clean_steps": []object{{"interface": "deploy", "step": work}}}
+	}
 	if verb != "manage" && verb != "provide" {
 		m.did = append(m.did, work)
 	}
@@ -225,6 +228,7 @@ func (m *mock) provision(w http.ResponseWriter, n object, verb, work string) {
 			n["instance_uuid"], n["instance_info"] = nil, object{}
 		}
 	}, func() {
+		delete(n, "driver_internal_info")
 		if m.fail != "" {
 			enter(move[3])
 			if n["last_error"], m.fail = m.fail, ""; verb == "clean" {

@@ -40,11 +40,15 @@ type node struct {
 	DriverInfo   fields `json:"driver_info"`
 	Internal     struct {
 		// CleanSteps is emptied only by a cleaning that has run them all, or was aborted.
-		CleanSteps []json.RawMessage `json:"clean_steps"`
+		CleanSteps []cleanStep `json:"clean_steps"`
 	} `json:"driver_internal_info"`
 	Extra struct {
 		Record *record `json:"hostd"`
 	} `json:"extra"`
+}
+
+type cleanStep struct {
+	Step string `json:"step"`
 }
 
 // fields is a free-form object, in which a number is as often a string.

@@ -74,6 +74,12 @@ func (m *machine) made(n *node, r record) nodes.TargetProvisionState {
 	return r.Move.Verb
 }
 
+// witnessed reports whether this process has seen Ironic begin the record's wipe.
+func (m *machine) witnessed(n *node, r record) bool {
+	seen, _ := m.wipes.Load(n.UUID)
+	return seen == r.Move
+}
+
 // move stores the record with any other changes, and asks for the state.
 func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.ProvisionStateOpts, patch ...nodes.Patch) error {
 	if n.Maintenance {
@@ -102,6 +108,9 @@ func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.Provisi
 	err := m.call(ctx, func(s *gophercloud.ServiceClient) error {
 		return nodes.ChangeProvisionState(ctx, s, n.UUID, ask).ExtractErr()
 	})
+	if err == nil && ask.Target == nodes.TargetClean {
+		m.wipes.Store(n.UUID, r.Move)
+	}
 	code := status(err)
 	if code == http.StatusBadRequest {
 		if now, readErr := m.read(ctx); readErr == nil && now.State != n.State {

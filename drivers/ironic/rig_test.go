@@ -58,11 +58,21 @@ func call(ctx context.Context, h *machine, work string, job drivers.Job) (bool, 
 	}
 }
 
-// run polls to the end, and restarts hostd before each call unless it is given a handle.
+// run polls to the end. Unless it is given a handle, it restarts hostd before
+// each call but the one that finds a wipe over, as that would repeat the wipe.
 func (m *mock) run(t *testing.T, h *machine, work string, job drivers.Job) error {
 	t.Helper()
+	var last *machine
 	for range 50 {
-		if done, err := call(t.Context(), cmp.Or(h, m.open(t)), work, job); done || err != nil {
+		over := false
+		if last != nil {
+			_, over = last.wipes.Load(nodeID)
+			m.with(func(n object) { over = over && n["provision_state"] != "clean wait" })
+		}
+		if !over {
+			last = m.open(t)
+		}
+		if done, err := call(t.Context(), cmp.Or(h, last), work, job); done || err != nil {
 			return err
 		}
 	}
