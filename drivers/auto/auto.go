@@ -15,6 +15,9 @@ import (
 // redfishPatience leaves time for IPMI when a firewall drops HTTPS.
 const redfishPatience = 90 * time.Second
 
+// The most bytes that IPMI takes.
+const ipmiUsername, ipmiPassword = 16, 20
+
 // New returns the driver, which picks one of the two.
 func New(redfish, ipmi drivers.Driver) drivers.Driver { return driver{redfish, ipmi} }
 
@@ -71,6 +74,10 @@ func (m *machine) pick(ctx context.Context, work func(context.Context, drivers.M
 	silent := api.HasCode(first, api.CodeBMCUnreachable) || api.HasCode(first, api.CodeUnsupported) || (first != nil && brief.Err() != nil)
 	if !silent || ctx.Err() != nil {
 		return first
+	}
+	if login := m.target.Login; len(login.Username) > ipmiUsername || len(login.Password) > ipmiPassword {
+		// IPMI's rejection would be final, though Redfish may only be down for now.
+		return api.Errorf(api.CodeBMCUnreachable, "Redfish does not answer, and the login is too long for IPMI. Redfish: %v", first)
 	}
 	second := m.with(ctx, m.ipmi, "ipmi", func(h drivers.Machine) error { return work(ctx, h, "ipmi") })
 	if api.HasCode(second, api.CodeBMCUnreachable) {

@@ -2,15 +2,14 @@ package redfish
 
 import (
 	"net"
-	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers/internal/hostname"
 )
 
 const (
@@ -32,8 +31,6 @@ var schemes = []scheme{
 	{"ilo5-redfish", api.BootByNetwork},
 	{"ilo5-virtualmedia", api.BootByVirtualMedia},
 }
-
-var hostName = regexp.MustCompile(`^([a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?\.)*[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?\.?$`)
 
 // address is a checked and normalised BMC address.
 type address struct {
@@ -73,7 +70,7 @@ func parseAddress(u *url.URL) (address, error) {
 		return invalid("must not hold a username or password; give them as a credential")
 	}
 	var ok bool
-	if a.host, ok = normalHost(u); !ok {
+	if a.host, ok = hostname.Normal(u); !ok {
 		return invalid("needs a host name or IP address after //, with an IPv6 address in brackets")
 	}
 	if u.Port() != "" || strings.HasSuffix(u.Host, ":") {
@@ -119,18 +116,6 @@ func parseAddress(u *url.URL) (address, error) {
 		return invalid("cannot have both +http and ?tls=legacy")
 	}
 	return a, nil
-}
-
-func normalHost(u *url.URL) (string, bool) {
-	if ip, err := netip.ParseAddr(u.Hostname()); err == nil {
-		bracketed := strings.HasPrefix(u.Host, "[")
-		ok := ip.Is6() == bracketed
-		ip = ip.Unmap()
-		return ip.String(), ok && !ip.IsUnspecified() && !ip.IsMulticast()
-	}
-	host := strings.ToLower(u.Hostname())
-	// Digits and dots alone are a mistyped IP address, not a name.
-	return host, len(host) <= 254 && hostName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
 }
 
 func (a address) hostPort() string { return net.JoinHostPort(a.host, strconv.Itoa(a.port)) }

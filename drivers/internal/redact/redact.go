@@ -4,12 +4,14 @@ package redact
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"html"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 )
 
 // MaxLength is the most characters that Text returns.
@@ -38,6 +40,9 @@ func Text(text string, secrets ...string) string {
 		}
 		quoted, _ := json.Marshal(s) // a string always encodes
 		forms = append(forms, s, string(quoted[1:len(quoted)-1]), url.QueryEscape(s), url.PathEscape(s), html.EscapeString(s))
+		// JSON as other languages write it: Python escapes all but ASCII, and few escape HTML.
+		plain := unescapeHTML.Replace(string(quoted[1 : len(quoted)-1]))
+		forms = append(forms, plain, asciiJSON(plain))
 	}
 	// Longest first, as one secret may hold another.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
@@ -57,6 +62,20 @@ func Text(text string, secrets ...string) string {
 		return string(line[:MaxLength-1]) + "…"
 	}
 	return string(line)
+}
+
+var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u0026`, "&", `\u003c`, "<", `\u003e`, ">")
+
+func asciiJSON(text string) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		if unit < unicode.MaxASCII {
+			out = append(out, byte(unit))
+		} else {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return string(out)
 }
 
 // URLSecrets returns the parts of a URL that Text should hide even where they

@@ -13,6 +13,7 @@ func TestText(t *testing.T) {
 	}{
 		{" two\r\nlines\x1b[0m\u202e\xff ", "two lines [0m", nil},
 		{`a&"b a%26%22b a\u0026\"b a&amp;&#34;b`, "[hidden] [hidden] [hidden] [hidden]", []string{"", `a&"b`}},
+		{`a&\"ö😀 a&\"\u00f6\ud83d\ude00`, "[hidden] [hidden]", []string{`a&"ö😀`}},
 		{"abc-def", "[hidden]", []string{"abc", "abc-def"}},
 		{"cannot mount '" + iso + "'", "cannot mount 'http://192.0.2.1:8080/[hidden]'", nil},
 		{"cut short: " + iso[:35], "cut short: http://192.0.2.1:8080/[hidden]", nil},
