@@ -1,8 +1,6 @@
 package server
 
 import (
-	"bytes"
-	"io"
 	"log/slog"
 	"net/http"
 	"time"
@@ -10,7 +8,6 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/provisioner"
 	"github.com/hostd-project/hostd/server/internal/netboot"
 )
@@ -25,7 +22,7 @@ func bootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Lo
 			return
 		}
 		defer files.Ramdisk.Close()
-		content, err := bootFile(files, chi.URLParam(r, "file"))
+		content, err := netboot.BootFile(files, chi.URLParam(r, "file"))
 		if err != nil {
 			bootError(w, r, log, err)
 			return
@@ -39,21 +36,6 @@ func bootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Lo
 	service.Route(router)
 	routeLiveISOs(router, boots, log)
 	return router
-}
-
-func bootFile(files provisioner.BootFiles, name string) (io.ReadSeeker, error) {
-	switch name {
-	case "boot.iso":
-		return files.Ramdisk.ISO(files.Config)
-	case "vmlinuz":
-		return files.Ramdisk.Kernel(), nil
-	case "initrd.img":
-		return files.Ramdisk.Initrd(), nil
-	case "boot.cpio":
-		archive, err := images.BootArchive(files.Config)
-		return bytes.NewReader(archive), err
-	}
-	return nil, api.Errorf(api.CodeNotFound, "a boot has no such file")
 }
 
 // bootError tells a machine, which has not logged in, no more than that it gets nothing.

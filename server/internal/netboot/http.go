@@ -1,6 +1,7 @@
 package netboot
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -24,15 +25,13 @@ func (s *Service) Route(router chi.Router) {
 		router.Head(pattern, handler) // UEFI asks for the size first
 	}
 	get(loaderRoute+"*", s.serveLoader)
-	get("/"+grubEntryPath, func(w http.ResponseWriter, _ *http.Request) { writeScript(w, grubEntry(s.address)) })
+	get("/"+grubEntryPath, func(w http.ResponseWriter, _ *http.Request) { writeScript(w, grubEntry) })
 	router.Get("/ipxe/{mac}", func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		s.serveScript(w, r, ipxe, [4]string{chi.URLParam(r, "mac"), query.Get("arch"), query.Get("uuid"), query.Get("serial")})
 	})
 	router.Get(grubRoute+"{machine}", func(w http.ResponseWriter, r *http.Request) {
-		var fields [4]string
-		copy(fields[:], strings.SplitN(strings.TrimPrefix(r.URL.Path, grubRoute), ",", len(fields)))
-		s.serveScript(w, r, grub, fields)
+		s.serveScript(w, r, grub, grubFields(strings.TrimPrefix(r.URL.Path, grubRoute)))
 	})
 }
 
@@ -50,22 +49,15 @@ func (s *Service) serveLoader(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveScript takes the machine's MAC, architecture, UUID and serial number.
 func (s *Service) serveScript(w http.ResponseWriter, r *http.Request, d dialect, said [4]string) {
-	m, err := parseMachine(said[0], said[1], said[2], said[3])
-	if err != nil {
+	switch script, err := s.scriptFor(r.Context(), d, said); {
+	case errors.Is(err, errNoScript):
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case err != nil:
 		http.NotFound(w, r)
-		return
+	default:
+		writeScript(w, script)
 	}
-	plan := s.boots.Plan(m)
-	script, err := d.script(plan)
-	if err != nil {
-		s.Warn("cannot serve a boot script", "mac", m.MAC, "error", err)
-		http.Error(w, "the boot script cannot be served; see hostd's log", http.StatusServiceUnavailable)
-		return
-	}
-	plan.Reached(r.Context(), api.BootScriptFetched)
-	writeScript(w, script)
 }
 
 func writeScript(w http.ResponseWriter, script string) {

@@ -1,6 +1,8 @@
 package netboot
 
 import (
+	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -8,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -138,10 +141,35 @@ func TestTFTPQuirks(t *testing.T) {
 	same(t, stage(), api.BootScriptFetched)
 }
 
+func TestGRUBNeedsOnlyTFTP(t *testing.T) {
+	r := start(t, true)
+	read := func(path string) (string, error) {
+		f, err := r.openForTFTP(t.Context(), path)
+		if err != nil {
+			return "", err
+		}
+		content, err := io.ReadAll(f)
+		return string(content), errors.Join(err, f.close())
+	}
+	script, err := read(grubRoute + mac + ",x86_64,,")
+	same(t, err, nil)
+	same(t, strings.Contains(grubEntry+script, "http"), false)
+	paths := regexp.MustCompile(` (/boot/\S+)`).FindAllStringSubmatch(script, -1)
+	same(t, len(paths), 3)
+	for _, path := range paths {
+		content, err := read(path[1])
+		same(t, err == nil && content != "", true)
+		parts := splitPath(path[1])
+		parts[2] = "guess"
+		_, err = read(strings.Join(parts, "/"))
+		same(t, errors.Is(err, errNoFile), true)
+	}
+}
+
 // Whatever is asked, the answer is one of a few fixed texts.
 func FuzzRequestsCannotInject(f *testing.F) {
 	r := start(f, false)
-	allowed := map[string]bool{ipxe.disk: true, grub.disk: true, grubEntry(r.address): true, "loader": true}
+	allowed := map[string]bool{ipxe.disk: true, grub.disk: true, grubEntry: true, "loader": true}
 	for path, disk := range map[string]string{"/ipxe/": ipxe.disk, grubRoute: grub.disk} {
 		_, script := r.get(path+mac, "")
 		same(f, strings.Contains(script, "/boot.cpio") && !strings.Contains(script, "evil"), true)

@@ -1,6 +1,8 @@
 package netboot
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -46,12 +48,13 @@ exit 1
 `,
 }
 
-// GRUB's exit cannot report a failure, and some firmware then stops at its
+// GRUB's paths name no device, so it keeps to the protocol that it came by.
+// Its exit cannot report a failure, and some firmware then stops at its
 // menu, so the disk's own loader is tried first.
 var grub = dialect{
 	agent: `echo Loading the hostd agent
-linux (http,%[1]s)/%[2]s/vmlinuz %[3]s
-initrd (http,%[1]s)/%[2]s/initrd.img (http,%[1]s)/%[2]s/boot.cpio
+linux /%[2]s/vmlinuz %[3]s
+initrd /%[2]s/initrd.img /%[2]s/boot.cpio
 boot
 exit
 `,
@@ -72,13 +75,35 @@ const grubEntryPath = "grub/grub.cfg"
 
 // grubEntry is the same for all machines, and makes each say who it is. GRUB
 // cannot escape a URL, so a serial number with odd characters is left out.
-func grubEntry(address string) string {
-	return `smbios --type 1 --get-uuid 8 --set uuid
+const grubEntry = `smbios --type 1 --get-uuid 8 --set uuid
 smbios --type 1 --get-string 7 --set text
 regexp --set=1:serial '^([A-Za-z0-9._-]+)$' "$text"
-source "(http,` + address + `)` + grubRoute + `$net_default_mac,$grub_cpu,$uuid,$serial"
+source "` + grubRoute + `$net_default_mac,$grub_cpu,$uuid,$serial"
 exit
 `
+
+// grubFields splits what grubEntry puts after grubRoute.
+func grubFields(machine string) (said [4]string) {
+	copy(said[:], strings.SplitN(machine, ",", len(said)))
+	return said
+}
+
+var errNoScript = errors.New("the boot script cannot be served; see hostd's log")
+
+// scriptFor takes the machine's MAC, architecture, UUID and serial number.
+func (s *Service) scriptFor(ctx context.Context, d dialect, said [4]string) (string, error) {
+	m, err := parseMachine(said[0], said[1], said[2], said[3])
+	if err != nil {
+		return "", errNoFile
+	}
+	plan := s.boots.Plan(m)
+	script, err := d.script(plan)
+	if err != nil {
+		s.Warn("cannot serve a boot script", "mac", m.MAC, "error", err)
+		return "", errNoScript
+	}
+	plan.Reached(ctx, api.BootScriptFetched)
+	return script, nil
 }
 
 func (d dialect) script(plan provisioner.BootPlan) (string, error) {

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/pin/tftp/v3"
-
-	"github.com/hostd-project/hostd/api"
 )
 
 // TFTPPort is where firmware asks for its loader.
@@ -29,8 +26,8 @@ const (
 
 var errBusy = errors.New("too many transfers; try again")
 
-// ServeTFTP serves loaders, read-only, until ctx ends. A transfer whose client
-// has gone quiet outlives it by a few seconds.
+// ServeTFTP serves loaders and what GRUB loads, read-only, until ctx ends. A transfer
+// whose client has gone quiet outlives it by a few seconds.
 func (s *Service) ServeTFTP(ctx context.Context, conn net.PacketConn) error {
 	running := transfers{byClient: map[string]int{}}
 	server := tftp.NewServer(func(path string, to io.ReaderFrom) error {
@@ -50,24 +47,23 @@ func (s *Service) ServeTFTP(ctx context.Context, conn net.PacketConn) error {
 }
 
 func (s *Service) send(ctx context.Context, path string, to io.ReaderFrom) error {
-	if strings.Join(splitPath(path), "/") == grubEntryPath {
-		_, err := to.ReadFrom(strings.NewReader(grubEntry(s.address)))
-		return err
-	}
-	f, err := s.openLoader(path)
+	f, err := s.openForTFTP(ctx, path)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
+	release := func() { _ = f.close() } // it was only read
+	defer release()
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
+	defer context.AfterFunc(ctx, release)()
 	if _, err := to.ReadFrom(pathless{f}); err != nil {
 		// UEFI asks for the size and hangs up, so this is no fault and no fetch.
-		s.log.Debug("a TFTP transfer ended early", "path", path, "error", err)
+		// The rest of the path can hold a boot's secret.
+		parts := splitPath(path)
+		s.log.Debug("a TFTP transfer ended early", "folder", parts[0], "file", parts[len(parts)-1], "error", err)
 		return err
 	}
-	f.plan.Reached(ctx, api.BootLoaderFetched)
+	f.sent(ctx)
 	return nil
 }
 
