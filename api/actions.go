@@ -28,6 +28,7 @@ type FirstBoot struct {
 type Clean struct {
 	Mode               CleaningMode `json:"mode,omitempty" enum:"metadata,full" doc:"The default is full."`
 	AcceptMissingDisks bool         `json:"acceptMissingDisks,omitempty" doc:"Count the wipe as whole although a disk of the inventory is gone."`
+	WipeShared         bool         `json:"wipeShared,omitempty" doc:"Also wipe the machine's disks that hold a cluster filesystem. Only an administrator sets it."`
 }
 
 // PowerAction is a change of power that a user can ask for.

@@ -115,8 +115,11 @@ func (p *Provisioner) Clean(ctx context.Context, call Call, ref api.Ref, request
 	if err := oneOf("mode", request.Mode, api.CleanMetadata, api.CleanFull); err != nil {
 		return api.Operation{}, err
 	}
+	if request.WipeShared && call.Confined {
+		return api.Operation{}, api.Errorf(api.CodeForbidden, "only an administrator can wipe a disk that other machines may be using")
+	}
 	return act(ctx, p, call, ref, api.VerbClean, request, func(tx *txn, h *hostRecord) (*operationRecord, error) {
-		h.AcceptMissingDisks = request.AcceptMissingDisks
+		h.AcceptMissingDisks, h.WipeShared = request.AcceptMissingDisks, request.WipeShared
 		return tx.request(call, h, statemachine.Request{Verb: api.VerbClean, Wipe: request.Mode})
 	})
 }

@@ -108,6 +108,7 @@ func (h hosts) cleanCommand() *cobra.Command {
 	cmd.Flags().Var(oneOf(&clean.Mode, api.CleanMetadata, api.CleanFull), "mode", "erase partition tables and signatures, or every byte")
 	cmd.Flags().BoolVar(&clean.AcceptMissingDisks, "accept-missing-disks", false,
 		"count the wipe as whole although a disk of the inventory is gone")
+	cmd.Flags().BoolVar(&clean.WipeShared, "wipe-shared", false, "also wipe the machine's disks that hold a cluster filesystem")
 	return h.action(cmd, action[api.Host]{
 		warning: func() string { return fmt.Sprintf("wipe every disk of these hosts (%s)", clean.Mode) },
 		send: func(ctx context.Context, t *task) (api.Operation, error) {

@@ -141,6 +141,9 @@ func hardware(c Config, name string, n int) api.Inventory {
 			Vendor: "hostd", Model: "Simulated disk", Serial: fmt.Sprintf("%s-%d", serial, i),
 		})
 	}
+	if c.EditHardware != nil {
+		c.EditHardware(&hw)
+	}
 	return hw
 }
 

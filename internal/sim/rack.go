@@ -57,6 +57,8 @@ type Config struct {
 	IPMIBootTimer time.Duration
 	// Disks holds the size of each of a host's disks. The default is one of 8 GiB.
 	Disks []int64
+	// EditHardware changes each machine's description, such as to give it other kinds of disk.
+	EditHardware func(*api.Inventory)
 	// MemoryBytes defaults to 16 GiB for a light machine and 512 MiB for QEMU.
 	MemoryBytes int64
 	// SecureBoot is for QEMU machines.
