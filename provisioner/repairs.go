@@ -156,7 +156,10 @@ func (b bmc) changePassword(ctx context.Context, credential string) error {
 	// An earlier try may have worked, and then the old password is rejected.
 	if err == nil || api.HasCode(err, api.CodeCredentialsRejected) {
 		b.credential = credential
-		err = use(ctx, b, checkLogin)
+		// A refusal of this login is no proof that the change was refused.
+		if err = use(ctx, b, checkLogin); err != nil && declined(api.AsError(err)) {
+			err = &api.Error{Code: api.CodeCredentialsRejected, Message: api.AsError(err).Message, FromBMC: true}
+		}
 	}
 	if failure := api.AsError(err); failure != nil && !declined(failure) {
 		if c := b.p.live.Load().credential(credential); c != nil {

@@ -112,6 +112,16 @@ func TestPasswordChangeThatFailsLosesNeitherPassword(t *testing.T) {
 	})
 }
 
+func TestNewPasswordIsKeptIfOnlyTheLoginAfterItIsRefused(t *testing.T) {
+	onSite(t, func(s *site) {
+		h := lab.Ref("h")
+		s.enrol(h).fail(identify, api.CodeBMCRefused)
+		op := must(s.ChangePassword(s.t.Context(), admin, h, api.ChangePassword{Password: "new"}))(s)
+		s.failed(op, api.CodeCredentialsRejected, "h-bmc-2 holds the new one")
+		want(s, "credentials", s.credentials(), []string{"h-bmc", "h-bmc-2"})
+	})
+}
+
 func TestReplacedHardwareKeepsItsClaimAndDisks(t *testing.T) {
 	onSite(t, func(s *site) {
 		m, h, c := s.stock(1)[0], lab.Ref("h1"), red.Ref("c")
