@@ -53,6 +53,7 @@ const (
 	CodeImageInvalid        Code = "ImageInvalid"
 	CodeChecksumMismatch    Code = "ChecksumMismatch"
 	CodeImageTooLarge       Code = "ImageTooLarge"
+	CodeStorageFull         Code = "StorageFull"
 	CodeNoRootDisk          Code = "NoRootDisk"
 	CodeDiskFailed          Code = "DiskFailed"
 	CodeTimeout             Code = "Timeout"
@@ -116,6 +117,8 @@ func (c Code) HTTPStatus() int {
 		return http.StatusForbidden
 	case CodeUnavailable:
 		return http.StatusServiceUnavailable
+	case CodeStorageFull:
+		return http.StatusInsufficientStorage
 	case CodeInternal:
 		return http.StatusInternalServerError
 	default:
