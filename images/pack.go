@@ -14,6 +14,8 @@ type Pack struct {
 	Version int `json:"version"`
 	// Format is that of the image as it was fetched: raw or qcow2.
 	Format string `json:"format"`
+	// Compression is what that was wrapped in: gzip, xz, zstd, bzip2 or nothing.
+	Compression string `json:"compression,omitempty"`
 	// Digest is the verified checksum of the image as it was fetched, as ALGO:HEX.
 	Digest string `json:"digest"`
 	// VirtualSize is the size of the disk that the image describes.
