@@ -3,9 +3,12 @@ package images
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,13 +24,22 @@ import (
 const (
 	packSuffix    = ".pack"
 	partialSuffix = ".partial"
+	// An unfinished download and its note outlive a restart, unlike a partial file.
+	downloadSuffix = ".download"
+	noteSuffix     = ".resume"
 )
 
 // CacheConfig configures a Cache. Only Dir is required.
 type CacheConfig struct {
 	// Dir belongs to one cache at a time.
 	Dir string
-	Log *slog.Logger
+	// UploadDir holds uploaded files, which are never evicted.
+	UploadDir string
+	Log       *slog.Logger
+	// MaxBytes is the size above which images that are not in use are evicted. The default is 100 GiB.
+	MaxBytes int64
+	// MaxUploadBytes bounds one upload. The default is 32 GiB.
+	MaxUploadBytes int64
 	// MaxDownloadBytes bounds an image as fetched. The default is 256 GiB.
 	MaxDownloadBytes int64
 	// MaxVirtualBytes bounds the disk that an image describes. The default is
@@ -35,19 +47,31 @@ type CacheConfig struct {
 	MaxVirtualBytes int64
 	// IdleTimeout is how long a server may send nothing. The default is a minute.
 	IdleTimeout time.Duration
+	// Proxy carries every download but those from loopback and from NoProxy, a
+	// list of hosts, domains and CIDR ranges. The environment's is never used.
+	Proxy   *url.URL
+	NoProxy []string
+	// Roots are the certificate authorities to trust. The default is the system's.
+	Roots *x509.CertPool
+	// Dial, if it is set, makes every connection.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Cache fetches each OS image once, verifies it and keeps it packed.
 type Cache struct {
-	config  CacheConfig
-	client  *fetch.Client
-	ctx     context.Context
-	stop    context.CancelFunc
-	filling sync.WaitGroup
+	config    CacheConfig
+	client    *fetch.Client
+	ctx       context.Context
+	stop      context.CancelFunc
+	filling   sync.WaitGroup
+	evicting  sync.Mutex
+	uploading sync.Map // by id
 
 	mu sync.Mutex
 	// entries has the sources that are leased and have not failed.
 	entries map[string]*cacheEntry
+	// running has each key's latest fill until it ends, even if it was cancelled.
+	running map[string]*cacheEntry
 }
 
 type cacheEntry struct {
@@ -69,14 +93,18 @@ func OpenCache(config CacheConfig) (*Cache, error) {
 	config.MaxDownloadBytes = cmp.Or(config.MaxDownloadBytes, 256<<30)
 	config.MaxVirtualBytes = cmp.Or(config.MaxVirtualBytes, 1<<40)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, time.Minute)
-	if config.MaxDownloadBytes < 0 || config.IdleTimeout < 0 || config.MaxVirtualBytes < 0 || config.MaxVirtualBytes > pack.MaxVirtualSize {
+	config.MaxBytes = cmp.Or(config.MaxBytes, 100<<30)
+	config.MaxUploadBytes = cmp.Or(config.MaxUploadBytes, 32<<30)
+	least := min(config.MaxDownloadBytes, config.MaxVirtualBytes, config.MaxBytes, config.MaxUploadBytes)
+	if least < 0 || config.IdleTimeout < 0 || config.MaxVirtualBytes > pack.MaxVirtualSize {
 		return nil, api.Errorf(api.CodeInvalid, "the image cache's limits must be positive, and the virtual size at most 2 TiB")
 	}
 	if err := prepareCacheDir(config.Dir); err != nil {
 		return nil, fmt.Errorf("opening the image cache: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	return &Cache{config: config, client: fetch.NewClient(config.IdleTimeout), ctx: ctx, stop: stop, entries: map[string]*cacheEntry{}}, nil
+	client := fetch.NewClient(fetch.Config{Idle: config.IdleTimeout, Proxy: config.Proxy, NoProxy: config.NoProxy, Roots: config.Roots, Dial: config.Dial})
+	return &Cache{config: config, client: client, ctx: ctx, stop: stop, entries: map[string]*cacheEntry{}, running: map[string]*cacheEntry{}}, nil
 }
 
 func prepareCacheDir(dir string) error {
@@ -130,19 +158,28 @@ func (c *Cache) Acquire(source Source) *Lease {
 func (c *Cache) start(from origin) *cacheEntry {
 	ctx, cancel := context.WithCancel(c.ctx)
 	entry := &cacheEntry{key: from.key, cancel: cancel, done: make(chan struct{})}
+	earlier := c.running[from.key]
+	c.running[from.key] = entry
 	c.filling.Go(func() {
 		defer close(entry.done)
-		if entry.pack, entry.err = c.fill(ctx, from, entry); entry.err == nil {
-			return
+		if earlier != nil {
+			<-earlier.done // it was cancelled, and may still be writing the download
 		}
-		if ctx.Err() != nil {
+		if entry.pack, entry.err = c.fill(ctx, from, entry); entry.err == nil {
+			c.touch(from.key)
+		} else if ctx.Err() != nil {
 			entry.err = errDownloadStopped()
 		} else if _, known := errors.AsType[*api.Error](entry.err); !known {
-			entry.err = api.Errorf(api.CodeInternal, "caching %s: %v", fetch.Redact(from.image), entry.err)
+			entry.err = api.Errorf(api.CodeInternal, "caching %s: %v", from.name, entry.err)
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.forget(entry)
+		if c.running[from.key] == entry {
+			delete(c.running, from.key)
+		}
+		if entry.err != nil {
+			c.forget(entry)
+		}
 	})
 	return entry
 }
@@ -209,11 +246,12 @@ func (l *Lease) Open() (*os.File, error) {
 		l.cache.forget(l.entry)
 		return nil, api.Errorf(api.CodeInternal, "opening the cached image: %v", err)
 	}
+	l.cache.touch(l.entry.key)
 	return file, nil
 }
 
 // Release gives up the lease. It never blocks, and may be repeated. The last
-// release of an unfinished download cancels it.
+// release of an unfinished download stops it, to be resumed.
 func (l *Lease) Release() {
 	l.release.Do(func() {
 		l.cache.mu.Lock()

@@ -148,7 +148,7 @@ func TestCacheFailures(t *testing.T) {
 			z := gzip.NewWriter(w)
 			_, _ = z.Write(image)
 			z.Close()
-		}, api.CodeImageInvalid, "gzip"},
+		}, api.CodeChecksumMismatch, "as published"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -173,7 +173,7 @@ func TestCacheFailures(t *testing.T) {
 			if wantError(t, err, test.code, test.want); strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("%q holds the query", err)
 			}
-			if left, _ := os.ReadDir(config.Dir); len(left) > 0 {
+			if left, _ := os.ReadDir(config.Dir); len(left) > 0 && test.code != api.CodeImageUnreachable {
 				t.Errorf("%v was left behind", left)
 			}
 			mended.Store(true)

@@ -3,18 +3,17 @@ package images
 import (
 	"context"
 	"encoding/binary"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/disk"
 	"github.com/hostd-project/hostd/images/internal/fetch"
 	"github.com/hostd-project/hostd/images/internal/pack"
-	"github.com/hostd-project/hostd/images/internal/source"
 )
 
 // A cached file is the pack, then its Pack as JSON, then the JSON's length in
@@ -22,7 +21,7 @@ import (
 
 // fill returns a source's pack, from the cache's folder or else by fetching it.
 func (c *Cache) fill(ctx context.Context, from origin, entry *cacheEntry) (Pack, error) {
-	log := c.config.Log.With("image", fetch.Redact(from.image))
+	log := c.config.Log.With("image", from.name)
 	cached, cacheErr := loadPack(ctx, c.path(from.key))
 	if ctx.Err() != nil {
 		return Pack{}, ctx.Err()
@@ -30,93 +29,77 @@ func (c *Cache) fill(ctx context.Context, from origin, entry *cacheEntry) (Pack,
 	if cacheErr != nil && !errors.Is(cacheErr, fs.ErrNotExist) {
 		log.Warn("the cached image is unusable, and will be fetched again", "error", cacheErr)
 	}
+	usable := cacheErr == nil && cached.VirtualSize <= c.config.MaxVirtualBytes
+	var session *fetch.Session
+	if from.image != nil {
+		session = c.client.Session(from.image, from.login, from.policy)
+	}
+	// The digest is looked up each time, since .../latest/ and a tag move on to new images.
+	var err error
 	if from.checksumFile != nil {
-		// It is read each time, since a URL such as .../latest/ moves on to new images.
-		var err error
-		from.digest, err = c.client.Digest(ctx, from.checksumFile, from.image, from.policy)
-		if cacheErr == nil && api.HasCode(err, api.CodeImageUnreachable) && ctx.Err() == nil {
-			log.Warn("using the cached image, as its checksum file is unreachable", "error", err)
-			return cached, nil
-		}
-		if err != nil {
-			return Pack{}, err
-		}
+		from.digest, err = session.Digest(ctx, from.checksumFile)
+	} else if from.digest == "" {
+		from.digest, err = session.Resolve(ctx, from.arch)
 	}
-	if cacheErr == nil && cached.Digest == from.digest.String() {
+	switch {
+	case usable && api.HasCode(err, api.CodeImageUnreachable) && ctx.Err() == nil:
+		log.Warn("using the cached image, as its checksum cannot be looked up", "error", err)
 		return cached, nil
-	}
-	if from.digest.Algorithm() == "md5" {
+	case err != nil:
+		return Pack{}, err
+	case usable && cached.Digest == from.digest.String():
+		return cached, nil
+	case from.digest.Algorithm() == "md5":
 		log.Warn("MD5 does not protect against a forged image; prefer SHA-256")
 	}
 
 	log.Info("fetching the image")
-	staged, err := os.CreateTemp(c.config.Dir, "*"+partialSuffix)
-	if err != nil {
+	packed, err := c.build(ctx, session, from, entry)
+	if errors.Is(err, fetch.ErrStartOver) || (diskFull(err) && c.evict(0)) {
+		log.Warn("fetching the image once more", "error", err)
+		packed, err = c.build(ctx, session, from, entry)
+	}
+	if diskFull(err) {
+		return Pack{}, errStorageFull(from.name)
+	} else if err != nil {
 		return Pack{}, err
 	}
-	defer discardFile(staged)
-	format, err := c.download(ctx, from, staged, entry)
-	if err != nil {
-		return Pack{}, err
-	}
-	image, err := source.Open(staged, format, c.config.MaxVirtualBytes)
-	if err != nil {
-		return Pack{}, err
-	}
-	packed, err := c.store(ctx, from.key, image, Pack{Version: pack.Version, Format: string(format), Digest: from.digest.String()})
-	if err != nil {
-		return Pack{}, err
-	}
-	log.Info("cached the image", "format", format, "virtualSize", packed.VirtualSize, "packedSize", packed.IndexOffset)
+	log.Info("cached the image", "format", packed.Format, "virtualSize", packed.VirtualSize, "packedSize", packed.IndexOffset)
+	c.evict(c.config.MaxBytes)
 	return packed, nil
+}
+
+// build fetches and packs an image. It keeps an unfinished download only if that is worth resuming.
+func (c *Cache) build(ctx context.Context, session *fetch.Session, from origin, entry *cacheEntry) (_ Pack, err error) {
+	defer func() {
+		interrupted := ctx.Err() != nil || api.HasCode(err, api.CodeImageUnreachable)
+		if err == nil || !interrupted || errors.Is(err, fetch.ErrStartOver) {
+			c.dropDownload(from.key)
+		}
+	}()
+	t, err := c.openTransfer(ctx, session, from, entry)
+	if err != nil {
+		return Pack{}, err
+	}
+	defer t.close()
+	spill, err := os.CreateTemp(c.config.Dir, "*"+partialSuffix)
+	if err != nil {
+		return Pack{}, err
+	}
+	defer discardFile(spill)
+	image, p, err := c.unpack(t, spill)
+	if t.pieced() && (api.HasCode(err, api.CodeChecksumMismatch) || api.HasCode(err, api.CodeImageInvalid)) {
+		// The pieces may be of two files, or a crash may have spoiled the first.
+		return Pack{}, fetch.ErrStartOver
+	} else if err != nil {
+		return Pack{}, err
+	}
+	return c.store(ctx, from.key, image, p)
 }
 
 func discardFile(file *os.File) {
 	file.Close()
 	os.Remove(file.Name())
-}
-
-// download copies the image to a sparse file and verifies it.
-func (c *Cache) download(ctx context.Context, from origin, to *os.File, entry *cacheEntry) (source.Format, error) {
-	body, err := c.client.Get(ctx, from.image, from.policy, c.config.MaxDownloadBytes)
-	if err != nil {
-		return "", err
-	}
-	defer body.Close()
-	entry.length.Store(body.Length)
-
-	// The start is read alone, so that a useless download is refused at once.
-	data, err := io.ReadAll(io.LimitReader(body, source.HeadSize))
-	if err != nil {
-		return "", err
-	}
-	format, err := source.Detect(data)
-	if err != nil {
-		return "", err
-	}
-	sum, buffer := from.digest.NewHash(), make([]byte, 256<<10)
-	var size int64
-	for ended := false; ; {
-		sum.Write(data)
-		if !disk.IsZero(data) {
-			if _, err := to.WriteAt(data, size); err != nil {
-				return "", err
-			}
-		}
-		size = entry.fetched.Add(int64(len(data)))
-		if ended {
-			break
-		}
-		n, err := body.Read(buffer)
-		if data, ended = buffer[:n], errors.Is(err, io.EOF); err != nil && !ended {
-			return "", err
-		}
-	}
-	if got := fetch.Digest(hex.EncodeToString(sum.Sum(nil))); got != from.digest {
-		return "", api.Errorf(api.CodeChecksumMismatch, "the checksum of %s is %s, not %s; check the URL and the checksum",
-			fetch.Redact(from.image), got, from.digest)
-	}
-	return format, to.Truncate(size)
 }
 
 // store packs an image durably under its key, and completes its description.
@@ -138,19 +121,23 @@ func (c *Cache) store(ctx context.Context, key string, image pack.Image, p Pack)
 	if _, err := file.Write(binary.BigEndian.AppendUint16(trailer, uint16(len(trailer)))); err != nil {
 		return p, err
 	}
-	// A download that was given up must not replace the file of a later lease.
+	return p, publish(ctx, file, c.path(key))
+}
+
+// publish gives a finished file its name, durably, unless the work was given up.
+func publish(ctx context.Context, file *os.File, path string) error {
 	if err := errors.Join(file.Sync(), ctx.Err()); err != nil {
-		return p, err
+		return err
 	}
-	if err := os.Rename(file.Name(), c.path(key)); err != nil {
-		return p, err
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
 	}
-	dir, err := os.Open(c.config.Dir)
+	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
-		return p, err
+		return err
 	}
 	defer dir.Close()
-	return p, dir.Sync()
+	return dir.Sync()
 }
 
 // loadPack verifies a whole cached file, so that damage costs a download and not a deploy.

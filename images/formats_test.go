@@ -54,11 +54,14 @@ func TestOtherFormatsAreRefusedByName(t *testing.T) {
 		_, _, err := acquire(t, contents(t, convert(t, raw, "-O "+format)))
 		wantError(t, err, api.CodeImageInvalid, name, "qemu-img convert")
 	}
-	for _, program := range []string{"gzip", "xz", "zstd", "bzip2"} {
-		t.Run(program, func(t *testing.T) {
-			_, _, err := acquire(t, []byte(tool(t, "image", program, "-c")))
-			wantError(t, err, api.CodeImageInvalid, "compressed with "+program)
-		})
+	for want, file := range map[string][]byte{
+		"VMDK":  contents(t, convert(t, raw, "-O vmdk")),
+		"twice": squeeze(t, "xz", []byte("image")),
+		"tar":   []byte(tool(t, "", "tar", "-cf", "-", "-C", filepath.Dir(raw), filepath.Base(raw))),
+		"empty": nil,
+	} {
+		_, _, err := acquire(t, squeeze(t, "gzip", file))
+		wantError(t, err, api.CodeImageInvalid, want)
 	}
 }
 

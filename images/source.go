@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -12,14 +13,21 @@ import (
 
 // Source says where an OS image is and how to verify it.
 type Source struct {
-	// URL is http or https, without a login.
+	// URL is http, https, oci or oci+http, without a login.
 	URL string
-	// Checksum is HEX, ALGO:HEX or the URL of a checksum file.
+	// Upload, in place of URL, is the id that Cache.Upload was given.
+	Upload string
+	// Checksum is HEX, ALGO:HEX or the URL of a checksum file. For a registry it
+	// is optional, and names a layer.
 	Checksum string
+	// Login, if it is set, is sent to the URL's origin and nowhere else.
+	Login api.Login
+	// Arch picks from a registry's index. The default is amd64.
+	Arch string
 	// Scope keeps users apart: scopes never share a cached image.
 	Scope string
-	// Allow is asked about the image's URL, the checksum file's and every
-	// redirect. A refusal gives api.CodeForbidden. Nil allows all.
+	// Allow is asked about the image's URL, the checksum file's, every redirect
+	// and a registry's token realm. A refusal gives api.CodeForbidden. Nil allows all.
 	Allow func(*url.URL) error
 }
 
@@ -29,42 +37,68 @@ func (s Source) Validate() error {
 	return err
 }
 
-// origin is a parsed Source. It has either a digest or a checksum file.
+// origin is a parsed Source. With no digest, a checksum file or a registry gives one.
 type origin struct {
-	key          string
+	key string
+	// name is safe to show.
+	name         string
 	image        *url.URL
+	upload       string
 	digest       fetch.Digest
 	checksumFile *url.URL
+	login        api.Login
+	arch         string
 	policy       fetch.Policy
 }
 
-func (s Source) parse() (origin, error) {
-	o := origin{policy: s.Allow}
-	var err error
-	if o.image, err = fetch.ParseURL(s.URL); err != nil {
-		return o, api.Errorf(api.CodeInvalid, "the image's URL %v", err)
-	}
-	checksum := s.Checksum
+func (s Source) parse() (o origin, err error) {
+	o = origin{name: "the uploaded image", upload: s.Upload, login: s.Login, policy: s.Allow}
 	switch {
+	case s.Upload != "":
+		err = api.ValidateName(s.Upload)
+	case s.URL == "":
+		err = api.Errorf(api.CodeInvalid, "the image has no URL")
+	default:
+		if o.image, err = fetch.ParseImageURL(s.URL); err != nil {
+			return o, api.Errorf(api.CodeInvalid, "the image's URL %v", err)
+		}
+		o.name = fetch.Redact(o.image)
+	}
+	if err != nil {
+		return o, err
+	}
+	checksum, inRegistry := s.Checksum, o.image != nil && fetch.InRegistry(o.image)
+	switch {
+	case checksum == "" && inRegistry:
+		o.arch = cmp.Or(s.Arch, "amd64")
 	case checksum == "":
 		return o, api.Errorf(api.CodeInvalid, "the image needs a checksum: a digest, or the URL of a checksum file")
-	case strings.Contains(checksum, "://"):
-		if o.checksumFile, err = fetch.ParseURL(checksum); err != nil {
-			return o, api.Errorf(api.CodeInvalid, "the checksum file's URL %v", err)
-		}
-	default:
+	case !strings.Contains(checksum, "://"):
 		if o.digest, err = fetch.ParseDigest(checksum); err != nil {
 			return o, api.Errorf(api.CodeInvalid, "the checksum %v", err)
 		}
 		checksum = o.digest.String()
+	case inRegistry || o.image == nil:
+		return o, api.Errorf(api.CodeInvalid, "an upload or an image in a registry takes no checksum file; give a digest, or no checksum")
+	default:
+		if o.checksumFile, err = fetch.ParseURL(checksum); err != nil {
+			return o, api.Errorf(api.CodeInvalid, "the checksum file's URL %v", err)
+		}
 	}
-	o.key = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", s.Scope, s.URL, checksum)))
+	// The login is in the key, so what it fetched is not had without it.
+	parts := []string{s.Scope, s.URL, s.Upload, checksum, o.arch, s.Login.Username, s.Login.Password.Reveal()}
+	o.key = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 	return o, nil
 }
 
 func (o origin) allowed() error {
-	if err := o.policy.Check(o.image); err != nil || o.checksumFile == nil {
-		return err
+	for _, u := range []*url.URL{o.image, o.checksumFile} {
+		if u == nil {
+			continue
+		}
+		if err := o.policy.Check(u); err != nil {
+			return err
+		}
 	}
-	return o.policy.Check(o.checksumFile)
+	return nil
 }

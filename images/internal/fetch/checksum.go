@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"crypto/md5" //nolint:gosec // some publishers offer nothing else; its use is warned of
 	"crypto/sha256"
@@ -14,6 +15,9 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -34,7 +38,7 @@ var algorithms = map[int]struct {
 
 // ParseDigest accepts HEX or ALGO:HEX.
 func ParseDigest(text string) (Digest, error) {
-	text = strings.ToLower(strings.TrimSpace(text))
+	text = strings.ToLower(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
 	name, digits, named := strings.Cut(text, ":")
 	if !named {
 		digits = text
@@ -52,26 +56,27 @@ func ParseDigest(text string) (Digest, error) {
 // Algorithm returns md5, sha256 or sha512.
 func (d Digest) Algorithm() string { return algorithms[len(d)].name }
 
-// NewHash returns a hash of the digest's algorithm.
-func (d Digest) NewHash() hash.Hash { return algorithms[len(d)].new() }
+// NewHash returns a hash of the digest's algorithm, or SHA-256 for no digest.
+func (d Digest) NewHash() hash.Hash { return algorithms[cmp.Or(len(d), 2*sha256.Size)].new() }
 
 func (d Digest) String() string { return d.Algorithm() + ":" + string(d) }
 
-// Digest finds an image's digest in a checksum file.
-func (c *Client) Digest(ctx context.Context, file, image *url.URL, policy Policy) (Digest, error) {
-	body, err := c.Get(ctx, file, policy, maxChecksumFile)
+// Digest finds the image's digest in a checksum file.
+func (s *Session) Digest(ctx context.Context, file *url.URL) (Digest, error) {
+	body, err := s.Get(ctx, file, Position{}, maxChecksumFile)
 	if err != nil {
 		return "", err
 	}
 	defer body.Close()
-	if file.Scheme == "https" && !body.overTLS {
-		return "", api.Errorf(api.CodeImageInvalid, "the checksum file %s redirects to plain HTTP; give the digest itself", Redact(file))
-	}
-	text, err := io.ReadAll(body)
+	// Windows PowerShell saves text as UTF-16.
+	text, err := io.ReadAll(transform.NewReader(body, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return "", err
 	}
-	digest, err := findDigest(string(text), image.Path)
+	if file.Scheme == "https" && body.plain {
+		return "", api.Errorf(api.CodeImageInvalid, "the checksum file %s redirects to plain HTTP; give the digest itself", Redact(file))
+	}
+	digest, err := findDigest(string(text), file.Path, s.image.Path)
 	if err != nil {
 		return "", api.Errorf(api.CodeImageInvalid, "the checksum file %s %v; give the digest itself", Redact(file), err)
 	}
@@ -83,18 +88,24 @@ var (
 	gnuLine = regexp.MustCompile(`^([[:xdigit:]]+)(?:[ \t]+\*?(.+))?$`)
 	// SHA256 (NAME) = HEX, or OpenSSL's SHA2-256(NAME)= HEX
 	bsdLine = regexp.MustCompile(`^(?i:(MD5|SHA(?:2?-)?(?:256|512))) ?\((.+)\) ?= ?([[:xdigit:]]+)$`)
+	// A DIGESTS file has a section for each algorithm. BLAKE2's is as long as SHA-512's.
+	sectionLine  = regexp.MustCompile(`^# ([[:alnum:]_-]+) (?:HASH|DIGESTS)$`)
+	knownSection = regexp.MustCompile(`^(?i:MD5|SHA-?256|SHA-?512)$`)
 )
 
 // findDigest returns the strongest digest listed for the image. A name that
 // fits more of the image's path beats one that shares only the base name.
-func findDigest(text, imagePath string) (Digest, error) {
-	var best Digest
-	bestFit, conflict, entries := 0, false, 0
+func findDigest(text, filePath, imagePath string) (Digest, error) {
+	var best, last Digest
+	bestFit, conflict, entries, foreign := 0, false, 0, false
 	var nameless []Digest
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		line = strings.TrimSpace(line)
 		if line == "-----BEGIN PGP SIGNATURE-----" {
 			break
+		}
+		if m := sectionLine.FindStringSubmatch(line); m != nil {
+			foreign = !knownSection.MatchString(m[1])
 		}
 		var digits, name string
 		if m := gnuLine.FindStringSubmatch(line); m != nil {
@@ -103,10 +114,11 @@ func findDigest(text, imagePath string) (Digest, error) {
 			digits, name = m[3], m[2]
 		}
 		digest, err := ParseDigest(digits)
-		if err != nil {
+		if err != nil || foreign {
 			continue
 		}
-		entries++
+		entries, last = entries+1, digest
+		name = strings.ReplaceAll(name, `\`, "/")
 		if name == "" || name == "-" {
 			nameless = append(nameless, digest)
 			continue
@@ -132,6 +144,9 @@ func findDigest(text, imagePath string) (Digest, error) {
 		return best, nil
 	case entries == 1 && len(nameless) == 1:
 		return nameless[0], nil
+	case entries == 1 && strings.TrimSuffix(path.Base(filePath), path.Ext(filePath)) == path.Base(imagePath):
+		// openSUSE's IMAGE.sha256 names the build that IMAGE is a link to.
+		return last, nil
 	case entries == 0:
 		return "", errors.New("holds no SHA-256, SHA-512 or MD5 digest")
 	}

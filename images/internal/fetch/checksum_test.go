@@ -33,7 +33,7 @@ func TestFindDigest(t *testing.T) {
 		"SHA3-256 (NAME) = WRONG\n":  "holds no",
 		"<html>Not found</html>":     "holds no",
 	} {
-		got, err := findDigest(fill(text), fill("/images/amd64/NAME"))
+		got, err := findDigest(fill(text), "/images/SUMS", fill("/images/amd64/NAME"))
 		if string(got) != want && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q: got %q, %v; want %q", text, string(got), err, want)
 		}
@@ -46,11 +46,11 @@ func TestChecksumFileOverTLS(t *testing.T) {
 	secure := httptest.NewTLSServer(http.RedirectHandler(plain.URL, http.StatusFound))
 	defer secure.Close()
 	file, _ := url.Parse(secure.URL)
-	client := NewClient(time.Minute)
-	for _, want := range []string{"certificate", "plain HTTP"} {
-		if _, err := client.Digest(t.Context(), file, file, nil); !api.HasCode(err, api.CodeImageInvalid) || !strings.Contains(err.Error(), want) {
+	config := Config{Idle: time.Minute}
+	for _, want := range []string{"--image-ca", "plain HTTP"} {
+		if _, err := NewClient(config).Session(file, api.Login{}, nil).Digest(t.Context(), file); !api.HasCode(err, api.CodeImageInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-		client.transport.TLSClientConfig = secure.Client().Transport.(*http.Transport).TLSClientConfig
+		config.Roots = secure.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
 	}
 }

@@ -23,6 +23,44 @@ const (
 	maxHeader = 112
 )
 
+// headerLength returns the version, and the length that the header claims.
+func headerLength(header []byte) (version, length uint32) {
+	if version = binary.BigEndian.Uint32(header[4:]); version == 3 {
+		return version, binary.BigEndian.Uint32(header[100:])
+	}
+	return version, 72
+}
+
+// vetQCOW2 refuses what the header alone rules out.
+func vetQCOW2(header []byte, maxSize int64) error {
+	if len(header) < maxHeader {
+		return invalid("the qcow2 header is cut short")
+	}
+	be := binary.BigEndian
+	version, length := headerLength(header)
+	clusterBits, features := be.Uint32(header[20:]), uint64(0)
+	if version == 3 {
+		features = be.Uint64(header[72:])
+	}
+	switch {
+	case version != 2 && version != 3:
+		return invalid("the image is qcow version %d%s", version, convert)
+	case be.Uint64(header[8:]) != 0:
+		return invalid("the qcow2 image depends on a backing file%s", convert)
+	case features&(1<<qcow2.IncompatibleFeaturesExternalDataFileBit) != 0:
+		return invalid("the qcow2 image depends on an external data file%s", convert)
+	case be.Uint32(header[32:]) != 0:
+		return invalid("the qcow2 image is encrypted; serve a decrypted copy")
+	case features&(1<<qcow2.IncompatibleFeaturesCorruptBit) != 0:
+		return invalid("the qcow2 image is marked as corrupt; repair it with qemu-img check -r all")
+	case version == 3 && (length < 104 || length%8 != 0):
+		return invalid("the qcow2 header has an impossible length, %d", length)
+	case clusterBits < minClusterBits || clusterBits > maxClusterBits:
+		return invalid("the qcow2 cluster size, 2^%d, is not between 512 bytes and 2 MiB", clusterBits)
+	}
+	return checkSize(be.Uint64(header[24:]), maxSize)
+}
+
 // openQCOW2 vets the header first, because the library opens a backing file by
 // itself and allocates whatever the header asks for.
 func openQCOW2(file io.ReaderAt, fileSize, maxSize int64) (pack.Image, error) {
@@ -30,32 +68,12 @@ func openQCOW2(file io.ReaderAt, fileSize, maxSize int64) (pack.Image, error) {
 	if err != nil {
 		return nil, invalid("the qcow2 header is cut short")
 	}
-	be := binary.BigEndian
-	version, clusterBits, size := be.Uint32(header[4:]), be.Uint32(header[20:]), be.Uint64(header[24:])
-	l1Bytes, l1Offset := uint64(be.Uint32(header[36:]))*8, be.Uint64(header[40:])
-	length, features := uint32(72), uint64(0)
-	if version == 3 {
-		length, features = be.Uint32(header[100:]), be.Uint64(header[72:])
-	}
-	switch {
-	case version != 2 && version != 3:
-		return nil, invalid("the image is qcow version %d%s", version, convert)
-	case be.Uint64(header[8:]) != 0:
-		return nil, invalid("the qcow2 image depends on a backing file%s", convert)
-	case features&(1<<qcow2.IncompatibleFeaturesExternalDataFileBit) != 0:
-		return nil, invalid("the qcow2 image depends on an external data file%s", convert)
-	case be.Uint32(header[32:]) != 0:
-		return nil, invalid("the qcow2 image is encrypted; serve a decrypted copy")
-	case features&(1<<qcow2.IncompatibleFeaturesCorruptBit) != 0:
-		return nil, invalid("the qcow2 image is marked as corrupt; repair it with qemu-img check -r all")
-	case version == 3 && (length < 104 || length%8 != 0):
-		return nil, invalid("the qcow2 header has an impossible length, %d", length)
-	case clusterBits < minClusterBits || clusterBits > maxClusterBits:
-		return nil, invalid("the qcow2 cluster size, 2^%d, is not between 512 bytes and 2 MiB", clusterBits)
-	}
-	if err := checkSize(size, maxSize); err != nil {
+	if err := vetQCOW2(header, maxSize); err != nil {
 		return nil, err
 	}
+	be := binary.BigEndian
+	version, length := headerLength(header)
+	l1Bytes, l1Offset := uint64(be.Uint32(header[36:]))*8, be.Uint64(header[40:])
 	if l1Bytes > maxL1Bytes || l1Offset > uint64(fileSize) || l1Bytes > uint64(fileSize)-l1Offset {
 		return nil, invalid("the qcow2 L1 table, of %d bytes, is over 32 MiB or lies outside the file", l1Bytes)
 	}

@@ -31,15 +31,10 @@ var refused = []struct {
 	offset      int
 	magic, what string
 }{
-	{0, "\x1f\x8b\x08", "compressed with gzip" + unpack},
-	{0, "\xfd7zXZ\x00", "compressed with xz" + unpack},
-	{0, "\x28\xb5\x2f\xfd", "compressed with zstd" + unpack},
-	{0, "\x50\x2a\x4d\x18", "compressed with zstd" + unpack}, // pzstd starts with a skippable frame
-	{0, "BZh", "compressed with bzip2" + unpack},
 	{0, "\x04\x22\x4d\x18", "compressed with lz4" + unpack},
 	{0, "PK\x03\x04", "a zip archive" + unpack},
 	{0, "7z\xbc\xaf\x27\x1c", "a 7z archive" + unpack},
-	{257, "ustar", "a tar archive or OVA" + unpack},
+	{257, "ustar", "a tar archive, OVA or container layer" + unpack},
 	{0, "KDMV", "in VMDK format" + convert},
 	{0, "COWD", "in VMDK format" + convert},
 	{0, "# Disk DescriptorFile", "in VMDK format" + convert},
@@ -52,13 +47,16 @@ var refused = []struct {
 	{0, "version https://git-lfs", "a Git LFS pointer; use the URL of the file itself"},
 }
 
-// Detect names a file's format from its first bytes, or says why it cannot be used.
-func Detect(head []byte) (Format, error) {
+// Detect names a bare file's format from its first bytes, or says why it cannot be used.
+func Detect(head []byte, maxSize int64) (Format, error) {
 	if len(head) == 0 {
 		return "", invalid("the image is empty")
 	}
 	if bytes.HasPrefix(head, []byte(qcow2Magic)) {
-		return QCOW2, nil
+		return QCOW2, vetQCOW2(head, maxSize)
+	}
+	if inner := Compressed(head); inner != "" {
+		return "", invalid("the image is compressed twice, the first time with %s%s", inner, unpack)
 	}
 	for _, r := range refused {
 		if len(head) > r.offset && bytes.HasPrefix(head[r.offset:], []byte(r.magic)) {
@@ -86,12 +84,24 @@ func Open(file *os.File, format Format, maxSize int64) (pack.Image, error) {
 	return raw{file, info.Size()}, checkSize(uint64(info.Size()), maxSize)
 }
 
+// CheckLength refuses a file that is too long for a disk of maxSize bytes.
+func (f Format) CheckLength(length, maxSize int64) error {
+	limit := maxSize
+	if f == QCOW2 {
+		limit += maxSize/8 + maxL1Bytes // its tables
+	}
+	if length > limit {
+		return api.Errorf(api.CodeImageTooLarge, "the image expands past the limit of %d bytes, which hostd's --image-max-size sets", maxSize)
+	}
+	return nil
+}
+
 func checkSize(size uint64, maxSize int64) error {
 	if size == 0 {
 		return invalid("the image describes an empty disk")
 	}
 	if size > uint64(maxSize) {
-		return api.Errorf(api.CodeImageTooLarge, "the image describes a disk of %d bytes, and the limit is %d", size, maxSize)
+		return api.Errorf(api.CodeImageTooLarge, "the image describes a disk of %d bytes, and the limit (hostd's --image-max-size) is %d", size, maxSize)
 	}
 	return nil
 }
