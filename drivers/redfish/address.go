@@ -100,11 +100,12 @@ func parseAddress(u *url.URL) (address, error) {
 			value, isCD := strings.CutPrefix(option, "cd=")
 			value, _ = url.QueryUnescape(value)
 			i := slices.IndexFunc(cdTargets, func(t string) bool { return strings.EqualFold(t, value) })
-			if !isCD {
+			switch {
+			case !isCD:
 				known = false
-			} else if i < 0 || a.cd != "" {
+			case i < 0 || a.cd != "":
 				return invalid("takes one ?cd= of " + strings.Join(cdTargets, ", "))
-			} else {
+			default:
 				a.cd = cdTargets[i]
 			}
 		}
