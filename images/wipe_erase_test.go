@@ -1,0 +1,61 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/disk"
+	"github.com/hostd-project/hostd/images/internal/erase"
+)
+
+func TestEraseFallsThroughUntilTheDiskIsBlank(t *testing.T) {
+	const size = 20 * mib
+	honest := func(d Device) error { return d.Zero(0, size) }
+	idle := func(Device) error { return nil }
+	for name, c := range map[string]struct {
+		sanitize, format func(Device) error
+		want             api.WipeMethod
+		note             string
+	}{
+		"honest":       {honest, nil, api.WipeNVMeSanitize, ""},
+		"unsupported":  {func(Device) error { return errors.ErrUnsupported }, honest, api.WipeNVMeFormat, ""},
+		"refuses":      {func(Device) error { return errors.New("frozen") }, honest, api.WipeNVMeFormat, "nvme-sanitize: frozen"},
+		"does nothing": {idle, idle, api.WipeOverwrite, "nvme-format: the drive claimed success, but 64 of 64"},
+		"stops early":  {func(d Device) error { return d.Zero(0, size-4096) }, honest, api.WipeNVMeFormat, "1 of 64"},
+		"misses a sector": {func(d Device) error {
+			return errors.Join(d.Zero(0, 10*mib), d.Zero(10*mib+512, 10*mib-512))
+		}, honest, api.WipeNVMeFormat, "still has data"},
+		"leaves noise": {func(d Device) error {
+			_, err := d.WriteAt(noise(9, size), 0)
+			return err
+		}, nil, api.WipeNVMeSanitize, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, settled := usedDisk(t, size), false
+			device := spyDevice{openDisk(t, path, 512), func(int64, int64) (bool, error) {
+				if !settled {
+					return false, errors.New("sanitize in progress")
+				}
+				return true, nil
+			}}
+			w := &wiper{device: device, reader: device, drive: erase.Drive{
+				Settle: func(context.Context, erase.Progress) error { settled = true; return nil },
+				Methods: []erase.Method{
+					{Name: api.WipeNVMeSanitize, Run: func(context.Context, erase.Progress) error { return c.sanitize(device) }},
+					{Name: api.WipeNVMeFormat, Run: func(context.Context, erase.Progress) error { return c.format(device) }},
+				},
+			}}
+			check(t, w.run(t.Context(), api.CleanFull))
+			notes := strings.Join(w.result.Notes, "; ")
+			if w.result.Method != c.want || !strings.Contains(notes, c.note) || (notes == "") != (c.note == "") {
+				t.Errorf("got %+v, want %s and the note %q", w.result, c.want, c.note)
+			}
+			if !disk.IsZero(contents(t, path)) || w.progress.Done != w.progress.Total {
+				t.Errorf("data survived, or progress ended at %+v", w.progress)
+			}
+		})
+	}
+}
