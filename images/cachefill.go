@@ -87,14 +87,19 @@ func (c *Cache) build(ctx context.Context, session *fetch.Session, from origin, 
 		return Pack{}, err
 	}
 	defer discardFile(spill)
-	image, p, err := c.unpack(t, spill)
+	packer := new(packer)
+	if packer.file, err = os.CreateTemp(c.config.Dir, "*"+partialSuffix); err != nil {
+		return Pack{}, err
+	}
+	defer packer.close()
+	image, p, err := c.unpack(t, spill, packer)
 	if t.pieced() && (api.HasCode(err, api.CodeChecksumMismatch) || api.HasCode(err, api.CodeImageInvalid)) {
 		// The pieces may be of two files, or a crash may have spoiled the first.
 		return Pack{}, fetch.ErrStartOver
 	} else if err != nil {
 		return Pack{}, err
 	}
-	return c.store(ctx, from.key, image, p)
+	return c.store(ctx, from.key, packer, image, p)
 }
 
 func discardFile(file *os.File) {
@@ -103,13 +108,9 @@ func discardFile(file *os.File) {
 }
 
 // store packs an image durably under its key, and completes its description.
-func (c *Cache) store(ctx context.Context, key string, image pack.Image, p Pack) (Pack, error) {
-	file, err := os.CreateTemp(c.config.Dir, "*"+partialSuffix)
-	if err != nil {
-		return p, err
-	}
-	defer discardFile(file)
-	s, err := pack.Build(ctx, file, image)
+func (c *Cache) store(ctx context.Context, key string, packer *packer, image pack.Image, p Pack) (Pack, error) {
+	file := packer.file
+	s, err := packer.finish(ctx, image)
 	if err != nil {
 		return p, err
 	}

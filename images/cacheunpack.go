@@ -17,7 +17,7 @@ const transferBuffer = 256 << 10
 // unpack reads a transfer to its end, and returns the verified disk in it. A
 // compressed file is expanded into spill as it arrives. The start is looked at
 // first, so that a useless download is refused at once.
-func (c *Cache) unpack(t *transfer, spill *os.File) (pack.Image, Pack, error) {
+func (c *Cache) unpack(t *transfer, spill *os.File, packer *packer) (pack.Image, Pack, error) {
 	p := Pack{Version: pack.Version, Digest: t.from.digest.String()}
 	in := bufio.NewReaderSize(t, transferBuffer)
 	head, err := in.Peek(source.HeadSize)
@@ -30,7 +30,7 @@ func (c *Cache) unpack(t *transfer, spill *os.File) (pack.Image, Pack, error) {
 		file = spill
 		format, err = c.expand(t, in, compression, spill)
 	} else if format, err = source.Detect(head, c.config.MaxVirtualBytes); err == nil {
-		err = c.follow(t, format)
+		err = c.follow(t, format, packer)
 	}
 	if err != nil {
 		return nil, p, err
@@ -40,14 +40,17 @@ func (c *Cache) unpack(t *transfer, spill *os.File) (pack.Image, Pack, error) {
 	return image, p, err
 }
 
-// follow reads the rest of a bare image.
-func (c *Cache) follow(t *transfer, format source.Format) error {
+// follow reads the rest of a bare image, which is packed meanwhile.
+func (c *Cache) follow(t *transfer, format source.Format, packer *packer) error {
+	packer.begin(t, format, c.config.MaxVirtualBytes)
+	packer.advance(t.offset)
 	for buffer := make([]byte, transferBuffer); t.err == nil; {
 		// The stated length can be missing.
 		if err := format.CheckLength(max(t.offset, t.entry.length.Load()), c.config.MaxVirtualBytes); err != nil {
 			return err
 		}
 		_, _ = t.Read(buffer)
+		packer.advance(t.offset)
 	}
 	return t.drain()
 }

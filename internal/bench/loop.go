@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +14,8 @@ import (
 	"time"
 )
 
-// loop is a loop device on a file of the benchmark's own.
+// loop is a loop device on a file of the benchmark's own. It does direct I/O, so
+// that like a disk it has no page cache behind it.
 type loop struct {
 	path, backing string
 	size          int64
@@ -28,7 +28,7 @@ func attachLoop(ctx context.Context, dir string, image *image) (*loop, error) {
 		return nil, err
 	}
 	var err error
-	l.path, err = command(ctx, "losetup", "--find", "--show", l.backing)
+	l.path, err = command(ctx, "losetup", "--find", "--show", "--direct-io=on", "--sector-size", "512", l.backing)
 	return l, err
 }
 
@@ -43,23 +43,24 @@ func (l *loop) detach() error {
 // soil gives each way the same start: other data wherever the image goes, and
 // nothing left for the machine to write back.
 func (l *loop) soil() error {
-	file, err := os.OpenFile(l.backing, os.O_WRONLY, 0)
+	file, err := os.OpenFile(l.path, os.O_WRONLY|syscall.O_DIRECT, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	old := bytes.Repeat([]byte{0xa5}, mib)
-	for at := int64(0); at < l.image.size; at += mib {
+	// Go puts an allocation this large on a page of its own, as direct I/O needs.
+	old := bytes.Repeat([]byte{0xa5}, 8*mib)
+	for at := int64(0); at < l.image.size; at += int64(len(old)) {
 		if _, err := file.Write(old); err != nil {
 			return err
 		}
 	}
 	// The last deployment's config drive and backup GPT go too.
-	if _, err := file.WriteAt(bytes.Repeat(old, 2), l.size-2*mib); err != nil {
+	if _, err := file.WriteAt(old, l.size-int64(len(old))); err != nil {
 		return err
 	}
 	syscall.Sync()
-	return nil
+	return file.Sync()
 }
 
 // convert is what Ironic's agent does. It stages the image in memory, as a ramdisk would.
@@ -101,7 +102,7 @@ func (l *loop) holdsImage(margin int64) error {
 func (l *loop) holdsDeployment() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	out, err := command(ctx, "sgdisk", "--verify", "--print", l.backing)
+	out, err := command(ctx, "sgdisk", "--verify", "--print", l.path)
 	if err == nil && (!strings.Contains(out, "No problems found") || !strings.Contains(out, "config-2")) {
 		err = fmt.Errorf("sgdisk finds fault, or no config drive:\n%s", out)
 	}
@@ -110,25 +111,27 @@ func (l *loop) holdsDeployment() error {
 
 // equals compares a range of the disk with the same range of a file.
 func (l *loop) equals(path string, from, to int64) error {
-	var files [2]io.ReaderAt
-	for i, name := range []string{l.backing, path} {
-		file, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		files[i] = file
+	disk, err := os.OpenFile(l.path, os.O_RDONLY|syscall.O_DIRECT, 0)
+	if err != nil {
+		return err
 	}
-	got, want := make([]byte, mib), make([]byte, mib)
-	for at := from; at < to; at += mib {
-		n := min(mib, to-at)
-		_, diskErr := files[0].ReadAt(got[:n], at)
-		_, fileErr := files[1].ReadAt(want[:n], at)
+	defer disk.Close()
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	const step = 8 * mib
+	got, want := make([]byte, step), make([]byte, step)
+	for at := from; at < to; at += step {
+		n := min(step, to-at)
+		_, diskErr := disk.ReadAt(got, at)
+		_, fileErr := file.ReadAt(want[:n], at)
 		if err := errors.Join(diskErr, fileErr); err != nil {
 			return err
 		}
 		if !bytes.Equal(got[:n], want[:n]) {
-			return fmt.Errorf("the disk differs from %s in the MiB from offset %d", path, at)
+			return fmt.Errorf("the disk differs from %s in the 8 MiB from offset %d", path, at)
 		}
 	}
 	return nil

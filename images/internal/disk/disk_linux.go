@@ -61,3 +61,8 @@ func NextData(f *os.File, off, size int64) int64 {
 	}
 	return next
 }
+
+// startWriteback is only a hint. The Sync that follows reports any failure.
+func startWriteback(f *os.File, off, length int64) {
+	_ = unix.SyncFileRange(int(f.Fd()), off, length, unix.SYNC_FILE_RANGE_WRITE)
+}

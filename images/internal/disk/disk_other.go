@@ -14,6 +14,7 @@ func openBlock(path string) (*Disk, error) {
 
 func punchHole(*os.File, int64, int64) error { return errors.ErrUnsupported }
 func zeroOut(*os.File, int64, int64) error   { return errors.ErrUnsupported }
+func startWriteback(*os.File, int64, int64)  {}
 func dropCache(*os.File) error               { return nil }
 
 // NextData returns off, since holes are looked for only on Linux.

@@ -2,10 +2,10 @@ package pack
 
 import (
 	"context"
-	"crypto/sha256"
 	"io"
 	"runtime"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/s2"
 	"golang.org/x/sync/errgroup"
 
@@ -60,7 +60,7 @@ func Build(ctx context.Context, w io.Writer, image Image) (Summary, error) {
 // frame is a compressed chunk. It has no data for a hole.
 type frame struct {
 	data []byte
-	sum  [sha256.Size]byte
+	sum  uint64
 }
 
 // compress sends the frame of each chunk from first on.
@@ -78,7 +78,7 @@ func compress(ctx context.Context, image Image, first, stride int64, frames chan
 		if filled && !disk.IsZero(chunk) {
 			slot := &ring[made%len(ring)]
 			*slot = s2.Encode(*slot, chunk)
-			f, made = frame{*slot, sha256.Sum256(*slot)}, made+1
+			f, made = frame{*slot, xxhash.Sum64(*slot)}, made+1
 		}
 		select {
 		case <-ctx.Done():

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"sort"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/s2"
 
 	"github.com/hostd-project/hostd/api"
@@ -22,12 +23,13 @@ const (
 	Version = 2
 	// ChunkSize is how much of the disk a frame holds. The last may hold less.
 	ChunkSize = 1 << 20
-	// MaxVirtualSize bounds the index, which the agent holds in memory, at 96 MiB.
+	// MaxVirtualSize bounds the index, which the agent holds in memory, at 48 MiB.
 	MaxVirtualSize = 2 << 40
 
 	// An entry is the chunk's number (4 bytes), its frame's length (4), the
-	// frame's offset (8) and the frame's SHA-256, big-endian.
-	entrySize    = 16 + sha256.Size
+	// frame's offset (8) and the frame's XXH64 (8), big-endian. That finds damage;
+	// against forgery there are the image's own checksum and then TLS.
+	entrySize    = 24
 	maxFrameSize = ChunkSize + 4096
 )
 
@@ -46,7 +48,7 @@ type index []byte
 type entry struct {
 	diskOffset     int64
 	offset, length int64
-	sum            [sha256.Size]byte
+	sum            uint64
 }
 
 func (x index) len() int { return len(x) / entrySize }
@@ -57,7 +59,7 @@ func (x index) at(i int) entry {
 		diskOffset: int64(binary.BigEndian.Uint32(raw)) * ChunkSize,
 		length:     int64(binary.BigEndian.Uint32(raw[4:])),
 		offset:     int64(binary.BigEndian.Uint64(raw[8:])),
-		sum:        [sha256.Size]byte(raw[16:]),
+		sum:        binary.BigEndian.Uint64(raw[16:]),
 	}
 }
 
@@ -65,7 +67,7 @@ func (x index) add(e entry) index {
 	x = binary.BigEndian.AppendUint32(x, uint32(e.diskOffset/ChunkSize))
 	x = binary.BigEndian.AppendUint32(x, uint32(e.length))
 	x = binary.BigEndian.AppendUint64(x, uint64(e.offset))
-	return append(x, e.sum[:]...)
+	return binary.BigEndian.AppendUint64(x, e.sum)
 }
 
 func (x index) find(diskOffset int64) (int, bool) {
@@ -82,7 +84,7 @@ func damaged(what string) error {
 }
 
 func (e entry) verify(frame []byte) error {
-	if sha256.Sum256(frame) != e.sum {
+	if xxhash.Sum64(frame) != e.sum {
 		return damaged("a chunk")
 	}
 	return nil
