@@ -18,6 +18,8 @@ await() {
 refused() { if "$@"; then return 1; fi; }
 
 : It installs, starts and is enabled
+modprobe virtio_net
+await '[ -e /sys/class/net/eth0 ]'
 ip address add 192.0.2.1/24 dev eth0
 ip link set eth0 up
 dpkg --force-unsafe-io -i /hostd.deb /hostd-ramdisk.deb
