@@ -59,13 +59,12 @@ type CacheConfig struct {
 
 // Cache fetches each OS image once, verifies it and keeps it packed.
 type Cache struct {
-	config    CacheConfig
-	client    *fetch.Client
-	ctx       context.Context
-	stop      context.CancelFunc
-	filling   sync.WaitGroup
-	evicting  sync.Mutex
-	uploading sync.Map // by id
+	config   CacheConfig
+	client   *fetch.Client
+	ctx      context.Context
+	stop     context.CancelFunc
+	filling  sync.WaitGroup
+	evicting sync.Mutex
 
 	mu sync.Mutex
 	// entries has the sources that are leased and have not failed.

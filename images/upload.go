@@ -18,6 +18,7 @@ func (c *Cache) uploadPath(id string) string { return filepath.Join(c.config.Upl
 
 // Upload keeps a file until RemoveUpload, and returns its digest for a Source.
 // length is negative if it is not known. checksum is a digest to verify, or empty.
+// Calls for one id must not overlap.
 func (c *Cache) Upload(ctx context.Context, id string, from io.Reader, length int64, checksum string) (string, error) {
 	if c.config.UploadDir == "" {
 		return "", api.Errorf(api.CodeNotConfigured, "this cache has no folder for uploads")
@@ -32,10 +33,6 @@ func (c *Cache) Upload(ctx context.Context, id string, from io.Reader, length in
 			return "", api.Errorf(api.CodeInvalid, "the checksum %v", err)
 		}
 	}
-	if _, busy := c.uploading.LoadOrStore(id, true); busy {
-		return "", api.Errorf(api.CodeConflict, "another upload of this image is under way")
-	}
-	defer c.uploading.Delete(id)
 	digest, err := c.receive(ctx, c.uploadPath(id), from, length, want)
 	if diskFull(err) {
 		err = errStorageFull("the upload")
