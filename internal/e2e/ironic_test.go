@@ -235,7 +235,8 @@ func (i *realIronic) testLifecycle(t *testing.T, d *daemon) {
 	d.start()
 	eventually(t, "the disks are erased", func() bool { return d.host("n").Status.Disks == api.DisksErased })
 	d.ctl("host", "delete", "n", "--wait", "--yes")
-	i.wantErased(t, "life", metadataStep, "erase_devices")
+	// The wipe that ended while hostd was down left no proof, so it ran again.
+	i.wantErased(t, "life", metadataStep, metadataStep, "erase_devices")
 	if n := i.node(t, "life"); n.AutomatedClean != nil || len(n.Extra) != 0 || n.Power != "power off" {
 		t.Errorf("left as %+v", n)
 	}
