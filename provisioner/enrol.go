@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -62,7 +63,7 @@ func (tx *txn) patchHost(call Call, old *hostRecord, patch mergePatch) error {
 	if !changed && patch.Login == nil && h.Link == old.Link {
 		return nil
 	}
-	if err := checkEdit(old, h, patch.Login); err != nil {
+	if err := checkEdit(old, h, cmp.Or(patch.Login, patch.restated)); err != nil {
 		return err
 	}
 	if h.Spec.Maintenance != old.Spec.Maintenance {

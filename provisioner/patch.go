@@ -21,6 +21,9 @@ type mergePatch struct {
 	Labels      json.RawMessage `json:"labels,omitempty"`
 	Annotations json.RawMessage `json:"annotations,omitempty"`
 	Spec        json.RawMessage `json:"spec,omitempty"`
+
+	// restated is the login of the host's credential, if the same apply gives its password.
+	restated *api.Login
 }
 
 func parsePatch(data []byte) (patch mergePatch, err error) {

@@ -28,6 +28,8 @@ type restAPI struct {
 	huma huma.API
 	p    *provisioner.Provisioner
 	log  *slog.Logger
+	// kinds has the collections, by noun.
+	kinds map[string]kind
 }
 
 func newAPI(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) http.Handler {
@@ -50,16 +52,17 @@ func newAPI(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) 
 	config.Security = []map[string][]string{{"token": {}}}
 	// A misspelt keepRunning must not become a wipe.
 	config.RejectUnknownQueryParameters = true
-	a := &restAPI{huma: humachi.New(router, config), p: p, log: log}
+	a := &restAPI{huma: humachi.New(router, config), p: p, log: log, kinds: map[string]kind{}}
 
 	a.addScopes()
 	a.addHosts()
 	a.addRepairs()
 	a.addClaims()
 	addCollection(a, kind{noun: "credential", parent: namespacePath}, p.Credentials())
-	addCollection(a, kind{noun: "image", parent: namespacePath, read: everyone, create: operators, change: operators}, p.Images())
+	a.addImages()
 	addCollection(a, kind{noun: "pool", parent: namespacePath, read: overseers, create: operators, change: operators}, p.Pools())
 	addReader(a, kind{noun: "tombstone", parent: namespacePath, read: everyone}, p.Tombstones())
+	a.addApply()
 	a.addOperations()
 	a.addAccess()
 	a.addBackup()

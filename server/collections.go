@@ -102,6 +102,7 @@ func addReader[T any](a *restAPI, k kind, reader provisioner.Reader[T]) {
 }
 
 func addCollection[T, New any](a *restAPI, k kind, c provisioner.Collection[T, New]) {
+	a.kinds[k.noun] = k
 	addReader(a, k, c.Reader)
 	add(a, route{
 		id: "create-" + k.noun, method: http.MethodPost, path: k.parent + "/" + k.plural(),

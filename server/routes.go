@@ -118,7 +118,7 @@ func register[In, Out any](a *restAPI, r route, handle func(context.Context, *In
 		if p.Code == api.CodeInternal && ctx.Err() == nil {
 			a.log.Error("a request has failed", "route", r.id, "error", err)
 		}
-		return nil, p
+		return nil, detailed(p, err)
 	})
 }
 

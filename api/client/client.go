@@ -74,16 +74,26 @@ type request struct {
 	path   string
 	query  url.Values
 	body   any
+	// stream, in place of body, has length bytes, or with a negative length any number.
+	stream io.Reader
+	length int64
 	key    string
 	accept string
 	err    error // why the path could not be made
+	// refusals, if it is set, gets those of a problem.
+	refusals *[]api.Refusal
 }
 
 // call sends r and decodes the reply as a T.
 func call[T any](ctx context.Context, c *Client, r request) (T, error) {
-	var out T
 	limited, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
+	return exchange[T](ctx, limited, c, r)
+}
+
+// exchange is call within limited, a part of ctx that ends if the daemon is too slow.
+func exchange[T any](ctx, limited context.Context, c *Client, r request) (T, error) {
+	var out T
 	resp, err := c.send(limited, r)
 	if err != nil {
 		return out, c.explain(ctx, err)
@@ -114,6 +124,13 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	}
 	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()
+		if r.refusals != nil {
+			data, _ := io.ReadAll(io.LimitReader(resp.Body, c.maxReply)) // problem reports a reply that is cut short
+			_ = json.Unmarshal(data, &struct {
+				Refusals *[]api.Refusal `json:"refusals"`
+			}{r.refusals})
+			resp.Body = io.NopCloser(bytes.NewReader(data))
+		}
 		return nil, c.problem(resp)
 	}
 	return resp, nil
@@ -149,6 +166,11 @@ func (c *Client) newRequest(ctx context.Context, r request) (*http.Request, erro
 	switch {
 	case r.method == http.MethodPatch:
 		req.Header.Set("Content-Type", "application/merge-patch+json")
+	case r.stream != nil:
+		req.Body, req.GetBody, req.ContentLength = io.NopCloser(r.stream), nil, r.length
+		req.Header.Set("Content-Type", "application/octet-stream")
+		// A refusal then comes before the upload, and not as a broken pipe.
+		req.Header.Set("Expect", "100-continue")
 	case body != nil:
 		req.Header.Set("Content-Type", "application/json")
 	}

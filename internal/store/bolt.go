@@ -80,7 +80,7 @@ func (s *boltStore) Snapshot(ctx context.Context, visit func(Write) error) (revi
 func (s *boltStore) Commit(_ context.Context, revision uint64, writes []Write) error {
 	return ExplainFull(s.db.Update(func(tx *bbolt.Tx) error {
 		tables := [...]*bbolt.Bucket{Objects: tx.Bucket(buckets[Objects]), Records: tx.Bucket(buckets[Records])}
-		for _, w := range writes {
+		for _, w := range inKeyOrder(writes) {
 			if err := write(tables[w.Table], w); err != nil {
 				return fmt.Errorf("write %s: %w", w.Key, err)
 			}
