@@ -31,10 +31,10 @@ require (
 )
 
 require (
-	github.com/opencontainers/go-digest v1.0.0 // indirect
-	github.com/opencontainers/image-spec v1.1.1 // indirect
-	golang.org/x/text v0.42.0 // indirect
-	oras.land/oras-go/v2 v2.7.1 // indirect
+	github.com/opencontainers/go-digest v1.0.0
+	github.com/opencontainers/image-spec v1.1.1
+	golang.org/x/text v0.42.0
+	oras.land/oras-go/v2 v2.7.1
 )
 
 require (
