@@ -80,6 +80,12 @@ func TestQEMUNetworkSecureBoot(t *testing.T) {
 	checkInventory(t, g.enrol("--mac", g.MAC, "--secure-boot"), g.Hardware())
 	g.provisionTestOS(upOnUEFI)
 	g.wantAgentBoots(1)
+
+	// As in a Debian install, the only loader is in the distribution's folder.
+	check(t, g.SetPower(api.PowerOff))
+	esp := g.Disks[0] + "@@2M"
+	diskTool(t, "mmove", "-i", esp, "::EFI/BOOT/BOOTX64.EFI", "::EFI/debian/shimx64.efi")
+	diskTool(t, "mmove", "-i", esp, "::EFI/BOOT/grubx64.efi", "::EFI/debian/grubx64.efi")
 	g.checkSentToDisk(api.BootUEFI, `Fetching Netboot Image`, upOnUEFI)
 }
 

@@ -58,14 +58,23 @@ initrd /%[2]s/initrd.img /%[2]s/boot.cpio
 boot
 exit
 `,
-	disk: `set loader=/EFI/BOOT/BOOTX64.EFI
+	disk: `set efi=x64
 if [ "$grub_cpu" = arm64 ]; then
-	set loader=/EFI/BOOT/BOOTAA64.EFI
+	set efi=aa64
 fi
-if search --no-floppy --file --set=root $loader; then
-	chainloader $loader
-	boot
-fi
+function start {
+	if [ -f "$1" ]; then
+		regexp --set=1:root '^\((.*)\)' "$1"
+		chainloader "$1"
+		boot
+	fi
+}
+for part in (hd*,*); do
+	start $part/EFI/BOOT/boot$efi.efi
+	for folder in $part/EFI/*; do
+		start "$folder/shim$efi.efi"
+	done
+done
 exit
 `,
 }
