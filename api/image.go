@@ -3,7 +3,8 @@ package api
 // Image gives a name to an OS image.
 type Image struct {
 	Meta
-	Spec ImageSpec `json:"spec"`
+	Spec   ImageSpec   `json:"spec"`
+	Status ImageStatus `json:"status"`
 }
 
 // NewImage is a request to name an OS image.
@@ -26,7 +27,36 @@ const (
 // ImageSpec says where an image is and who may use it.
 type ImageSpec struct {
 	Kind     ImageKind `json:"kind,omitempty" enum:"disk,live-iso" doc:"The default is disk."`
-	URL      string    `json:"url" doc:"Returned without its query, which can hold a signature."`
-	Checksum string    `json:"checksum" doc:"A digest, or the URL of a checksum file."`
+	URL      string    `json:"url,omitempty" doc:"http, https, oci or oci+http. Returned without its query, which can hold a signature."`
+	Upload   bool      `json:"upload,omitempty" doc:"In place of a URL: the file is sent with a PUT to the image's /file."`
+	Checksum string    `json:"checksum,omitempty" doc:"A digest, or the URL of a checksum file. An upload and an oci URL need none."`
+	Arch     string    `json:"arch,omitempty" enum:"amd64,arm64" doc:"Picks from a registry's index. The default is each host's own."`
+	Username string    `json:"username,omitempty" doc:"Sent with the password to the URL's own origin only."`
+	Password Secret    `json:"password,omitempty" writeOnly:"true"`
 	Tenants  []string  `json:"tenants,omitempty" doc:"The tenants that may use it from their own namespaces. * is all."`
+}
+
+// ImageState says how far the daemon has got with an image.
+type ImageState string
+
+// The states of an image.
+const (
+	ImageAwaitingUpload ImageState = "awaiting-upload"
+	ImageFetching       ImageState = "fetching"
+	// ImageReady was verified. If it has been evicted since, it is fetched again when it is needed.
+	ImageReady ImageState = "ready"
+	// ImageFailed can still be given to a host, which tries the image afresh.
+	ImageFailed ImageState = "failed"
+)
+
+// ImageStatus is what the daemon found when it fetched an image.
+type ImageStatus struct {
+	State       ImageState `json:"state" enum:"awaiting-upload,fetching,ready,failed"`
+	Format      string     `json:"format,omitempty" doc:"raw or qcow2."`
+	Compression string     `json:"compression,omitempty" doc:"gzip, xz, zstd or bzip2."`
+	VirtualSize int64      `json:"virtualSize,omitempty" doc:"The size of the disk that it describes, in bytes."`
+	Digest      string     `json:"digest,omitempty" doc:"Of the bytes as fetched, as ALGO:HEX."`
+	Progress    *Progress  `json:"progress,omitempty"`
+	Error       *Error     `json:"error,omitempty" doc:"While the state is fetching, hostd will try again by itself."`
+	Warnings    []string   `json:"warnings,omitempty"`
 }

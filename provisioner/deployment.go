@@ -82,7 +82,10 @@ func (tx *txn) newDeployment(call Call, target deployTarget, request api.Provisi
 	case base != nil:
 		from, err = base.Origin.open(tx.p.key, base.ID)
 		from.Checksum, d.Image = cmp.Or(request.Checksum, from.Checksum), base.Image
-		from.Confined = from.Confined || (call.Confined && request.Checksum != "")
+		if call.Confined && request.Checksum != "" {
+			// The login is the image's owner's, and a checksum can name another file.
+			from.Confined, from.Login = true, api.Login{}
+		}
 	default:
 		err = api.Errorf(api.CodeInvalid, "name the image to write: a URL or the name of an image")
 	}
@@ -185,10 +188,13 @@ func inherit(boot, old api.FirstBoot) api.FirstBoot {
 
 func (p *Provisioner) source(d *deployment) (images.Source, error) {
 	from, err := d.Origin.open(p.key, d.ID)
-	source := images.Source{URL: from.URL, Checksum: cmp.Or(d.Digest, from.Checksum), Scope: from.Tenant}
-	if from.Confined {
-		// It must not join a download that was free to follow any redirect.
-		source.Scope, source.Allow = from.Tenant+"/confined", p.allowTenantURL
-	}
+	from.Checksum = cmp.Or(d.Digest, from.Checksum)
+	return p.sourceOf(from), err
+}
+
+// pendingSource is the source of the host's next image, for the host's architecture.
+func (p *Provisioner) pendingSource(h *hostRecord) (images.Source, error) {
+	source, err := p.source(h.Pending)
+	source.Arch = cmp.Or(source.Arch, h.Spec.Arch, h.hardware().Arch)
 	return source, err
 }

@@ -1,69 +1,36 @@
 package provisioner
 
 import (
-	"net/url"
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/images"
 )
 
-// origin is where an image comes from. It is stored sealed, since the query of
-// a URL can be a signature.
-type origin struct {
-	URL      string `json:"url"`
-	Checksum string `json:"checksum"`
-	// Tenant is whose share of the cache holds it, so that knowing a checksum gets nobody an image.
-	Tenant string `json:"tenant"`
-	// Confined is set when a tenant chose the URLs.
-	Confined bool `json:"confined,omitempty"`
-	Live     bool `json:"live,omitempty"`
-}
-
-func (o origin) kind() api.ImageKind {
-	if o.Live {
-		return api.ImageLiveISO
-	}
-	return api.ImageDisk
-}
-
-// shown is the origin without what may be secret.
-func (o origin) shown() origin {
-	trim := func(text string) string {
-		text, _, _ = strings.Cut(text, "?")
-		return text
-	}
-	return origin{URL: trim(o.URL), Checksum: trim(o.Checksum)}
-}
-
-// checkOrigin checks what every driver needs, and if fetched what hostd's own download does.
-func (p *Provisioner) checkOrigin(o origin, fetched bool) error {
-	if len(o.URL) > api.MaxURLLength || len(o.Checksum) > api.MaxURLLength {
-		return api.Errorf(api.CodeInvalid, "an image's URL and checksum can have up to %d bytes each", api.MaxURLLength)
-	}
-	for _, text := range []string{o.URL, o.Checksum} {
-		switch u, err := url.Parse(text); {
-		case !strings.Contains(text, "://"):
-		case err != nil || u.User != nil:
-			return api.Errorf(api.CodeInvalid, "an image's URLs must be well formed, and hold no username or password")
-		case o.Confined:
-			if err := p.allowTenantURL(u); err != nil {
-				return err
-			}
-		}
-	}
-	if !fetched {
-		return nil
-	}
-	return images.Source{URL: o.URL, Checksum: o.Checksum}.Validate()
-}
+// maxImagePassword allows for a cloud registry's, which is a token or a key file.
+const maxImagePassword = 16 << 10
 
 type imageRecord struct {
 	api.Meta
 	// Spec is as it is shown.
-	Spec   api.ImageSpec  `json:"spec"`
-	Origin sealed[origin] `json:"origin"`
+	Spec   api.ImageSpec   `json:"spec"`
+	Origin sealed[origin]  `json:"origin"`
+	Status api.ImageStatus `json:"status,omitzero"`
+	// Round counts the fetches, so that the result of an earlier one is dropped.
+	Round int `json:"round,omitempty"`
+}
+
+func (i *imageRecord) fetching() bool {
+	return cmp.Or(i.Status.State, api.ImageFetching) == api.ImageFetching
+}
+
+func (i *imageRecord) refetch() {
+	i.Status, i.Round = api.ImageStatus{State: api.ImageFetching}, i.Round+1
+}
+
+func (p *Provisioner) viewImage(i *imageRecord) api.Image {
+	return api.Image{Meta: viewMeta(i.Meta), Spec: i.Spec, Status: p.imageStatus(i)}
 }
 
 func (i *imageRecord) meta() *api.Meta     { return &i.Meta }
@@ -77,13 +44,10 @@ func (i *imageRecord) offeredTo(tenant string) bool {
 // Images returns the named OS images.
 func (p *Provisioner) Images() Collection[api.Image, api.NewImage] {
 	return Collection[api.Image, api.NewImage]{
-		Reader: Reader[api.Image]{p, imageNames, func(_ *state, o object) api.Image {
-			i := o.(*imageRecord)
-			return api.Image{Meta: viewMeta(i.Meta), Spec: i.Spec}
-		}},
+		Reader: Reader[api.Image]{p, imageNames, func(_ *state, o object) api.Image { return p.viewImage(o.(*imageRecord)) }},
 		create: (*txn).createImage,
 		patch:  (*txn).patchImage,
-		// A deployment has its own copy of the origin, so nothing depends on the name.
+		// A deployment has its own copy of the origin, so nothing depends on the name. An upload goes with it.
 		remove: func(tx *txn, _ Call, o object, _ api.DeleteOptions) (*operationRecord, error) {
 			return tx.removeAtOnce(o), nil
 		},
@@ -96,7 +60,11 @@ func (tx *txn) createImage(call Call, scope api.Scope, request api.NewImage) (ob
 		return nil, err
 	}
 	i := &imageRecord{Meta: meta}
-	return i, tx.putImage(call, i, request.Spec, call.Confined)
+	if request.Spec.Upload {
+		i.Status.State = api.ImageAwaitingUpload
+		tx.put(&uploadRecord{Image: i.UID})
+	}
+	return i, tx.putImage(call, i, request.Spec, origin{}, call.Confined)
 }
 
 func (tx *txn) patchImage(call Call, o object, patch mergePatch) error {
@@ -110,24 +78,59 @@ func (tx *txn) patchImage(call Call, o object, patch mergePatch) error {
 	if err != nil {
 		return err
 	}
+	confined := whole.Confined
 	if spec.URL != i.Spec.URL || spec.Checksum != i.Spec.Checksum {
-		whole.Confined = call.Confined
+		confined = call.Confined
+	}
+	if spec.Upload != i.Spec.Upload || (spec.Upload && spec.Checksum != i.Spec.Checksum) {
+		return api.Errorf(api.CodeInvalid, "an upload cannot be replaced, nor put in place of a URL; add another image")
+	}
+	if spec.Username != "" && spec.Password == "" {
+		// An edit must not send a password to a server, or for a file, of the editor's choosing.
+		moved := spec.URL != i.Spec.URL || spec.Checksum != i.Spec.Checksum
+		if !sameServer(spec.URL, i.Spec.URL) || (moved && call.Confined) {
+			return api.Errorf(api.CodeInvalid, "give the password again with this change, or remove the username")
+		}
+		spec.Password = whole.Login.Password
 	}
 	if spec.URL == i.Spec.URL {
 		spec.URL = whole.URL
 	}
-	if spec.Checksum == i.Spec.Checksum {
+	if spec.Checksum == i.Spec.Checksum && !spec.Upload {
 		spec.Checksum = whole.Checksum
 	}
-	return tx.putImage(call, i, spec, whole.Confined)
+	return tx.putImage(call, i, spec, whole, confined)
 }
 
-func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, confined bool) error {
-	from := origin{URL: spec.URL, Checksum: spec.Checksum, Tenant: i.Tenant, Confined: confined, Live: spec.Kind == api.ImageLiveISO}
+func checkImageSpec(spec api.ImageSpec) error {
+	switch {
+	case spec.Upload && (spec.URL != "" || spec.Username != ""):
+		return api.Errorf(api.CodeInvalid, "an upload has no URL and no login")
+	case (spec.Username == "") != (spec.Password == ""):
+		return api.Errorf(api.CodeInvalid, "an image's username and password go together")
+	case strings.Contains(spec.Username, ":") || len(spec.Username) > api.MaxTextLength || len(spec.Password) > maxImagePassword:
+		return api.Errorf(api.CodeInvalid, "an image's username can have up to %d bytes and no colon, and its password up to %d",
+			api.MaxTextLength, maxImagePassword)
+	case spec.Arch != "":
+		return oneOf("arch", spec.Arch, architectures...)
+	}
+	return nil
+}
+
+// putImage stores a spec that has all its secrets, and fetches the image unless it still comes from where it did.
+func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, before origin, confined bool) error {
+	from := origin{
+		URL: spec.URL, Checksum: spec.Checksum, Login: api.Login{Username: spec.Username, Password: spec.Password}, Arch: spec.Arch,
+		Tenant: tx.cacheShare(i.Tenant), Confined: confined, Live: spec.Kind == api.ImageLiveISO,
+	}
+	if spec.Upload {
+		// Once the file is there, the origin has its digest.
+		from.Upload, from.Checksum = i.UID, cmp.Or(before.Checksum, spec.Checksum)
+	}
 	if spec.Kind != "" && spec.Kind != from.kind() {
 		return oneOf("kind", spec.Kind, api.ImageDisk, api.ImageLiveISO)
 	}
-	if err := tx.p.checkOrigin(from, true); err != nil {
+	if err := cmp.Or(checkImageSpec(spec), tx.p.checkOrigin(from, !spec.Upload || from.Checksum != "")); err != nil {
 		return err
 	}
 	if !slices.Equal(spec.Tenants, i.Spec.Tenants) {
@@ -135,7 +138,11 @@ func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, confined 
 			return err
 		}
 	}
-	spec.URL, spec.Checksum = from.shown().URL, from.shown().Checksum
+	if from != before && i.Status.State != api.ImageAwaitingUpload {
+		i.refetch()
+	}
+	shown := origin{URL: spec.URL, Checksum: spec.Checksum}.shown()
+	spec.URL, spec.Checksum, spec.Password = shown.URL, shown.Checksum, ""
 	i.Spec, i.Origin = spec, seal(tx.p.key, i.UID, from)
 	tx.put(i)
 	return nil
@@ -144,14 +151,17 @@ func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, confined 
 // resolveImage returns the origin of an image given by URL or by name.
 func (tx *txn) resolveImage(call Call, scope api.Scope, image, checksum string) (origin, error) {
 	if strings.Contains(image, "://") {
-		return origin{URL: image, Checksum: checksum, Tenant: scope.Tenant, Confined: call.Confined}, nil
+		return origin{URL: image, Checksum: checksum, Tenant: tx.cacheShare(scope.Tenant), Confined: call.Confined}, nil
 	}
 	if parts := strings.Split(image, "/"); len(parts) == 2 || api.ValidateName(parts[0]) != nil {
-		return origin{}, api.Errorf(api.CodeInvalid, "the image must be an http(s) URL or the name of an image; a path on a disk is neither")
+		return origin{}, api.Errorf(api.CodeInvalid, "the image must be a URL or the name of an image; a path on a disk is neither")
 	}
 	i, err := resolve[*imageRecord](tx.state, imageNames, scope, image)
 	if err != nil {
 		return origin{}, err
+	}
+	if i.Status.State == api.ImageAwaitingUpload {
+		return origin{}, errNotUploaded(i)
 	}
 	if checksum != "" {
 		return origin{}, api.Errorf(api.CodeInvalid, "image %q has a checksum of its own; give one only with a URL", image)

@@ -14,6 +14,7 @@ const (
 	hostJob    = "host:"
 	claimJob   = "claim:"
 	scopeJob   = "scope:"
+	fetchJob   = "image:"
 	binderJob  = "binder:"
 	janitorJob = "janitor:"
 )
@@ -42,6 +43,8 @@ func (p *Provisioner) reconcile(job string) time.Time {
 			}
 			return nil
 		})
+	case fetchJob:
+		err = p.reconcileImage(uid)
 	case binderJob:
 		err = p.update(p.ctx, (*txn).bindWaiting)
 	case janitorJob:
@@ -74,6 +77,10 @@ func (p *Provisioner) react(s *state, c change) {
 			p.queue.Kick(claimJob + r.UID)
 		}
 		mayBind = c.after == nil
+	case *imageRecord:
+		p.queue.Kick(fetchJob + r.UID)
+	case *uploadRecord:
+		p.queue.Kick(fetchJob + r.Image)
 	case *poolRecord:
 		mayBind = true
 	case *scopeRecord:

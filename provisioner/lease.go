@@ -18,12 +18,13 @@ type imageLease struct {
 }
 
 // holdLease starts or joins the image's download. The caller holds r.mu.
-func (p *Provisioner) holdLease(r *hostRun, d *deployment) {
+func (p *Provisioner) holdLease(r *hostRun, h *hostRecord) {
+	d := h.Pending
 	if r.dropped || (r.lease != nil && r.lease.deployment == d.ID) {
 		return
 	}
 	r.dropLease()
-	source, err := p.source(d)
+	source, err := p.pendingSource(h)
 	if err != nil {
 		p.log.Error("cannot read where an image comes from", "error", err)
 		return

@@ -60,7 +60,7 @@ func (a *attempt) fetchLive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	source, err := a.p.source(a.h.Pending)
+	source, err := a.p.pendingSource(a.h)
 	if err != nil {
 		return err
 	}
@@ -136,6 +136,18 @@ func (p *Provisioner) holdLive(r *hostRun, deployments ...*deployment) {
 		}
 	}
 	r.live = held
+}
+
+// holdAllLive runs before any download can evict an ISO that a host is running.
+func (p *Provisioner) holdAllLive(s *state) {
+	for h := range scan[*hostRecord](s, string(hosts)) {
+		if h.Running.served() || h.Pending.served() {
+			r := p.run(h.UID)
+			r.mu.Lock()
+			p.holdLive(r, h.Running, h.Pending)
+			r.mu.Unlock()
+		}
+	}
 }
 
 // LiveISO opens the live ISO in a URL. The caller closes it.

@@ -42,8 +42,10 @@ type Config struct {
 	AgentIdle time.Duration
 	// TenantImageURLs are the places below which tenants may name an image by URL.
 	TenantImageURLs []*url.URL
-	Discovery       Discovery
-	Log             *slog.Logger
+	// Images configures the image cache. Its folders default to DataDir/images and DataDir/uploads.
+	Images    images.CacheConfig
+	Discovery Discovery
+	Log       *slog.Logger
 
 	seams *seams
 }
@@ -71,15 +73,17 @@ type Provisioner struct {
 	cache   *images.Cache
 	started time.Time
 
-	live    atomic.Pointer[state]
-	updates chan *update
-	history *history
-	signals signals
-	queue   *queue.Queue
-	gates   gates
-	visits  visits
-	runs    sync.Map // host uid -> *hostRun
-	metrics *metrics
+	live       atomic.Pointer[state]
+	updates    chan *update
+	history    *history
+	signals    signals
+	queue      *queue.Queue
+	gates      gates
+	visits     visits
+	runs       sync.Map // host uid -> *hostRun
+	metrics    *metrics
+	prefetches prefetches
+	uploading  sync.Map // by image uid
 	// commitFailed is about the last commit, and belongs to the committer.
 	commitFailed bool
 
@@ -128,7 +132,11 @@ func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.cache, err = images.OpenCache(images.CacheConfig{Dir: filepath.Join(cfg.DataDir, "images"), Log: p.log}); err != nil {
+	cache := cfg.Images
+	cache.Dir, cache.Log = cmp.Or(cache.Dir, filepath.Join(cfg.DataDir, "images")), cmp.Or(cache.Log, p.log)
+	cache.UploadDir = cmp.Or(cache.UploadDir, filepath.Join(cfg.DataDir, "uploads"))
+	p.prefetches.slots = make(chan struct{}, maxPrefetches)
+	if p.cache, err = images.OpenCache(cache); err != nil {
 		return nil, err
 	}
 	p.live.Store(s)
@@ -146,6 +154,7 @@ func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 			return nil, errors.Join(err, p.shutDown())
 		}
 	}
+	p.holdAllLive(s)
 	for _, r := range s.objects.Values() {
 		p.react(s, change{after: r})
 	}
@@ -166,6 +175,7 @@ func (p *Provisioner) shutDown() error {
 	p.stop()
 	p.queue.Close()
 	p.committer.Wait()
+	p.prefetches.running.Wait()
 	p.runs.Range(func(uid, _ any) bool {
 		p.dropRun(uid.(string))
 		return true

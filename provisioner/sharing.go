@@ -87,10 +87,15 @@ func (p *Provisioner) Offers(tenant string) (api.List[api.Offer], error) {
 
 // allowTenantURL keeps a tenant from making the daemon fetch from wherever it can reach.
 func (p *Provisioner) allowTenantURL(u *url.URL) error {
+	place := u.Path
+	if strings.HasPrefix(u.Scheme, "oci") {
+		// A repository is allowed with all its tags and digests.
+		place, _, _ = strings.Cut(strings.ReplaceAll(place, "@", ":"), ":")
+	}
 	within := func(prefix *url.URL) bool {
 		folder := strings.TrimSuffix(path.Clean("/"+prefix.Path), "/") + "/"
 		return u.Scheme == prefix.Scheme && strings.EqualFold(u.Host, prefix.Host) &&
-			strings.HasPrefix(path.Clean("/"+u.Path)+"/", folder) && !strings.Contains(u.Path, "..")
+			strings.HasPrefix(path.Clean("/"+place)+"/", folder) && !strings.Contains(u.Path, "..")
 	}
 	if slices.ContainsFunc(p.cfg.TenantImageURLs, within) {
 		return nil

@@ -10,10 +10,12 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/testtool"
 	"github.com/hostd-project/hostd/provisioner"
 )
 
-const imageURL = "https://images.invalid/os.raw" // which a test machine never fetches
+const imageURL = "https://images.invalid/os.raw" // which is never dialled
 
 var (
 	admin    = provisioner.Call{Actor: "admin"}
@@ -57,7 +59,7 @@ func onSite(t *testing.T, test func(*site)) {
 func (s *site) open(all ...drivers.Driver) {
 	s.Provisioner = must(provisioner.Open(provisioner.Config{
 		DataDir: s.dir, Drivers: must(drivers.NewRegistry(all...))(s), PowerPoll: time.Hour,
-		BootURL: "http://127.0.0.1:1", AgentURL: "https://127.0.0.1:1",
+		BootURL: "http://127.0.0.1:1", AgentURL: "https://127.0.0.1:1", Images: images.CacheConfig{Dial: testtool.DialNothing},
 	}))(s)
 	synctest.Wait()
 }

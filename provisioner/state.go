@@ -44,6 +44,7 @@ const (
 	operations  table = "operation/"
 	rejections  table = "rejection/"
 	dhcpLeases  table = "dhcp-lease/"
+	uploads     table = "upload/"
 )
 
 var newRecord = map[table]func() record{
@@ -52,6 +53,7 @@ var newRecord = map[table]func() record{
 	hosts:       func() record { return new(hostRecord) },
 	credentials: func() record { return new(credentialRecord) },
 	imageNames:  func() record { return new(imageRecord) },
+	uploads:     func() record { return new(uploadRecord) },
 	pools:       func() record { return new(poolRecord) },
 	claims:      func() record { return new(claimRecord) },
 	tokens:      func() record { return new(tokenRecord) },

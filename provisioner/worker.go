@@ -171,7 +171,7 @@ func (p *Provisioner) direct(r *hostRun, h *hostRecord, d statemachine.Decision,
 	p.holdLive(r, h.Running, h.Pending)
 	// The download overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, env) {
-		p.holdLease(r, h.Pending)
+		p.holdLease(r, h)
 	} else {
 		r.dropLease()
 	}

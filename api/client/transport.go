@@ -23,7 +23,7 @@ func newTransport(config Config) (string, *http.Transport, error) {
 		return "", nil, api.Errorf(api.CodeInvalid, "the token holds a line break or another control character")
 	}
 	dialer := &net.Dialer{Timeout: 10 * time.Second}
-	transport := &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second}
+	transport := &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, ExpectContinueTimeout: 10 * time.Second}
 
 	// Not parsed as a URL: the path may be relative, or hold '%', '?' or '#'.
 	if path, ok := strings.CutPrefix(config.Server, "unix://"); ok && path != "" {

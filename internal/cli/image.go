@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -18,22 +19,33 @@ func (a *app) imageCommand() *cobra.Command {
 	r := newResource(noun[api.Image]{
 		app: a, name: "image", sample: "debian",
 		meta:     func(i api.Image) api.Meta { return i.Meta },
-		headings: []string{"URL", "AGE", "SHARED WITH"},
+		headings: []string{"STATE", "FORMAT", "SIZE", "URL", "AGE", "SHARED WITH"},
 		cells: func(i api.Image) []string {
-			return []string{i.Spec.URL, age(i.CreatedAt), strings.Join(i.Spec.Tenants, ",")}
+			return []string{string(i.Status.State), imageFormat(i), imageSize(i), cmp.Or(i.Spec.URL, "(upload)"), age(i.CreatedAt), strings.Join(i.Spec.Tenants, ",")}
 		},
 		describe: func(t *table, i api.Image) {
-			t.field("URL", i.Spec.URL)
+			t.field("State", join(", ", string(i.Status.State), progressText(i.Status.Progress)))
+			t.field("Error", errorText(i.Status.Error))
+			t.field("Warnings", i.Status.Warnings...)
+			t.field("Format", imageFormat(i))
+			t.field("Size", imageSize(i))
+			t.field("Digest", i.Status.Digest)
+			t.field("URL", cmp.Or(i.Spec.URL, "(upload)"))
+			t.field("Username", i.Spec.Username)
+			t.field("Architecture", i.Spec.Arch)
 			t.field("Kind", string(i.Spec.Kind))
 			t.field("Checksum", i.Spec.Checksum)
 			t.field("Shared with", strings.Join(i.Spec.Tenants, ", "))
 		},
 	}, (*client.Client).Images)
+	r.wait, r.condition = a.waitForImage, imageCondition
 
 	add := &cobra.Command{
-		Use:     "add NAME --url URL --checksum DIGEST|URL",
-		Short:   "Give a name to an OS image",
-		Example: "  hostctl image add debian --url https://example.com/debian.qcow2 --checksum https://example.com/SHA512SUMS",
+		Use:   "add NAME {--url URL --checksum DIGEST|URL | --file FILE}",
+		Short: "Give a name to an OS image, and fetch or upload it",
+		Example: "  hostctl image add debian --url https://example.com/debian.qcow2 --checksum https://example.com/SHA512SUMS --wait\n" +
+			"  hostctl image add ours --url oci://registry.example.com/os/base:v2 --username ci --password-file token\n" +
+			"  hostctl image add local --file build/disk.raw.zst",
 	}
 	set := &cobra.Command{
 		Use:   "set NAME...",
@@ -41,10 +53,15 @@ func (a *app) imageCommand() *cobra.Command {
 		Example: "  hostctl image set debian --url https://example.com/v2/debian.qcow2 --checksum https://example.com/v2/SHA512SUMS\n" +
 			"  hostctl image set debian --share acme --unshare initech",
 	}
-	remove := &cobra.Command{Use: "delete NAME...", Short: "Delete the names of images", Example: "  hostctl image delete debian"}
+	remove := &cobra.Command{Use: "delete NAME...", Short: "Delete the names of images, and their uploads", Example: "  hostctl image delete debian"}
 	var spec api.ImageSpec
+	var path, passwordFile string
+	add.Flags().StringVar(&path, "file", "", "upload `FILE`, which the daemon keeps until the image is deleted; - is stdin")
 	for _, cmd := range []*cobra.Command{add, set} {
-		cmd.Flags().StringVar(&spec.URL, "url", "", "the http(s) `URL` of a raw or qcow2 image, or of a live ISO")
+		cmd.Flags().StringVar(&spec.URL, "url", "", "the http(s) or oci `URL` of a raw or qcow2 image, which may be compressed, or of a live ISO")
+		cmd.Flags().Var(oneOf(&spec.Arch, "amd64", "arm64"), "arch", "what to take from a registry's index; the default is each host's own")
+		cmd.Flags().StringVar(&spec.Username, "username", "", "log in to the URL's server as `USER`")
+		cmd.Flags().StringVar(&passwordFile, "password-file", "", "read that password or token from `FILE`; - is stdin")
 		cmd.Flags().Var(oneOf(&spec.Kind, api.ImageDisk, api.ImageLiveISO), "kind", "a disk image is written, and a live ISO only booted; a new image has disk")
 		cmd.Flags().StringVar(&spec.Checksum, "checksum", "", "the image's `DIGEST`, or the URL of a checksum file")
 	}
@@ -57,13 +74,42 @@ func (a *app) imageCommand() *cobra.Command {
 	set.Flags().Var(commaList(func(tenant string) error { return sharing.edit(tenant, false) }),
 		"unshare", "stop sharing it with `TENANT`; repeatable")
 
+	var file io.ReadCloser
+	var length int64
+	r.created = func(ctx context.Context, t *task, image api.Image) error {
+		if file == nil {
+			return nil
+		}
+		return a.upload(ctx, t, image, file, length)
+	}
+
 	return r.group("Name OS images",
-		r.add(add, func(_ context.Context, meta api.NewMeta) (api.NewImage, error) {
-			spec.Tenants = slices.Sorted(maps.Keys(sharing))
-			return api.NewImage{NewMeta: meta, Spec: spec}, require(add, "url", "checksum")
+		r.add(add, func(ctx context.Context, meta api.NewMeta) (_ api.NewImage, err error) {
+			spec.Tenants, spec.Upload = slices.Sorted(maps.Keys(sharing)), path != ""
+			switch {
+			case spec.Upload && spec.URL+spec.Username+passwordFile != "":
+				err = usageErrorf("--file cannot go with --url or a login")
+			case spec.Upload:
+				file, length, err = a.openUpload(path)
+			case !strings.HasPrefix(spec.URL, "oci"):
+				err = require(add, "url", "checksum")
+			}
+			if err == nil && passwordFile != "" {
+				spec.Password, err = a.readPassword(ctx, passwordFile)
+			}
+			return api.NewImage{NewMeta: meta, Spec: spec}, err
 		}),
-		r.set(set, func(_ context.Context, patch *client.Patch) error {
+		a.retryImageCommand(r),
+		r.set(set, func(ctx context.Context, patch *client.Patch) (err error) {
+			if set.Flags().Changed("password-file") {
+				if spec.Password, err = a.readPassword(ctx, passwordFile); err != nil {
+					return err
+				}
+			}
 			e := specEdit{set, patch.Spec}
+			e.set("arch", spec.Arch, "arch")
+			e.set("username", spec.Username, "username")
+			e.set("password-file", spec.Password, "password")
 			e.set("kind", spec.Kind, "kind")
 			e.set("url", spec.URL, "url")
 			e.set("checksum", spec.Checksum, "checksum")

@@ -157,6 +157,10 @@ type resource[T, N any] struct {
 	// For a kind whose changes start work: the id of its latest operation, its
 	// state in a few words, and what to do about its error.
 	operation, condition, advice func(T) string
+	// wait, for a kind whose work is not an operation, waits for that work.
+	wait func(context.Context, *task, func(api.Operation)) error
+	// created, if it is set, completes an object that has just been made.
+	created func(context.Context, *task, T) error
 }
 
 func newResource[T, N any](n noun[T], in func(*client.Client, api.Scope) client.Collection[T, N]) resource[T, N] {

@@ -36,10 +36,13 @@ func (r resource[T, N]) add(cmd *cobra.Command, build func(context.Context, api.
 }
 
 func (r resource[T, N]) create(ctx context.Context, w workFlags, s selection, object N) error {
-	return r.change(ctx, w, s, warning[T]{}, job{finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
+	return r.change(ctx, w, s, warning[T]{}, job{wait: r.wait, finish: r.finish("added"), start: func(ctx context.Context, t *task) error {
 		made, err := r.in(t.Scope).Create(ctx, object, t.pre)
 		t.op.ID = r.operation(made)
-		return keep(t, made, err)
+		if err := keep(t, made, err); err != nil || r.created == nil {
+			return err
+		}
+		return r.created(ctx, t, made)
 	}})
 }
 
@@ -68,7 +71,7 @@ func (r resource[T, N]) set(cmd *cobra.Command, edit func(context.Context, *clie
 		if len(patch.Labels)+len(patch.Annotations)+len(patch.Spec) == 0 && patch.Login == nil {
 			return usageErrorf("nothing to set: give a flag such as --label K=V")
 		}
-		return r.change(ctx, w, s, warning[T]{}, job{finish: r.finish("updated"), start: func(ctx context.Context, t *task) error {
+		return r.change(ctx, w, s, warning[T]{}, job{wait: r.wait, finish: r.finish("updated"), start: func(ctx context.Context, t *task) error {
 			return r.patch(ctx, t, patch, adjust)
 		}})
 	})
@@ -106,7 +109,9 @@ type action[T any] struct {
 	warnIf func(T) bool
 	// sweeping is set if one name stands for many hosts, as a selector does.
 	sweeping bool
-	send     func(context.Context, *task) (api.Operation, error)
+	// did says what was done, for a verb that starts the kind's own work and no operation.
+	did  string
+	send func(context.Context, *task) (api.Operation, error)
 }
 
 func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command {
@@ -127,10 +132,14 @@ func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command
 		if act.warning != nil && !w.yes {
 			warn = warning[T]{act.warning(), act.warnIf, act.sweeping}
 		}
-		return r.change(ctx, w, s, warn, job{finish: r.finish(""), start: func(ctx context.Context, t *task) (err error) {
+		j := job{finish: r.finish(act.did), start: func(ctx context.Context, t *task) (err error) {
 			t.op, err = act.send(ctx, t)
 			return err
-		}})
+		}}
+		if act.did != "" {
+			j.wait = r.wait
+		}
+		return r.change(ctx, w, s, warn, j)
 	})
 	return cmd
 }

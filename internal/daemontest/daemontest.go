@@ -10,6 +10,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/fake"
 	"github.com/hostd-project/hostd/drivers/redfish"
+	"github.com/hostd-project/hostd/internal/testtool"
 	"github.com/hostd-project/hostd/server"
 )
 
@@ -44,6 +45,7 @@ func Start(t testing.TB, o Options) *Daemon {
 	cfg := server.Config{Boot: server.Endpoint{Listen: "127.0.0.1:0"}, Agent: server.Endpoint{Listen: "127.0.0.1:0"}}
 	cfg.Provisioner.DataDir, cfg.Provisioner.RamdiskDir = dir, filepath.Join(dir, "ramdisks")
 	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
+	cfg.Provisioner.Images.Dial = testtool.DialTestServer
 	if cfg.Provisioner.Drivers, err = drivers.NewRegistry(append(o.Drivers, fake.New(), redfish.New())...); err != nil {
 		t.Fatal(err)
 	}
