@@ -32,7 +32,17 @@ func TestBlockDevice(t *testing.T) {
 			}
 
 			image := gptImage(t, sector)
-			deploy(t, device, writeOptions(t, image))
+			options := writeOptions(t, image)
+			options.FirstBoot.UserData = noise(6, 5000)
+			deploy(t, device, options)
+			volume, _ := lastPartition(t, loop, sector)
+			if driveFiles(t, volume, sector, "config-2")["openstack/latest/user_data"] != string(options.FirstBoot.UserData) {
+				t.Error("the user data changed")
+			}
+			wantText(t, tool(t, "", "blkid", "-p", "-O", fmt.Sprint(62*mib), loop), map[int]string{512: "iso9660", 4096: "vfat"}[sector])
+			if got := strings.Fields(tool(t, "", "wipefs", "-i", "-O", "TYPE", loop)); strings.Join(got, " ") != "gpt gpt PMBR" {
+				t.Errorf("wipefs finds %v", got)
+			}
 			if !bytes.Equal(get(t, backing, mib, 10*mib), get(t, image, mib, 10*mib)) {
 				t.Error("the disk differs from the image")
 			}

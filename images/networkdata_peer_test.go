@@ -35,7 +35,7 @@ var networkShapes = map[string]struct {
 	},
 	"DHCP and SLAAC": {
 		`{"interfaces":[{"dhcp4":true,"slaac":true},{"mac":"52:54:00:00:00:02","dhcp6":true,"addresses":["2001:db8::5/64"]}]}`,
-		[]string{"eth0:{dhcp4:true,dhcp6:true,", "eth1:{accept-ra:true,addresses:[2001:db8::5/64],dhcp6:true,"},
+		[]string{"dhcp4:true,dhcp6:true,match:{macaddress:52:54:00:00:00:01}", "eth1:{accept-ra:true,addresses:[2001:db8::5/64],dhcp6:true,"},
 		[]string{"iface eth0 inet dhcp", "iface eth0 inet6 auto", "iface eth1 inet6 dhcp"},
 	},
 	"MTU": {
@@ -94,17 +94,21 @@ func TestPeerCloudInitRendersOurNetworkData(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			data, err := images.NetworkData(network)
-			if err != nil {
-				t.Fatal(err)
-			}
-			cmd := exec.CommandContext(t.Context(), python, "testdata/render_network.py")
-			cmd.Env, cmd.Stdin = append(os.Environ(), "PYTHONPATH="+modules), bytes.NewReader(data)
-			netplan, eni, _ := strings.Cut(run(t, cmd), "\n")
-			for got, wants := range map[string][]string{netplan: shape.netplan, strings.Join(strings.Fields(eni), " "): shape.eni} {
-				for _, want := range wants {
-					if !strings.Contains(got, want) {
-						t.Errorf("want %s\nin %s", want, got)
+			// A NoCloud drive must give the same network, but for the names of the NICs.
+			rename := strings.NewReplacer("net0", "eth0", "net1", "eth1")
+			for form, render := range map[string]func(*api.Network) ([]byte, error){"config-2": images.NetworkData, "nocloud": images.NetworkConfig} {
+				data, err := render(network)
+				if err != nil {
+					t.Fatal(err)
+				}
+				cmd := exec.CommandContext(t.Context(), python, "testdata/render_network.py")
+				cmd.Env, cmd.Stdin = append(os.Environ(), "PYTHONPATH="+modules), bytes.NewReader(data)
+				netplan, eni, _ := strings.Cut(rename.Replace(run(t, cmd)), "\n")
+				for got, wants := range map[string][]string{netplan: shape.netplan, strings.Join(strings.Fields(eni), " "): shape.eni} {
+					for _, want := range wants {
+						if !strings.Contains(got, want) {
+							t.Errorf("%s: want %s\nin %s", form, want, got)
+						}
 					}
 				}
 			}

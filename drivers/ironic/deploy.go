@@ -27,6 +27,9 @@ func (m *machine) Deploy(ctx context.Context, job drivers.Job, d drivers.Deploym
 	if err := (images.Source{URL: d.ImageURL, Checksum: d.Checksum}).Validate(); err != nil {
 		return false, err
 	}
+	if d.FirstBoot.ConfigDrive == api.ConfigDriveNoCloud {
+		return false, api.Errorf(api.CodeUnsupported, "Ironic makes only config-2 drives; use that, or none")
+	}
 	m.private = urlSecrets(d.ImageURL)
 	if strings.Contains(d.Checksum, "://") {
 		m.private = append(m.private, urlSecrets(d.Checksum)...)
@@ -58,13 +61,16 @@ func (m *machine) Deploy(ctx context.Context, job drivers.Job, d drivers.Deploym
 }
 
 func (m *machine) startDeploy(ctx context.Context, n *node, r record, verb nodes.TargetProvisionState, d drivers.Deployment) error {
-	drive, err := configDrive(d)
-	if err != nil {
-		return err
+	ask := to(verb)
+	if d.FirstBoot.ConfigDrive != api.ConfigDriveNone {
+		drive, err := configDrive(d)
+		if err != nil {
+			return err
+		}
+		ask.ConfigDrive, m.private = drive, append(m.private, drive)
 	}
-	m.private = append(m.private, drive)
 	patch := slices.Concat(n.dropImage(), imagePatch(d), r.hold(n))
-	return m.move(ctx, n, r, nodes.ProvisionStateOpts{Target: verb, ConfigDrive: drive}, patch...)
+	return m.move(ctx, n, r, ask, patch...)
 }
 
 // configDrive is built here, as Ironic's own builder takes only text for user data.

@@ -192,6 +192,21 @@ func TestOnlyIronicCanSayThatANodeIsGone(t *testing.T) {
 	wantCode(t, m.open(t).Leave(t.Context()), api.CodeBMCUnreachable)
 }
 
+func TestDeployWithAnotherFormOfConfigDrive(t *testing.T) {
+	m, d := newMock(t, "available"), deployment
+	d.FirstBoot = api.FirstBoot{ConfigDrive: api.ConfigDriveNoCloud}
+	_, err := m.open(t).Deploy(t.Context(), "job", d)
+	wantCode(t, err, api.CodeUnsupported)
+	d.FirstBoot.ConfigDrive = api.ConfigDriveNone
+	_, err = m.open(t).Deploy(t.Context(), "job", d)
+	wantCode(t, err, "")
+	m.with(func(n object) {
+		if m.drive != "" || n["automated_clean"] != false {
+			t.Errorf("the drive is %.20q, and automated cleaning %v", m.drive, n["automated_clean"])
+		}
+	})
+}
+
 func TestDeployPassesTheDeployment(t *testing.T) {
 	m := newMock(t, "available")
 	m.with(func(n object) { n["instance_info"] = object{"traits": "kept", "image_checksum": "stale"} })

@@ -89,7 +89,7 @@ func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.Provisi
 	r.Move.Verb, r.Move.From, r.Move.Changed = ask.Target, n.State, n.Changed
 	cleans := ask.Target == nodes.TargetDeleted || ask.Target == nodes.TargetProvide
 	// A deploy turns it off too, since that cannot be done once it has to be withdrawn.
-	if cleans || ask.ConfigDrive != nil {
+	if cleans || ask.Target == nodes.TargetActive || ask.Target == nodes.TargetRebuild {
 		patch = append(patch, set("/automated_clean", false))
 	}
 	if !n.busy() {

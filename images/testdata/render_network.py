@@ -1,4 +1,4 @@
-"""Prints what cloud-init makes of the network_data.json on stdin: netplan as JSON, and ENI."""
+"""Prints what cloud-init makes of the network_data.json or network-config on stdin: netplan as JSON, and ENI."""
 import json
 import sys
 
@@ -9,7 +9,9 @@ from cloudinit.sources.helpers import openstack
 
 net.get_ib_hwaddrs_by_interface = dict  # it would look at this machine's NICs
 nics = {"52:54:00:00:00:01": "eth0", "52:54:00:00:00:02": "eth1"}
-config = openstack.convert_net_json(json.load(sys.stdin), known_macs=nics)
+config = yaml.safe_load(sys.stdin)
+if "version" not in config:
+    config = openstack.convert_net_json(config, known_macs=nics)
 
 
 def state():

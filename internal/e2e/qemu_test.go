@@ -28,17 +28,18 @@ func TestQEMURamdiskSize(t *testing.T) {
 
 func TestQEMUSecureBootInspectsAndWritesInOneBoot(t *testing.T) {
 	t.Parallel()
-	const imageBytes = 64 << 20
+	const imageBytes, oldBytes = 2 << 30, 64 << 20
 	// Only the second disk is large enough to be picked as the root.
 	g := startGuest(t, sim.Config{SecureBoot: true, Disks: []int64{1 << 30, 5 << 30}})
 	spare, root := g.Disks[0], g.Disks[1]
 	image := filepath.Join(g.rack.ImagesDir, "sample.raw")
-	if err := sim.SampleImage(image, imageBytes); err != nil {
-		t.Fatal(err)
+	if memory := g.Hardware().MemoryBytes; imageBytes < 4*memory {
+		t.Fatalf("the image must be four times the machine's %d bytes of memory", memory)
 	}
+	largeImage(t, image, imageBytes)
 	// Old data, which must not show through the image's holes.
-	scribble(t, root, imageBytes)
-	scribble(t, spare, imageBytes)
+	scribble(t, root, oldBytes)
+	scribble(t, spare, oldBytes)
 	spareBefore := digestOf(t, spare, 0, 1<<30)
 
 	checkInventory(t, g.enrol(), g.Hardware())
@@ -63,6 +64,21 @@ func TestQEMUSecureBootInspectsAndWritesInOneBoot(t *testing.T) {
 	}
 	if g.Media() != "" {
 		t.Error("the ISO is still in the drive")
+	}
+}
+
+// largeImage has a hole from 16 to 20 MiB, and data everywhere else. Beyond the
+// hole each MiB repeats its own first 4 KiB, since emulated TLS is slow.
+func largeImage(t *testing.T, path string, size int64) {
+	t.Helper()
+	check(t, sim.SampleImage(path, size))
+	f := must(os.OpenFile(path, os.O_RDWR, 0))(t)
+	defer f.Close()
+	must(f.WriteAt(make([]byte, 4*mib), 16*mib))(t)
+	block := make([]byte, 4096)
+	for at := int64(20 * mib); at < size-mib; at += mib {
+		must(f.ReadAt(block, at))(t)
+		must(f.WriteAt(slices.Repeat(block, mib/len(block)), at))(t)
 	}
 }
 
