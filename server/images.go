@@ -1,9 +1,13 @@
 package server
 
 import (
+	"bytes"
 	"context"
+	"crypto/x509"
+	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -63,4 +67,20 @@ func (a *restAPI) addImages() {
 	}, func(ctx context.Context, in *uploadInput) (api.Image, error) {
 		return a.p.UploadImage(ctx, in.Request.call("", in.UID), in.Request.ref, &in.File, in.File.length)
 	})
+}
+
+// imageRoots adds the authorities in a PEM file to the system's.
+func imageRoots(path string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--image-ca: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+		return nil, fmt.Errorf("--image-ca: %s holds no PEM certificate", path)
+	}
+	return roots, nil
 }

@@ -32,6 +32,8 @@ type Config struct {
 	API Endpoint
 	// TLSCert and TLSKey are the API's PEM files. Without them it makes its own.
 	TLSCert, TLSKey string
+	// ImageCA is a PEM file of authorities to trust for images, besides the system's.
+	ImageCA string
 	// MetricsListen is a HOST:PORT for metrics and readiness, with no TLS or token.
 	MetricsListen string
 	// DHCP serves DHCP and TFTP to machines that boot from the network.
@@ -78,6 +80,11 @@ func Start(cfg Config) (_ *Server, err error) {
 	}
 	if err := cfg.ValidateDHCP(); err != nil {
 		return nil, err
+	}
+	if cfg.ImageCA != "" {
+		if cfg.Provisioner.Images.Roots, err = imageRoots(cfg.ImageCA); err != nil {
+			return nil, err
+		}
 	}
 	cfg.Provisioner.ServesLoaders = cfg.DHCP.Enabled()
 	var opened []net.Listener

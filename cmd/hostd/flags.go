@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -17,6 +18,7 @@ import (
 type options struct {
 	server     server.Config
 	pluginDir  string
+	imageProxy string
 	fakeDriver bool
 	logLevel   slog.Level
 	logFormat  logFormat
@@ -46,12 +48,13 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.StringVar(&o.server.TLSKey, "tls-key", "", "its key, a PEM `file`")
 	flags.Func("tenant-image-url", "let tenants name images below this `URL`; repeatable", func(text string) error {
 		u, err := url.Parse(text)
-		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery != "" {
-			return errors.New("want http(s)://HOST[:PORT][/FOLDER]")
+		if err != nil || !slices.Contains([]string{"http", "https", "oci", "oci+http"}, u.Scheme) || u.Host == "" || u.User != nil || u.RawQuery != "" {
+			return errors.New("want http(s)://HOST[:PORT][/FOLDER], or the same with oci://")
 		}
 		p.TenantImageURLs = append(p.TenantImageURLs, u)
 		return nil
 	})
+	o.imageFlags(flags)
 	flags.StringVar(&o.server.Boot.Listen, "boot-listen", "", "serve boot files to BMCs and firmware on this `HOST:PORT`")
 	flags.StringVar(&o.server.Boot.Advertise, "boot-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
@@ -118,6 +121,9 @@ func (o *options) validate() (faults []error) {
 	refuse(p.PowerPoll < 10*time.Millisecond, "--power-poll must be at least 10ms")
 	refuse(p.AgentIdle < 10*time.Millisecond, "--agent-idle must be at least 10ms")
 	if err := checkDiscovery(o); err != nil {
+		faults = append(faults, err)
+	}
+	if err := o.checkImages(); err != nil {
 		faults = append(faults, err)
 	}
 	var err error

@@ -45,6 +45,14 @@
 #tenant-image-url:
 #  - https://images.example.com/public
 
+## Images. The environment's proxy is never used.
+#image-cache-size: 100GiB
+#image-max-size: 1TiB
+#image-max-upload: 32GiB
+#image-proxy: http://proxy.example.com:3128
+#image-no-proxy: [.example.com, 192.0.2.0/24]
+#image-ca: /etc/hostd/image-ca.pem
+
 ## Folders. The systemd unit can write only to /var/lib/hostd.
 #data-dir: /var/lib/hostd
 #ramdisk-dir: /var/lib/hostd/ramdisks

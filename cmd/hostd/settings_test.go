@@ -127,7 +127,7 @@ hostd.yaml:5: power-poll cannot be "5": want a time with its unit, such as 90s o
 hostd.yaml:7: log-level is already set on line 6
 hostd.yaml:8: listen takes no list here; put a value that starts with [ in quotes
 hostd.yaml:10: dhcp takes no keys below it; every key starts at the left margin
-hostd.yaml:13: tenant-image-url cannot be "ftp://images.example.com": want http(s)://HOST[:PORT][/FOLDER]
+hostd.yaml:13: tenant-image-url cannot be "ftp://images.example.com": want http(s)://HOST[:PORT][/FOLDER], or the same with oci://
 hostd.yaml:14: --max-deploys must be at least 1`
 
 func TestEveryFaultAtOnceInAnyEncoding(t *testing.T) {

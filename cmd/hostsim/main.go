@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/bytesize"
 	"github.com/hostd-project/hostd/internal/sim"
 	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
 )
@@ -82,11 +83,11 @@ func rackCommand() *cobra.Command {
 		return nil
 	})
 	flags.Func("disk", "the `size` of a disk, such as 20GiB; repeat it for more disks (default one of 8GiB)", func(text string) error {
-		size, err := parseSize(text)
+		size, err := bytesize.Parse(text)
 		config.Disks = append(config.Disks, size)
 		return err
 	})
-	flags.Func("memory", "the `size` of each machine's memory (default 16GiB, or 512MiB with qemu)", setSize(&config.MemoryBytes))
+	flags.Func("memory", "the `size` of each machine's memory (default 16GiB, or 512MiB with qemu)", bytesize.Into(&config.MemoryBytes))
 	flags.Func("tap", "plug a qemu machine into the tap device of this `name`; repeat it for each host", func(name string) error {
 		config.Taps = append(config.Taps, name)
 		return nil
@@ -144,6 +145,6 @@ func imageCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().Func("size", "the `size` of the image (default 16MiB)", setSize(&size))
+	cmd.Flags().Func("size", "the `size` of the image (default 16MiB)", bytesize.Into(&size))
 	return cmd
 }

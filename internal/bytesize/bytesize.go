@@ -1,4 +1,5 @@
-package main
+// Package bytesize reads sizes as people write them in flags.
+package bytesize
 
 import (
 	"errors"
@@ -10,8 +11,8 @@ import (
 
 var sizePattern = regexp.MustCompile(`^([0-9]+)(?:([KMGT])(?:I|IB)?)?$`)
 
-// parseSize reads a count of bytes, or of binary units: 8G, 8Gi and 8GiB are equal.
-func parseSize(text string) (int64, error) {
+// Parse reads a count of bytes, or of binary units: 8G, 8Gi and 8GiB are equal.
+func Parse(text string) (int64, error) {
 	match := sizePattern.FindStringSubmatch(strings.ToUpper(text))
 	if match == nil {
 		return 0, errors.New("give a whole number and a unit, such as 512MiB or 8GiB")
@@ -27,9 +28,10 @@ func parseSize(text string) (int64, error) {
 	return n << shift, nil
 }
 
-func setSize(size *int64) func(string) error {
+// Into returns a function for a flag that sets size.
+func Into(size *int64) func(string) error {
 	return func(text string) (err error) {
-		*size, err = parseSize(text)
+		*size, err = Parse(text)
 		return err
 	}
 }
