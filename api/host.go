@@ -187,6 +187,8 @@ type Deployment struct {
 	Hostname  string    `json:"hostname,omitempty"`
 	RootDisk  *Disk     `json:"rootDisk,omitempty"`
 
+	ConfigDrive ConfigDrive `json:"configDrive,omitempty" doc:"Left out if neither the request nor the image chose one, which means config-2."`
+
 	Addresses []string `json:"addresses,omitempty" doc:"The static addresses that the OS was given from the host's spec.network."`
 	Warnings  []string `json:"warnings,omitempty" doc:"What may keep the OS from starting, such as a bootloader on another disk."`
 }

@@ -34,6 +34,8 @@ type ImageSpec struct {
 	Username string    `json:"username,omitempty" doc:"Sent with the password to the URL's own origin only."`
 	Password Secret    `json:"password,omitempty" writeOnly:"true"`
 	Tenants  []string  `json:"tenants,omitempty" doc:"The tenants that may use it from their own namespaces. * is all."`
+
+	ConfigDrive ConfigDrive `json:"configDrive,omitempty" enum:"config-2,nocloud,none" doc:"How its OS gets first-boot data. The default is config-2."`
 }
 
 // ImageState says how far the daemon has got with an image.

@@ -76,7 +76,7 @@ func validateClaim(call Call, request api.NewClaimBatch) error {
 		return api.Errorf(api.CodeForbidden, "only an administrator can hand over a running host")
 	case spec.Host == "" || request.Count > 0:
 		return api.Errorf(api.CodeInvalid, "adopt hands over one host, so it needs the host's name and no count")
-	case spec != api.ClaimSpec{Adopt: true, Host: spec.Host, Pool: spec.Pool} || firstBootBytes(boot) > 0 || boot.Hostname != "":
+	case spec != api.ClaimSpec{Adopt: true, Host: spec.Host, Pool: spec.Pool} || firstBootBytes(boot) > 0 || boot.Hostname != "" || boot.ConfigDrive != "":
 		return api.Errorf(api.CodeInvalid, "adopt hands over a host as it is, so it takes no image, first-boot data or requirements")
 	}
 	_, err := api.ParseSelector(spec.Selector)

@@ -28,6 +28,8 @@ type deployment struct {
 	Hints    api.DiskHints  `json:"hints,omitzero"`
 	Disk     *api.Disk      `json:"disk,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
+
+	ConfigDrive api.ConfigDrive `json:"configDrive,omitempty"`
 	// OwnNetwork says that the request brought network data. If not, Network is the host's, resolved.
 	OwnNetwork bool         `json:"ownNetwork,omitempty"`
 	Network    *api.Network `json:"network,omitempty"`
@@ -37,7 +39,7 @@ func (d *deployment) view() *api.Deployment {
 	if d == nil {
 		return nil
 	}
-	return &api.Deployment{Image: d.Image, ImageKind: d.Kind, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses(), Warnings: d.Warnings}
+	return &api.Deployment{Image: d.Image, ImageKind: d.Kind, ConfigDrive: d.ConfigDrive, Checksum: d.Checksum, Hostname: d.Hostname, RootDisk: d.Disk, Addresses: d.Network.Addresses(), Warnings: d.Warnings}
 }
 
 func (d *deployment) id() string {
@@ -115,10 +117,19 @@ func (tx *txn) newDeployment(call Call, target deployTarget, request api.Provisi
 	boot := request.FirstBoot
 	// Host names may hold an underscore, which DNS names may not.
 	boot.Hostname = cmp.Or(boot.Hostname, strings.ReplaceAll(target.name, "_", "-"))
-	if err := validateFirstBoot(request.FirstBoot); err != nil {
+	// A named image has its own form of drive. Otherwise a rebuild keeps the last.
+	usual := from.ConfigDrive
+	if request.Image == "" || strings.Contains(request.Image, "://") {
+		usual = base.driveForm()
+	}
+	boot.ConfigDrive = cmp.Or(boot.ConfigDrive, usual)
+	if err := cmp.Or(validateFirstBoot(request.FirstBoot), checkDriveCarries(boot)); err != nil {
 		return nil, err
 	}
-	d.Hostname, d.OwnNetwork = boot.Hostname, len(boot.NetworkData) > 0
+	d.ConfigDrive, d.Hostname, d.OwnNetwork = boot.ConfigDrive, boot.Hostname, len(boot.NetworkData) > 0
+	if d.ConfigDrive == api.ConfigDriveNone {
+		d.Hostname, d.OwnNetwork = "", true
+	}
 	tx.putData(firstBootKey(d.ID), seal(tx.p.key, d.ID, boot))
 	return d, nil
 }

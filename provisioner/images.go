@@ -130,7 +130,7 @@ func (tx *txn) putImage(call Call, i *imageRecord, spec api.ImageSpec, before or
 	if spec.Kind != "" && spec.Kind != from.kind() {
 		return oneOf("kind", spec.Kind, api.ImageDisk, api.ImageLiveISO)
 	}
-	if err := cmp.Or(checkImageSpec(spec), tx.p.checkOrigin(from, !spec.Upload || from.Checksum != "")); err != nil {
+	if err := cmp.Or(checkImageSpec(spec), validateImageDrive(spec), tx.p.checkOrigin(from, !spec.Upload || from.Checksum != "")); err != nil {
 		return err
 	}
 	if !slices.Equal(spec.Tenants, i.Spec.Tenants) {
@@ -166,5 +166,7 @@ func (tx *txn) resolveImage(call Call, scope api.Scope, image, checksum string) 
 	if checksum != "" {
 		return origin{}, api.Errorf(api.CodeInvalid, "image %q has a checksum of its own; give one only with a URL", image)
 	}
-	return i.Origin.open(tx.p.key, i.UID)
+	from, err := i.Origin.open(tx.p.key, i.UID)
+	from.ConfigDrive = i.Spec.ConfigDrive
+	return from, err
 }

@@ -21,7 +21,7 @@ func (d *deployment) served() bool { return d.live() && d.Digest != "" }
 // checkLive refuses what a live ISO would silently ignore.
 func checkLive(request api.Provision) error {
 	switch {
-	case firstBootBytes(request.FirstBoot) > 0 || request.Hostname != "":
+	case firstBootBytes(request.FirstBoot) > 0 || request.Hostname != "" || addsDrive(request.ConfigDrive):
 		return api.Errorf(api.CodeInvalid, "a live ISO has no config drive, so it takes no host name, SSH keys, user data, network data or metadata")
 	case request.RootDisk != api.DiskHints{}:
 		return api.Errorf(api.CodeInvalid, "a live ISO is not written, so it takes no root disk")

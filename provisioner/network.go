@@ -65,8 +65,12 @@ func (p *Provisioner) configDrive(ctx context.Context, d *deployment) (api.First
 	if err != nil || d.Network == nil || len(boot.NetworkData) > 0 {
 		return boot, err
 	}
-	if boot.NetworkData, err = images.NetworkData(d.Network); err != nil {
-		return boot, fmt.Errorf("make network_data.json: %w", err)
+	render := images.NetworkData
+	if boot.ConfigDrive == api.ConfigDriveNoCloud {
+		render = images.NetworkConfig
+	}
+	if boot.NetworkData, err = render(d.Network); err != nil {
+		return boot, fmt.Errorf("make the network data: %w", err)
 	}
 	return boot, nil
 }

@@ -22,6 +22,9 @@ type origin struct {
 	// Confined is set when a tenant chose the URLs.
 	Confined bool `json:"confined,omitempty"`
 	Live     bool `json:"live,omitempty"`
+
+	// ConfigDrive is only passed on from a named image. A deployment stores its own.
+	ConfigDrive api.ConfigDrive `json:"-"`
 }
 
 func (o origin) kind() api.ImageKind {

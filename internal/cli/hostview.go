@@ -80,6 +80,7 @@ func describeDeployment(t *table, d *api.Deployment) {
 	}
 	t.field("Image", join(", ", d.Image, string(d.ImageKind)))
 	t.field("Hostname", d.Hostname)
+	t.field("Config drive", string(d.ConfigDrive))
 	t.field("Addresses", d.Addresses...)
 	t.field("Warnings", d.Warnings...)
 	if disk := d.RootDisk; disk != nil {

@@ -34,6 +34,7 @@ func (a *app) imageCommand() *cobra.Command {
 			t.field("Username", i.Spec.Username)
 			t.field("Architecture", i.Spec.Arch)
 			t.field("Kind", string(i.Spec.Kind))
+			t.field("Config drive", string(i.Spec.ConfigDrive))
 			t.field("Checksum", i.Spec.Checksum)
 			t.field("Shared with", strings.Join(i.Spec.Tenants, ", "))
 		},
@@ -63,6 +64,7 @@ func (a *app) imageCommand() *cobra.Command {
 		cmd.Flags().StringVar(&spec.Username, "username", "", "log in to the URL's server as `USER`")
 		cmd.Flags().StringVar(&passwordFile, "password-file", "", "read that password or token from `FILE`; - is stdin")
 		cmd.Flags().Var(oneOf(&spec.Kind, api.ImageDisk, api.ImageLiveISO), "kind", "a disk image is written, and a live ISO only booted; a new image has disk")
+		cmd.Flags().Var(configDriveFlag(&spec.ConfigDrive), "config-drive", "how its OS gets first-boot data; a new image has config-2")
 		cmd.Flags().StringVar(&spec.Checksum, "checksum", "", "the image's `DIGEST`, or the URL of a checksum file")
 	}
 
@@ -111,6 +113,7 @@ func (a *app) imageCommand() *cobra.Command {
 			e.set("username", spec.Username, "username")
 			e.set("password-file", spec.Password, "password")
 			e.set("kind", spec.Kind, "kind")
+			e.set("config-drive", spec.ConfigDrive, "configDrive")
 			e.set("url", spec.URL, "url")
 			e.set("checksum", spec.Checksum, "checksum")
 			if len(sharing) > 0 {

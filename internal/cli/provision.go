@@ -22,11 +22,16 @@ func (p *provisionFlags) register(cmd *cobra.Command) {
 	f.StringVar(&p.request.Image, "image", "", "the raw or qcow2 image: an http(s) `URL`, or the name of a stored image")
 	f.StringVar(&p.request.Checksum, "checksum", "", "with an image URL: its `DIGEST`, or the URL of a checksum file")
 	f.Var(&p.rootDisk, "root-disk", rootDiskUsage)
+	f.Var(configDriveFlag(&p.request.ConfigDrive), "config-drive", "how the OS gets its first-boot data; the default is the stored image's, or config-2")
 	f.StringVar(&p.request.Hostname, "hostname", "", "the `NAME` that the OS takes")
 	f.StringArrayVar(&p.keyFiles, "ssh-key", nil, "authorise the public keys in `FILE`; repeatable")
 	f.String("user-data", "", "cloud-init user data from `FILE`, byte for byte; - is stdin")
-	f.String("network-data", "", "network_data.json from `FILE`, in JSON or YAML")
+	f.String("network-data", "", "network_data.json, or nocloud's network-config, from `FILE`, in JSON or YAML")
 	f.String("meta-data", "", "additions to meta_data.json from `FILE`, in JSON or YAML")
+}
+
+func configDriveFlag(form *api.ConfigDrive) choice[api.ConfigDrive] {
+	return oneOf(form, api.ConfigDriveOpenStack, api.ConfigDriveNoCloud, api.ConfigDriveNone)
 }
 
 // load completes the request from files.
