@@ -22,8 +22,8 @@ func typeAt(t *testing.T, path string, offset, size int64) string {
 	return strings.TrimSpace(string(out))
 }
 
-// copyInto copies a sparse file to an offset, and returns where it put something that is not zero.
-func copyInto(t *testing.T, to string, offset int64, from string) (written []int64) {
+// copyInto copies a sparse file to an offset, and keeps it sparse.
+func copyInto(t *testing.T, to string, offset int64, from string) {
 	t.Helper()
 	f, err := os.Open(from)
 	check(t, err)
@@ -33,10 +33,8 @@ func copyInto(t *testing.T, to string, offset int64, from string) (written []int
 	for at := disk.NextData(f, 0, size); at < size; at = disk.NextData(f, at+64<<10, size) {
 		if data := get(t, from, at, int(min(64<<10, size-at))); !disk.IsZero(data) {
 			put(t, to, offset+at, data)
-			written = append(written, at)
 		}
 	}
-	return written
 }
 
 // mdSuperblock is made by hand, since mdadm needs the kernel's md. version is 90, or 0 to 2 for 1.0 to 1.2.
@@ -170,10 +168,10 @@ func TestWipeSurvivesAnyVolumeHeader(t *testing.T) {
 }
 
 func TestClusterFilesystem(t *testing.T) {
-	inPartition := func(make func(t *testing.T, path string)) func(*testing.T) string {
+	inPartition := func(format func(t *testing.T, path string)) func(*testing.T) string {
 		return func(t *testing.T) string {
 			fs, path := sparseFile(t, 64*mib), partitioned(t, gib, "label: gpt\nstart=100M,size=64M\n")
-			make(t, fs)
+			format(t, fs)
 			copyInto(t, path, 100*mib, fs)
 			return path
 		}
