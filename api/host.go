@@ -160,6 +160,7 @@ type Failure struct {
 	Step     string    `json:"step,omitempty"`
 	At       time.Time `json:"at"`
 	Attempts int       `json:"attempts,omitempty"`
+	Boot     BootStage `json:"boot,omitempty" doc:"How far the boot had got, if the agent was waited for."`
 	RetryAt  time.Time `json:"retryAt,omitzero" doc:"Set while hostd will try again by itself."`
 	Undo     *Error    `json:"undo,omitempty" doc:"Powering the agent off or ejecting its media has failed too, and is being retried."`
 }

@@ -22,6 +22,9 @@ func censor[T any](who caller, value *T) bool {
 		v.Status.Error = publicFailure(v.Status.Error)
 	case *api.Event:
 		v.Error = publicError(v.Error)
+	case *api.Explanation:
+		v.Error = publicError(v.Error)
+		return v.Cause != api.CauseDeleted || who.sees(v.Tenant, v.Since)
 	case *api.Tenant:
 		v.Status.Remaining = withoutCredentials(v.Status.Remaining)
 	case *api.Namespace:

@@ -54,6 +54,13 @@ func addSeq[T any](a *restAPI, r route, read func(context.Context, api.Ref, uint
 	})
 }
 
+func addExplanation(a *restAPI, k kind, explain func(provisioner.Call, api.Ref) (api.Explanation, error)) {
+	add(a, k.detail("explanation", "Say what a "+k.noun+" is doing or waiting for, and what to try"),
+		func(_ context.Context, in *plainInput) (api.Explanation, error) {
+			return explain(in.Request.call("", ""), in.Request.ref)
+		})
+}
+
 func (a *restAPI) addHosts() {
 	// Adding a host sets a BMC address, which is for administrators.
 	host := kind{noun: "host", parent: namespacePath, read: overseers, create: adminOnly, change: operators}
@@ -82,6 +89,7 @@ func (a *restAPI) addHosts() {
 		func(ctx context.Context, in *plainInput) (*api.Inventory, error) {
 			return a.p.Inventory(ctx, in.Request.ref)
 		})
+	addExplanation(a, host, a.p.ExplainHost)
 	addSeq(a, host.detail("events", "Get a host's history, oldest first"), a.p.Events)
 	addSeq(a, host.detail("logs", "Get the agent's log, oldest first"), a.p.Logs)
 	console := host.detail("console", "Attach to a host's serial console")

@@ -28,6 +28,7 @@ func (a *restAPI) addClaims() {
 		func(ctx context.Context, in *plainInput) (*api.Inventory, error) {
 			return a.p.ClaimInventory(ctx, in.Request.ref)
 		})
+	addExplanation(a, claim, a.p.ExplainClaim)
 	addSeq(a, claim.detail("events", "Get the history of a claim's host since it was bound"), a.p.ClaimEvents)
 	console := claim.detail("console", "Watch the serial console of a claim's host")
 	console.roles = users

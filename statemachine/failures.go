@@ -147,6 +147,9 @@ func (m *machine) halt(err *api.Error) {
 func (m *machine) note(err *api.Error, what string) {
 	step := string(m.Task.Step)
 	m.Error = &api.Failure{Error: *err, Step: step, At: m.now, Attempts: m.Task.Attempts}
+	if m.Task.Step == StepWaitAgent {
+		m.Error.Boot = m.env.BootStage
+	}
 	m.emit(api.Event{Type: api.EventError, Step: step, Message: what, Error: err})
 }
 

@@ -47,9 +47,16 @@ func (m *Machine) bootDisk() {
 }
 
 func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL string) error {
+	faults := m.Faults()
+	if faults.NoNetworkBoot && boot.Device != drivers.DeviceCD {
+		return errors.New("the NIC has no link")
+	}
 	data, err := m.loadBootConfig(ctx, boot, bootURL)
 	if err != nil {
 		return err
+	}
+	if faults.AgentNeverCalls {
+		return errors.New("the kernel has found no NIC")
 	}
 	var config agentapi.BootConfig
 	if err := json.Unmarshal(data, &config); err != nil {

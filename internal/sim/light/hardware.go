@@ -26,6 +26,10 @@ type Faults struct {
 	DiskErrors bool `json:"diskErrors,omitempty"`
 	// WrongMachine shows the agent another UUID, serial number and MACs than the BMC reports.
 	WrongMachine bool `json:"wrongMachine,omitempty"`
+	// NoNetworkBoot makes a network boot send nothing, as with a cable in the wrong port.
+	NoNetworkBoot bool `json:"noNetworkBoot,omitempty"`
+	// AgentNeverCalls stops a boot once its files are fetched, as with a kernel that has no driver for the NIC.
+	AgentNeverCalls bool `json:"agentNeverCalls,omitempty"`
 	// IgnorePowerButton makes the OS stay up when asked to shut down.
 	IgnorePowerButton bool `json:"ignorePowerButton,omitempty"`
 }

@@ -1,0 +1,117 @@
+package explain
+
+import (
+	"cmp"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/statemachine"
+)
+
+// failed explains an error, and says whether hostd goes on by itself.
+func (a *account) failed(f *api.Failure) {
+	task := a.Life.Task
+	a.out.Error, a.out.Step, a.out.Boot = &f.Error, cmp.Or(a.out.Step, f.Step), cmp.Or(f.Boot, a.out.Boot)
+	resumes := a.cause(f)
+	a.out.Severity = api.SeverityWarning
+	switch {
+	case task.Halted:
+		a.out.Severity, a.out.Since = api.SeverityBlocked, f.At
+		if !resumes {
+			a.try("Once the cause is mended, go on", "retry", "--wait")
+		}
+	case !f.RetryAt.IsZero():
+		a.out.RetryAt = f.RetryAt
+		if f.Attempts > 1 {
+			a.detail("It has failed %d times in a row.", f.Attempts)
+		}
+	case a.Life.Busy():
+		a.out.Since = f.At
+		a.detail("hostd has given the step %s up, and goes on with the rest.", f.Step)
+	default:
+		a.out.Since = f.At
+		a.detail("Nothing is under way, and the host stays %s.", a.Life.State)
+	}
+	if f.Undo != nil {
+		a.detail("Powering the agent off or ejecting its media has failed too (%s), and is being retried.", f.Undo.Code)
+	}
+}
+
+// cause names what an error comes down to. It returns true if what it suggests needs no retry after it.
+func (a *account) cause(f *api.Failure) (resumes bool) {
+	say := func(cause api.Cause, summary string) { a.out.Cause, a.out.Summary = cause, summary }
+	switch code := f.Code; {
+	case code == api.CodeBMCUnreachable:
+		say(api.CauseBMCUnreachable, "hostd cannot reach the BMC.")
+		a.tryProbe("Run this on hostd's machine, to see how far a connection gets")
+		a.tryAsAdmin("If the address is wrong, change it", "set", "--bmc URL --password-file FILE")
+	case code == api.CodeCredentialsRejected:
+		say(api.CausePasswordRejected, "The BMC rejected the user name or the password.")
+		a.detail("hostd does not log in again by itself, because BMCs lock accounts.")
+		a.tryAsAdmin("Give the right password", "set", "--password-file FILE")
+		a.try("Or, if the account was locked and is open again", "retry", "")
+		return true
+	case code == api.CodeCertificateChanged:
+		say(api.CauseCertificateChanged, "The BMC shows another certificate than the one that hostd trusts, so it was sent no password.")
+		a.detail("A firmware update or a reset does that, and so does another device at the BMC's address.")
+		a.tryAsAdmin("If you have checked the new fingerprint, accept it", "set", "--bmc-fingerprint sha256:HEX")
+		return true
+	case code == api.CodeCertificateInvalid:
+		say(api.CauseCertificateInvalid, "The BMC's certificate does not pass the check against the CA.")
+		a.tryAsAdmin("Give the CA that signed it", "set", "--bmc-ca FILE")
+		return true
+	case code == api.CodeFoundPoweredOn:
+		say(api.CauseFoundPoweredOn, "The machine was not off when it was enrolled. It may be in use, so hostd has left it alone.")
+		a.try("Keep what it runs", "set", "--adopt")
+		a.try("Or let hostd reboot it", "set", "--allow-reboot")
+		return true
+	case code == api.CodeRamdiskMissing:
+		say(api.CauseRamdiskMissing, "The agent cannot be booted, because its ramdisk is missing or incomplete.")
+		a.suggest("Build it, on hostd's machine", "hostctl ramdisk build")
+	case code == api.CodeNotConfigured:
+		say(api.CauseNotConfigured, "A setting that this step needs is missing. The error names it.")
+	case code == api.CodeTimeout && f.Step == string(statemachine.StepWaitAgent):
+		a.bootCause(f.Boot)
+		a.detail("hostd has stopped waiting for that boot.")
+	case code == api.CodeAgentLost:
+		say(api.CauseAgentLost, "The agent called in, and then fell silent or made no progress.")
+		a.try("Read its last words", "logs", "")
+		a.tryConsole()
+	case code == api.CodeWrongMachine:
+		say(api.CauseWrongMachine, "The machine that answered is not the one that hostd knows as this host, so hostd did not go on.")
+		a.try("Compare the BMC address, the MAC and the serial number with the machine's", "get", "")
+		a.tryAsAdmin("If its motherboard was replaced, accept the new one", "replace-hardware", "")
+	case code == api.CodeNoRootDisk:
+		say(api.CauseNoDiskMatches, "No disk that may be written matches the root disk hints.")
+		a.try("See the disks", "inventory", "")
+		a.tryWrite("Ask again, with hints that pick one", "--image IMAGE --root-disk KEY=VALUE")
+		return true
+	case code == api.CodeDiskFailed:
+		say(api.CauseDiskFailed, "A disk could not be written or wiped.")
+		a.try("See which, and why", "logs", "")
+	case imageTrouble[code] != "":
+		say(api.CauseImageTrouble, imageTrouble[code])
+		if f.RetryAt.IsZero() && code != api.CodeStorageFull {
+			a.tryWrite("Ask again, with the right image", "--image IMAGE")
+			return true
+		}
+	case code == api.CodeCancelled, code == api.CodeLapsed:
+		say(api.CauseFailed, "The last request was aborted or dropped. Ask again if it is still wanted.")
+		return true
+	case f.FromBMC:
+		say(api.CauseBMCTrouble, "The BMC answers, but does not do what hostd asks.")
+		a.tryProbe("See what it is and what it can do; add --username and --password-file")
+		a.suggestReset()
+	default:
+		say(api.CauseFailed, "A step has failed. The error says why.")
+		a.try("See what led to it", "events", "")
+	}
+	return false
+}
+
+var imageTrouble = map[api.Code]string{
+	api.CodeImageUnreachable: "hostd cannot download the image. Its server must be within reach of hostd's machine.",
+	api.CodeImageInvalid:     "The image is missing, or is not one that hostd can use.",
+	api.CodeChecksumMismatch: "The image does not match its checksum.",
+	api.CodeImageTooLarge:    "The image is too large. Use a smaller one, or pick a larger disk with --root-disk.",
+	api.CodeStorageFull:      "hostd has no room for the image. Free some in its data directory.",
+}
