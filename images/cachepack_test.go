@@ -28,7 +28,7 @@ func TestPackingOverlapsTheDownload(t *testing.T) {
 	for _, format := range []string{"raw", "qcow2", "qcow2 -c", "qcow2 -c -o compression_type=zstd"} {
 		t.Run(format, func(t *testing.T) {
 			data, dir := contents(t, convert(t, fileOf(t, want), "-O "+format)), t.TempDir()
-			url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Length", fmt.Sprint(len(data)))
 				_, _ = w.Write(data[:3*mib])
 				for tick, limit := time.Tick(time.Millisecond), time.Now().Add(30*time.Second); !packing(dir, mib); <-tick {
