@@ -50,7 +50,7 @@ ramdisk-amd64 ramdisk-arm64: ramdisk-%: build
 e2e: deb
 	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
-		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'
+		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|FullFileSystem|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'
 
 # The image writer beside qemu-img and dd, on a loop device. Needs root. See docs/performance.md.
 ROUNDS ?= 5

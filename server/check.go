@@ -204,6 +204,10 @@ func (p port) open() (io.Closer, error) {
 }
 
 func (c *checker) certificate() {
+	if c.cfg.ImageCA != "" {
+		_, err := imageRoots(c.cfg.ImageCA)
+		c.judge("image authorities", c.cfg.ImageCA, errors.Join(err, c.owner.reads(c.cfg.ImageCA)))
+	}
 	if c.cfg.TLSCert == "" || c.cfg.TLSKey == "" {
 		return
 	}
