@@ -15,14 +15,17 @@ func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
 	}
 	result, err := a.runJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.h.WipeShared})
 	// A wipe that fails can still have found a new disk, and wiped others.
-	record := func(tx *txn, h *hostRecord) error {
+	record := func(tx *txn, h *hostRecord) {
 		h.noticeNewDisks(result, known)
 		if result != nil && len(result.Wiped) > 0 {
 			h.Wipe = h.wipeReport(tx, mode, result)
 		}
+	}
+	a.save = func(tx *txn, h *hostRecord) error {
+		record(tx, h)
 		return nil
 	}
-	if a.save = record; err != nil {
+	if err != nil {
 		return err
 	}
 	if err := a.h.checkWipe(result, known); err != nil {
@@ -30,9 +33,7 @@ func (a *attempt) wipe(ctx context.Context, mode api.CleaningMode) error {
 	}
 	a.spared = slices.ContainsFunc(result.Wiped, func(report agentapi.WipedDisk) bool { return report.Spared != "" })
 	a.save = func(tx *txn, h *hostRecord) error {
-		if err := record(tx, h); err != nil {
-			return err
-		}
+		record(tx, h)
 		h.Written, h.EmptyControllers = nil, opaqueControllers(result.Inventory)
 		tx.putInventory(h, api.InspectAgent, result.Inventory)
 		tx.addEvents(h, api.Event{
