@@ -45,7 +45,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "json": jsonField, "rack": rack, "as": as, "fingerprint": fingerprint,
+			"expand": expand, "exits": exits, "json": jsonField, "rack": rack, "as": as, "fingerprint": fingerprint,
 		},
 	})
 }
