@@ -19,6 +19,7 @@ import (
 
 	"github.com/hostd-project/hostd/provisioner"
 	"github.com/hostd-project/hostd/server/internal/netboot"
+	"github.com/hostd-project/hostd/server/internal/web"
 )
 
 // Config is how to run a daemon. A listener with no address stays closed.
@@ -149,7 +150,7 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 			MinVersion:     tls.VersionTLS12,
 		}
 		s.tcp = "https://" + tcp.Addr().String()
-		s.serve(tls.NewListener(tcp, config), byToken(s.p, rest), apiHeaderBytes)
+		s.serve(tls.NewListener(tcp, config), web.Before(byToken(s.p, rest)), apiHeaderBytes)
 		s.log.Info("listening", "for", "api", "address", tcp.Addr().String(), "fingerprint", fingerprint(cert))
 	}
 	if boot != nil {
@@ -179,7 +180,7 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 	if err != nil {
 		return err
 	}
-	s.serve(socket, asAdmin(rest), apiHeaderBytes)
+	s.serve(socket, web.Before(asAdmin(rest)), apiHeaderBytes)
 	s.log.Info("ready", "api", s.URL())
 	return nil
 }
