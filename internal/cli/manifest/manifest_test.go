@@ -1,0 +1,208 @@
+package manifest
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	utf "golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line can still pick another
+	os.Exit(m.Run())
+}
+
+func read(name, text string) Result {
+	r := NewReader(Options{
+		Scope: api.Scope{Tenant: api.Default, Namespace: api.Default},
+		// The real one belongs to hostctl's flags, and its scripts test it.
+		ParseHints: func(text string) (api.DiskHints, error) { return api.DiskHints{Serial: text}, nil },
+	})
+	r.Read(name, []byte(text))
+	return r.Finish()
+}
+
+func items(t *testing.T, name, text string) string {
+	t.Helper()
+	result := read(name, text)
+	data, err := json.Marshal(result.Items)
+	if err != nil || len(result.Faults) > 0 || len(result.Items) == 0 {
+		t.Errorf("%q gave %d items, %v, %v", text, len(result.Items), result.Faults, err)
+	}
+	return string(data)
+}
+
+func sample(t *testing.T, name string) string {
+	data, err := os.ReadFile(filepath.Join("..", "..", "..", "examples", "apply", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestSamplesAsPeopleSaveThem(t *testing.T) {
+	encoded := func(e encoding.Encoding) func(string) string {
+		return func(text string) string {
+			text, err := e.NewEncoder().String(text)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return text
+		}
+	}
+	for name, holds := range map[string][]string{
+		"rack.csv":    {`"password":"0123"`, `"password":"two words"`, `"password":"grün,blau"`, `"vlans":[{"id":100,"addresses":["198.51.100.11/24"]`},
+		"site.yaml":   {`"password":"0123"`, `"firmware":"1.10"`, `"mac":"52:54:00:ab:00:21"`, `"tenants":{"acme":{"quota":2}}`},
+		"metal3.yaml": {`{"password":"0123","username":"admin"}`, `"ipmi://192.0.2.31"`, `"adopt":true`, `"secureBoot":true`, `"cleaning":"none"`},
+	} {
+		clean := sample(t, name)
+		want := items(t, name, clean)
+		for _, part := range holds {
+			if !strings.Contains(want, part) {
+				t.Errorf("%s lacks %s: %s", name, part, want)
+			}
+		}
+		for way, save := range map[string]func(string) string{
+			"BOM": encoded(utf.UTF8BOM), "Windows-1252": encoded(charmap.Windows1252),
+			"UTF-16LE": encoded(utf.UTF16(utf.LittleEndian, utf.UseBOM)), "UTF-16BE": encoded(utf.UTF16(utf.BigEndian, utf.UseBOM)),
+			"UTF-16LE, unmarked": encoded(utf.UTF16(utf.LittleEndian, utf.IgnoreBOM)), "UTF-16BE, unmarked": encoded(utf.UTF16(utf.BigEndian, utf.IgnoreBOM)),
+			"CRLF": strings.NewReplacer("\n", "\r\n").Replace, "CR": strings.NewReplacer("\n", "\r").Replace,
+			"non-breaking spaces": strings.NewReplacer("\n  ", "\n\u00a0\u00a0", ": ", ":\u00a0").Replace,
+			"twice": func(text string) string {
+				return text + strings.Repeat("---\n", strings.Count(name, ".yaml")) + "\ufeff" + text
+			},
+		} {
+			for _, called := range []string{name, "stdin"} {
+				if got := items(t, called, save(clean)); got != want {
+					t.Errorf("%s as %s, %s:\ngot  %s\nwant %s", name, called, way, got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestOneHostInManySpellings(t *testing.T) {
+	const want = `[{"kind":"Host","tenant":"default","namespace":"default","name":"a","labels":{"k":"v w"},` +
+		`"spec":{"adopt":true,"bmc":{"address":"192.0.2.1"},"mac":"52:54:00:ab:00:01"},"login":{"username":"u","password":"0123"}}]`
+	const header, row = "name,bmc,username,password,mac,labels,adopt\n", "a,192.0.2.1,u,0123,52:54:00:ab:00:01,k=v w,yes\n"
+	separated := func(s string) string { return strings.ReplaceAll(header+row, ",", s) }
+	for _, text := range []string{
+		header + row, separated(";"), separated("\t"), separated("|"), separated(" , "), separated("\u00a0,\u200b"),
+		"sep=;\n" + separated(";"), "sep=^\n" + separated("^"),
+		"Rack 1: \"new\" hosts,,,\n\n" + header + ",,,,\n# a comment\n" + row + "\n,,\n",
+		"\"Rack 1\n" + header + row,
+		"," + strings.ReplaceAll(header, "\n", ",,\n") + "," + row,
+		"Host Name,iDRAC IP,BMC_User,Password (BMC),MAC Address,Label:k,Adopted?\na,https://192.0.2.1/,u,0123,52-54-00-AB-00-01,v w,X",
+		header + `"a" , "https://192.0.2.1:443/login.html",u,="0123",5254.00ab.0001,k: v w,TRUE`,
+		header + `a,192.0.2.1,u,"=""0123""",525400AB0001,"k = v w;",1`,
+		"kind: host\nname: a\nlabels: {k: v w}\nlogin: {username: u, password: 0123}\n" +
+			"spec:\n  <<: {adopt: yes}\n  bmc: {address: 'https://192.0.2.1'}\n  mac: 52:54:00:ab:00:01\n  arch:\n",
+		"{\n\t\"items\": " + want + "}", want + "\n" + want,
+	} {
+		if got := items(t, "stdin", text); got != want {
+			t.Errorf("%q:\ngot  %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestValues(t *testing.T) {
+	const host = "kind: BareMetalHost\nmetadata: {name: a}\nspec: "
+	for text, want := range map[string]string{
+		"name,user,password\na,u,pa\"ss":                                                  `"password":"pa\"ss"`,
+		"name,user,password\na,u,\" p \"":                                                 `"password":" p "`,
+		"password,user,name\n#p,u,a":                                                      `"password":"#p"`,
+		"name,ip,netmask,mtu\na,192.0.2.5,255.255.254.0,\"9,000\"":                        `"mtu":9000,"addresses":["192.0.2.5/23"]`,
+		"name,ip,vlan\na,DHCP,7.0":                                                        `"vlans":[{"id":7,"dhcp4":true}]`,
+		"name,tags\na,x=1 y=2":                                                            `{"x":"1","y":"2"}`,
+		"name,maintenance\na,no":                                                          `"maintenance":""`,
+		"name,bmc\na,https://[2001:db8::1]/redfish/v1/Systems/1":                          `"redfish://[2001:db8::1]/redfish/v1/Systems/1"`,
+		"kind: Host\nname: 010\nlabels: {a: null, b: }":                                   `"name":"010","labels":{"a":null,"b":""}`,
+		"kind: Pool\nname: a\nspec: {tenants: {b: , c: {quota: 010}}}":                    `{"b":{},"c":{"quota":10}}`,
+		"kind: Claim\nname: a\nfirstBoot: {userData: '#!'}":                               `"userData":"IyE="`,
+		"kind: Claim\nname: a\nfirstBoot: {userData: !!binary IyE=}":                      `"userData":"IyE="`,
+		`{"kind":"Host","name":"a","labels":{"a":"\ud83d\ude00\/"}}`:                      `"😀/"`,
+		host + "{bmc: {address: '2001:db8::1'}}":                                          `"ipmi://[2001:db8::1]"`,
+		host + "{customDeploy: {method: x}}":                                              `"spec":{"adopt":true}`,
+		host + "{image: {url: ''}, externallyProvisioned: false, inspectionMode: fast}":   `"spec":{"inspect":"bmc"}`,
+		host + "{rootDeviceHints: {wwnWithExtension: 0x12, wwn: 0x1, rotational: false}}": `"rotational":false,"serial":null,"vendorContains":null,"wwn":"0x12"`,
+	} {
+		if got := items(t, "stdin", text); !strings.Contains(got, want) {
+			t.Errorf("%q gave %s, without %s", text, got, want)
+		}
+	}
+}
+
+func TestFaultsNameTheCauseAndNoPassword(t *testing.T) {
+	const (
+		login  = "name,user,password\n"
+		secret = "kind: BareMetalHost\nmetadata: {name: a}\nspec: {bmc: {credentialsName: s}}\n---\nkind: Secret\n"
+	)
+	bomb := "kind: List\nx0: &x0 [~, ~]\n"
+	for i := range 6 {
+		bomb += fmt.Sprintf("x%d: &x%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*x%d,", i), 30))
+	}
+	for text, want := range map[string]string{
+		"PK\x03\x04\x14\x00":                   "f: it is a workbook (.xlsx",
+		"a,b\n1,2":                             "f: found no header",
+		"name,ip,address\n":                    `f:1: the columns "ip" and "address" both mean`,
+		login + "a,u,1.2E+11":                  "f:2: password: a spreadsheet has turned it into a number",
+		login + "\na,u,#NAME?":                 "f:3: password: it is a spreadsheet's error",
+		login + "a,u,hush,hush":                "f:2: the row has 4 values, and the header 3",
+		login + "a,u,\"hush\nb,u,p":            "f:2: a value begins with a quote",
+		login + "a,u":                          "f:2: host \"a\" has a username and no password",
+		login + ",u,hush":                      "f:2: this host has no name",
+		login + "a,u,hush\na,u,hush2":          `f:3: host "a" is also at f:2`,
+		login + "1-Feb,u,hush":                 "turned it into a date",
+		"name;mac\na;5,254E+11":                "scientific notation",
+		"name,mac\na,1122334455":               "dropped the zeros",
+		"name,bmc\na,192168100101":             "dropped an IP address's dots",
+		"name,bmc\na,https://u:hush@192.0.2.1": "it holds a login",
+		"name,bmc\na,http://192.0.2.1":         "in the clear",
+		"name,ip\na,192.0.2.1":                 "if it is the BMC's address, call the column bmc",
+		"name,gateway\na,192.0.2.1":            "no address",
+		"name,adopt\na,maybe":                  `adopt is "maybe": want yes or no`,
+
+		"kind: Host\nname: a\nspec:\n  adpot: true":                       `f:4: spec has no field "adpot"`,
+		"kind: Host\nname: a\nname: b":                                    `f:3: "name" is already on line 2`,
+		"kind: Hots\nname: a":                                             `f:1: kind is "Hots"`,
+		"kind: Host\nname: a\nlogin:\n  password: #hush":                  "f:4: login.password is empty",
+		"kind: Host\nname: a\nlogin:\n  password: *hush":                  "begins with * or &",
+		"kind: Host\nname: a\nlogin:\n  password: !hush hush":             "f:4: login.password: put a value that begins with !",
+		"kind: Host\nname: a\nlogin: {password: a,hush}":                  "f:3: login has no field",
+		"kind: Claim\nname: a\nfirstBoot: {userData: IyE=}":               "looks like base64",
+		"[\n{\"kind\":\"Host\",\"name\":\"a\",\n\"spec\":{\"adopt\":7}}]": "f:3: spec.adopt: want true or false",
+		"items: &a [*a]":    "nested more than",
+		bomb + "items: *x6": "over the limit",
+
+		"kind: BareMetalHost\nmetadata: {name: a}\nimage: {url: x}":                "f:3: a BareMetalHost has no field \"image\"",
+		secret + "metadata: {name: s}\ndata: {username: dQ==, password: hush!}":    "f:7: data.password is not text in base64",
+		secret + "metadata: {name: s}\nstringData: {password: hush}":               `f:5: Secret "s" has no username`,
+		secret + "metadata: {name: s, namespace: b}\nstringData: {password: hush}": "they must be in the same one",
+		"name,bmc\n" + strings.Repeat("a,fake://a\n", api.MaxApplyItems+1):         "up to 25000 resources",
+	} {
+		if faults := read("f", text).Faults; len(faults) != 1 || !strings.Contains(faults[0].String(), want) || strings.Contains(faults[0].Text, "hush") {
+			t.Errorf("%.100q gave %.500s, want %q", text, fmt.Sprint(faults), want)
+		}
+	}
+}
+
+func TestAnyQuotedPasswordArrives(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		password := rapid.StringMatching(`[ ,;"#a0é|\t]{0,6}[a"][ ,;"a]{0,4}`).Draw(t, "password")
+		result := read("f.csv", "name,user,password,adopt\na,u,\""+strings.ReplaceAll(password, `"`, `""`)+"\",x\n")
+		if !slices.ContainsFunc(result.Items, func(i api.ApplyItem) bool { return i.Login.Password.Reveal() == password }) {
+			t.Fatalf("%q was lost: %v", password, result.Faults)
+		}
+	})
+}

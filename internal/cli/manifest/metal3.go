@@ -1,0 +1,184 @@
+package manifest
+
+import (
+	"net/netip"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+// unsupported lists a field that has no effect here.
+func (r *Reader) unsupported(e entry, parent, instead string) {
+	if instead != "" {
+		instead = "; " + instead
+	}
+	r.note(e.line, "%s%.100s is not supported, and is left out%s", parent, e.key, instead)
+}
+
+func (r *Reader) readBareMetalHost(d *draft, entries []entry) {
+	d.metal3 = true
+	for _, e := range entries {
+		switch strings.ToLower(e.key) {
+		case "apiversion", "kind", "status":
+		case "metadata":
+			metadata := r.entries(e.value, e.key)
+			d.Ref = r.kubernetesRef(metadata)
+			d.labels = r.object(lookup(metadata, "labels"), textMap, "metadata.labels")
+			for _, annotation := range r.entries(lookup(metadata, "annotations"), "metadata.annotations") {
+				r.readAnnotation(d, annotation)
+			}
+		case "spec":
+			for _, f := range r.entries(e.value, e.key) {
+				if !isNull(f.value) {
+					r.readMetal3Field(d, f)
+				}
+			}
+		default:
+			// Left out, an image that has lost its indent would get a running machine inspected.
+			r.fault(e.line, "a BareMetalHost has no field %.60q; does it belong below spec?", e.key)
+		}
+	}
+}
+
+func (r *Reader) kubernetesRef(metadata []entry) (ref api.Ref) {
+	ref.Name = r.scalar(lookup(metadata, "name"), "metadata.name")
+	ref.Namespace = r.scalar(lookup(metadata, "namespace"), "metadata.namespace")
+	return ref
+}
+
+func (r *Reader) readAnnotation(d *draft, e entry) {
+	value := r.scalar(e.value, "metadata.annotations."+e.key)
+	domain, name, _ := strings.Cut(e.key, "/")
+	switch {
+	case domain == "baremetalhost.metal3.io" && (name == "paused" || name == "detached"):
+		d.spec["maintenance"] = name + " in Metal3"
+		r.note(e.line, "a host that is %s in Metal3 is put in maintenance, and its BMC is left alone until that ends", name)
+	case e.key == "inspect.metal3.io" && value == "disabled":
+		d.spec["inspect"] = api.InspectNone
+	case domain == "kubectl.kubernetes.io": // its own bookkeeping
+	case strings.HasSuffix(domain, ".metal3.io"):
+		r.unsupported(e, "the annotation ", "")
+	default:
+		d.annotations[e.key] = value
+	}
+}
+
+func (r *Reader) readMetal3Field(d *draft, e entry) {
+	path := "spec." + e.key
+	word := func(f field) {
+		if text := r.scalar(e.value, path); text != "" {
+			d.spec[string(f)] = synonym(f, text)
+		}
+	}
+	adoptIf := func(running bool) {
+		if running {
+			d.spec["adopt"] = true
+			r.note(e.line, "a host with %s is adopted as it is, and no image is written", path)
+		}
+	}
+	switch fold(e.key) {
+	case "bmc":
+		r.readMetal3BMC(d, e.value)
+	case "bootmacaddress":
+		word(fieldMAC)
+	case "architecture":
+		word(fieldArch)
+	case "automatedcleaningmode":
+		word(fieldCleaning)
+	case "inspectionmode":
+		word(fieldInspect)
+	case "bootmode":
+		if word(fieldBootMode); d.spec.text("bootMode") != "" {
+			mode, secure := strings.CutSuffix(d.spec.text("bootMode"), "secureboot")
+			d.spec["bootMode"], d.spec["secureBoot"] = mode, secure
+		}
+	case "rootdevicehints":
+		r.readMetal3Hints(d, e.value)
+	case "description":
+		d.annotations["description"] = r.scalar(e.value, path)
+	case "image":
+		adoptIf(r.scalar(lookup(r.entries(e.value, path), "url"), path+".url") != "")
+	case "customdeploy":
+		adoptIf(r.scalar(lookup(r.entries(e.value, path), "method"), path+".method") != "")
+	case "externallyprovisioned":
+		adoptIf(r.boolean(e.value, path))
+	case "disablepoweroff":
+		if r.boolean(e.value, path) {
+			d.spec["protected"] = true
+			r.note(e.line, "a host with %s is protected, which also refuses writes, wipes and deletes", path)
+		}
+	case "online":
+		r.unsupported(e, "spec.", "'hostctl host power' sets the power")
+	case "userdata", "networkdata", "metadata":
+		r.unsupported(e, "spec.", "give first-boot data to 'hostctl host provision'")
+	case "preprovisioningnetworkdataname":
+		r.unsupported(e, "spec.", "give it to 'hostctl host set --agent-network'")
+	default:
+		r.unsupported(e, "spec.", "")
+	}
+}
+
+func (r *Reader) readMetal3BMC(d *draft, n *yaml.Node) {
+	for _, e := range r.entries(n, "spec.bmc") {
+		switch path := "spec.bmc." + e.key; fold(e.key) {
+		case "address":
+			address := trim(r.scalar(e.value, path))
+			if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() {
+				address = "[" + address + "]"
+			}
+			if address == "" {
+				continue
+			}
+			if !strings.Contains(address, "://") {
+				address = "ipmi://" + address
+			}
+			d.spec.set("bmc.address", address)
+		case "credentialsname":
+			if name := r.scalar(e.value, path); name != "" {
+				d.spec.set("bmc.credential", name)
+			}
+		case "disablecertificateverification":
+			if r.boolean(e.value, path) {
+				r.unsupported(e, "spec.bmc.", "the certificate is pinned on first contact")
+			}
+		default:
+			r.unsupported(e, "spec.bmc.", "")
+		}
+	}
+}
+
+func (r *Reader) readMetal3Hints(d *draft, n *yaml.Node) {
+	const parent = "spec.rootDeviceHints"
+	names := map[string]string{
+		"devicename": "devicePath", "hctl": "hctl", "serialnumber": "serial", "wwn": "wwn", "wwnwithextension": "wwn",
+		"model": "modelContains", "vendor": "vendorContains", "minsizegigabytes": "minSizeGiB", "rotational": "rotational",
+	}
+	hints := object{}
+	for _, e := range r.entries(n, parent) {
+		key, t := fold(e.key), reflect.TypeFor[string]()
+		switch name := names[key]; {
+		case isNull(e.value):
+			continue
+		case key == "wwnvendorextension":
+			r.unsupported(e, parent+".", "check that the other hints pick the same disk")
+			continue
+		case name == "":
+			// Without it, the image could go to another disk.
+			r.fault(e.line, "%s has no hint %.60q", parent, e.key)
+			continue
+		case key == "wwn" && hints[name] != nil: // the longer form says more
+			continue
+		case name == "rotational":
+			t = reflect.TypeFor[bool]()
+		case name == "minSizeGiB":
+			t = reflect.TypeFor[int64]()
+		}
+		hints[names[key]] = r.convert(e.value, t, parent+"."+e.key)
+	}
+	if len(hints) > 0 {
+		d.spec["rootDisk"] = wholeHints(hints)
+	}
+}
