@@ -53,9 +53,18 @@ func (r Reader[T]) Get(ref api.Ref) (T, error) {
 
 // List returns a page of the resources in a scope, by tenant, namespace and name.
 func (r Reader[T]) List(scope api.Scope, opts api.ListOptions) (api.List[T], error) {
+	return r.ListFor(Call{}, scope, opts)
+}
+
+// ListFor is List for a caller who may be confined, and so finds nothing by what is hidden from it.
+func (r Reader[T]) ListFor(call Call, scope api.Scope, opts api.ListOptions) (api.List[T], error) {
 	s := r.p.live.Load()
 	list := api.List[T]{Items: []T{}, Version: s.revision}
 	selector, err := r.selection(s, scope, opts.Selector)
+	if err != nil {
+		return list, err
+	}
+	found, err := r.finder(s, call, opts.Find)
 	if err != nil {
 		return list, err
 	}
@@ -69,7 +78,7 @@ func (r Reader[T]) List(scope api.Scope, opts api.ListOptions) (api.List[T], err
 	}
 	var last object
 	for o := range scanAfter[object](s, r.table.prefix(scope), string(after)) {
-		if !selector.Matches(o.meta().Labels) {
+		if !selector.Matches(o.meta().Labels) || !found(o) {
 			continue
 		}
 		if len(list.Items) == limit {

@@ -31,6 +31,7 @@ func (k kind) itemPath() string { return k.parent + "/" + k.plural() + "/{name}"
 type listInput struct {
 	Request  located
 	Selector string `query:"selector" doc:"Label terms, all of which must hold: k=v, k!=v, k, !k, k in (a,b), k notin (a,b)."`
+	Find     string `query:"find" doc:"For hosts only: a whole name, serial number, UUID, MAC, IP address or BMC address."`
 	Limit    int    `query:"limit" minimum:"0" maximum:"1000"`
 	After    string `query:"after" doc:"The next of the previous page."`
 }
@@ -89,7 +90,8 @@ func addReader[T any](a *restAPI, k kind, reader provisioner.Reader[T]) {
 			id: "list-" + k.plural() + scope.suffix, method: http.MethodGet, path: scope.path + "/" + k.plural(),
 			summary: "List the " + k.plural() + scope.text, roles: k.read, reach: reach,
 		}, func(_ context.Context, in *listInput) (api.List[T], error) {
-			return reader.List(in.Request.ref.Scope, api.ListOptions{Selector: in.Selector, Limit: in.Limit, After: in.After})
+			opts := api.ListOptions{Selector: in.Selector, Find: in.Find, Limit: in.Limit, After: in.After}
+			return reader.ListFor(in.Request.call("", ""), in.Request.ref.Scope, opts)
 		})
 		addWatch(a, route{
 			id: "watch-" + k.plural() + scope.suffix, method: http.MethodGet, path: scope.path + "/watch/" + k.plural(),

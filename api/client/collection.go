@@ -65,7 +65,7 @@ func at(elements ...string) request {
 // List returns one page.
 func (l Lister[T]) List(ctx context.Context, o api.ListOptions) (api.List[T], error) {
 	r := l.at(l.plural)
-	r.query = query("selector", o.Selector, "limit", number(o.Limit), "after", o.After)
+	r.query = query("selector", o.Selector, "find", o.Find, "limit", number(o.Limit), "after", o.After)
 	return call[api.List[T]](ctx, l.client, r)
 }
 

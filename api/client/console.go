@@ -12,7 +12,8 @@ import (
 )
 
 // Console attaches to a host's serial console until ctx or the console ends.
-// The end of keys does not end it. A read of keys can outlast the call.
+// The end of keys does not end it. A read of keys can outlast the call. While
+// the machine is silent, screen gets an empty write now and then.
 func (h Hosts) Console(ctx context.Context, name string, keys io.Reader, screen io.Writer) error {
 	return h.client.console(ctx, h.at(h.plural, name, "console"), keys, screen)
 }

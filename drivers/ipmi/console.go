@@ -44,6 +44,10 @@ func (m *machine) Console(ctx context.Context, keys io.Reader, screen io.Writer)
 			defer cancel()
 			_, _ = s.call(parting, types.CommandDeactivatePayload, 0, byte(types.PayloadTypeSOL), solInstance, 0, 0, 0, 0)
 		}()
+		// An empty write tells the user that the console is open, though the machine may be silent.
+		if _, err := screen.Write(nil); err != nil {
+			return err
+		}
 		attached, detach := context.WithCancel(ctx)
 		defer detach()
 		c := console{session: s, screen: screen}
