@@ -99,7 +99,7 @@ func (h *hostRecord) indexKeys() []string {
 	keys := []string{byUID(h.UID)}
 	add := func(prefix string) { keys = append(keys, prefix+h.UID) }
 	if h.Link.Endpoint != "" {
-		add(byEndpoint(h.Link.Endpoint))
+		add(bySystem(h.Link.Endpoint, h.Link.System))
 	}
 	if h.Link.Credential != "" {
 		add(byCredential(h.Link.Credential))
@@ -140,6 +140,8 @@ const (
 func byEndpoint(endpoint string) string { return "endpoint/" + endpoint + "\x00" }
 func byCredential(uid string) string    { return "credential/" + uid + "/" }
 func byMAC(mac string) string           { return "mac/" + mac + "/" }
+
+func bySystem(endpoint, system string) string { return byEndpoint(endpoint) + system + "\x00" }
 
 // byIdentity is empty for a machine whose maker gave it no identity.
 func byIdentity(s api.System) string {
