@@ -165,10 +165,13 @@ func (tx *txn) linkAddress(h *hostRecord, text string) error {
 }
 
 func (tx *txn) checkAddressFree(h *hostRecord) error {
-	for other := range scanIndex[*hostRecord](tx.state, byEndpoint(h.Link.Endpoint)) {
-		// An address with no system means the BMC's only one.
-		same := other.Link.System == h.Link.System || other.Link.System == "" || h.Link.System == ""
-		if same && other.UID != h.UID {
+	// An address with no system means the BMC's only one.
+	prefixes := []string{byEndpoint(h.Link.Endpoint)}
+	if h.Link.System != "" {
+		prefixes = []string{bySystem(h.Link.Endpoint, ""), bySystem(h.Link.Endpoint, h.Link.System)}
+	}
+	for _, prefix := range prefixes {
+		if other := tx.otherHost(h, prefix); other != nil {
 			return duplicate("the machine at this BMC address", other)
 		}
 	}
