@@ -18,7 +18,7 @@ import (
 func (r *Reader) readInventory(text string) {
 	header, t := findHeader(text)
 	if t == nil {
-		r.fault(0, "found no header in the first %d lines; want one such as name,bmc,username,password, "+
+		r.fault(0, "found no header in the first %d lines; want a name column and at least one more, as in name,bmc,username,password, "+
 			"with commas, semicolons or tabs between the columns", maxTitleLines)
 		return
 	}
@@ -91,6 +91,9 @@ func (r *Reader) readRow(d *draft, columns []column, row []cell) {
 			r.note(d.at.Line, "a password in quotes begins or ends with a space, which is kept")
 			text = c.text
 		}
+		if col.field == fieldVLAN || col.field == fieldMTU {
+			text = writtenOut(text)
+		}
 		err := checkIntact(col.field, text)
 		if err == nil {
 			err = r.setCell(d, col, text, network)
@@ -105,7 +108,7 @@ func (r *Reader) readRow(d *draft, columns []column, row []cell) {
 	}
 	if len(network) > 0 {
 		if err := setNetwork(d.spec, network); err != nil {
-			r.fault(d.at.Line, "%v", err)
+			r.fault(d.at.Line, "host %.80q: %v", d.Name, err)
 		}
 	}
 	if d.login != (api.Login{}) && d.spec.text(string(fieldCredential)) != "" {
@@ -230,6 +233,16 @@ func withPrefix(address, netmask string) (string, error) {
 		netmask = strconv.Itoa(ones)
 	}
 	return address + "/" + strings.TrimPrefix(netmask, "/"), nil
+}
+
+// writtenOut makes 100 of 1.00E+02. It leaves 1.23E+03, which has lost a digit.
+func writtenOut(text string) string {
+	mantissa, exponent, _ := strings.Cut(strings.ToUpper(text), "E+")
+	digits := strings.NewReplacer(".", "", ",", "").Replace(mantissa)
+	if n, err := strconv.Atoi(exponent); err == nil && scientific().MatchString(text) && n < len(digits) && strings.Trim(digits[n+1:], "0") == "" {
+		return digits[:n+1]
+	}
+	return text
 }
 
 // wholeNumber also takes the 100.0 and 9,000 of a spreadsheet. Neither a VLAN nor an MTU has a fraction.

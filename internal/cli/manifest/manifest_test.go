@@ -119,6 +119,8 @@ func TestOneHostInManySpellings(t *testing.T) {
 func TestValues(t *testing.T) {
 	const host = "kind: BareMetalHost\nmetadata: {name: a}\nspec: "
 	for text, want := range map[string]string{
+		"name,ip,vlan\na,dhcp,1.00E+02":                                                   `"id":100,`,
+		"apiVersion: metal3.io/v1alpha1\nkind: BAREMETALHOST\nmetadata: {name: a}":        `"kind":"Host"`,
 		"name,user,password\na,u,pa\"ss":                                                  `"password":"pa\"ss"`,
 		"name,user,password\na,u,\" p \"":                                                 `"password":" p "`,
 		"password,user,name\n#p,u,a":                                                      `"password":"#p"`,
@@ -182,6 +184,10 @@ func TestFaultsNameTheCauseAndNoPassword(t *testing.T) {
 		"kind: Host\nname: a\nlogin: {password: a,hush}":                  "f:3: login has no field",
 		"kind: Claim\nname: a\nfirstBoot: {userData: IyE=}":               "looks like base64",
 		"[\n{\"kind\":\"Host\",\"name\":\"a\",\n\"spec\":{\"adopt\":7}}]": "f:3: spec.adopt: want true or false",
+		"name,ip,vlan\na,dhcp,1.23E+03":                                   "digits are lost",
+		"kind: Host\nlabels:\n\ta: b":                                     "indent with spaces, not tabs",
+		"```yaml\nkind: Host\n```":                                        "remove the ``` lines",
+		"apiVersion: metal3.io/v1alpha1\nkind: BareMetlHost\nmetadata: {}\nspec: {bmc: {credentialsName: s}}": "is BareMetalHost meant?",
 		"items: &a [*a]":    "nested more than",
 		bomb + "items: *x6": "over the limit",
 

@@ -34,7 +34,8 @@ func (r *Reader) readDocuments(text string) {
 		case errors.Is(err, io.EOF):
 			return
 		case isSyntax && !strings.Contains(syntax.Message, "anchor"):
-			r.fault(max(1, syntax.Mark.Line), "this is not YAML or JSON: %s; indent with spaces, and put a value with odd characters in quotes", syntax.Message)
+			line := max(1, syntax.Mark.Line)
+			r.fault(line, "this is not YAML or JSON: %s; %s", syntax.Message, syntaxAdvice(text, line))
 			return
 		case err != nil: // its text can hold a password that begins with *
 			line := 0
@@ -48,6 +49,17 @@ func (r *Reader) readDocuments(text string) {
 			r.readResource(n, 0)
 		}
 	}
+}
+
+func syntaxAdvice(text string, number int) string {
+	lines := strings.SplitN(text, "\n", number+1)
+	switch line := strings.TrimLeft(lines[min(number, len(lines))-1], " "); {
+	case strings.HasPrefix(line, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		return "remove the ``` lines of Markdown"
+	}
+	return "check the indent, and put a value with odd characters in quotes"
 }
 
 // plainSpaces mends the non-breaking spaces that YAML gets from a web page, where they are syntax.

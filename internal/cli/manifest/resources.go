@@ -41,12 +41,14 @@ func (r *Reader) readResource(n *yaml.Node, depth int) {
 	switch items := lookup(entries, "items"); {
 	case items.Line > 0 && (kind == "" || strings.HasSuffix(kind, "List")):
 		r.readResource(items, depth+1)
-	case kind == "BareMetalHost":
+	case fold(kind) == "baremetalhost":
 		r.draft(api.KindHost, n.Line, func(d *draft) { r.readBareMetalHost(d, entries) })
-	case kind == "Secret":
+	case fold(kind) == "secret":
 		r.readSecret(n.Line, entries)
 	case strings.HasPrefix(strings.ToLower(filepath.Base(r.file)), "kustomization.") || kind == "Kustomization":
 		r.note(n.Line, "skipped a kustomization; to have its namespace, patches and generated Secrets, apply the output of 'kustomize build'")
+	case kubernetes && r.hasBMC(lookup(entries, "spec")) && lookup(entries, "metadata").Line > 0:
+		r.fault(n.Line, "kind is %.60q, and it has a BMC; is BareMetalHost meant?", kind)
 	case kubernetes && (lookup(entries, "metadata").Line > 0 || specTypes[api.Kind(kind)] == nil):
 		r.note(n.Line, "skipped a Kubernetes %.60s; of those, only BareMetalHosts and their Secrets are read", kind)
 	case kind == string(api.KindToken) || kind == string(api.KindTombstone):
@@ -62,6 +64,15 @@ func (r *Reader) readResource(n *yaml.Node, depth int) {
 		}
 		r.fault(n.Line, "kind is %.60q; want "+kindList, kind)
 	}
+}
+
+// hasBMC keeps a host whose kind is mistyped from being skipped as something else.
+func (r *Reader) hasBMC(spec *yaml.Node) bool {
+	if spec.Kind != yaml.MappingNode {
+		return false
+	}
+	bmc := lookup(r.entries(spec, "spec"), "bmc")
+	return bmc.Kind == yaml.MappingNode && lookup(r.entries(bmc, "spec.bmc"), "credentialsName").Line > 0
 }
 
 // lookup returns a key's value, or a null that is on no line.

@@ -31,7 +31,7 @@ func decodeText(data []byte) (string, error) {
 	}
 	data, _, err := transform.Bytes(utf.BOMOverride(from.NewDecoder()), data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		return "", errors.New("it is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+		return "", errors.New("it holds a NUL character, or is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
 	}
 	// A mark in the middle is left by joining files, and ^Z at the end by DOS.
 	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
