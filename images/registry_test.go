@@ -96,7 +96,7 @@ func (s *smallRegistry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case data == nil:
 		w.WriteHeader(http.StatusNotFound)
 	case strings.Contains(r.URL.Path, "/blobs/"):
-		http.Redirect(w, r, s.store+"/"+name, http.StatusTemporaryRedirect)
+		http.Redirect(w, r, s.store+"/"+name, http.StatusTemporaryRedirect) //nolint:gosec // to the test's own server
 	default:
 		var manifest struct{ MediaType string }
 		_ = json.Unmarshal(data, &manifest)
