@@ -127,14 +127,16 @@ func (s *service) notify(state string) {
 	}
 }
 
-// feedWatchdog lets systemd restart a daemon that stores nothing for as long as limit.
+// feedWatchdog lets systemd restart a daemon whose store hangs for as long as limit.
+// One that refuses at once is fed: a restart would not mend a full disk, and would end reads too.
 func feedWatchdog(ctx context.Context, limit time.Duration, ready func(context.Context) error, feed func(), log *slog.Logger) {
 	interval := max(limit/4, time.Millisecond)
 	for tick := time.Tick(interval); ctx.Err() == nil; {
 		asking, cancel := context.WithTimeout(ctx, interval)
 		err := ready(asking)
+		hung := err != nil && asking.Err() != nil
 		cancel()
-		if err == nil {
+		if !hung {
 			feed()
 		} else if ctx.Err() == nil {
 			log.Error("not feeding the watchdog", "error", err)

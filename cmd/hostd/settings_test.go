@@ -166,7 +166,19 @@ func TestFileThatIsNoConfig(t *testing.T) {
 	}
 }
 
-func TestWatchdogStarvesWhileNotReady(t *testing.T) {
+func TestWatchdogIsFedOnAFullDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var fed atomic.Int32
+		full := func(context.Context) error { return errors.New("the disk is full") }
+		go feedWatchdog(t.Context(), time.Minute, full, func() { fed.Add(1) }, slog.New(slog.DiscardHandler))
+		<-time.After(time.Minute)
+		if n := fed.Load(); n < 2 {
+			t.Errorf("fed %d times in one period", n)
+		}
+	})
+}
+
+func TestWatchdogStarvesWhileTheStoreHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var hung atomic.Bool
 		var fed atomic.Int32
