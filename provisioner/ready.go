@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,8 @@ func (p *Provisioner) Ready(ctx context.Context) error {
 	}
 }
 
-// CheckKey says whether a data folder has both its database and a sound key, or
-// neither. It does not open the database, so a daemon may be running.
+// CheckKey says whether a data folder has both a sound database and its key, or
+// neither. It writes nothing, and leaves the database of a running daemon unread.
 func CheckKey(dataDir string) error {
 	database, key := filepath.Join(dataDir, databaseFile), filepath.Join(dataDir, keyFile)
 	switch hasDatabase, hasKey := exists(database), exists(key); {
@@ -44,9 +45,16 @@ func CheckKey(dataDir string) error {
 	case !hasKey:
 		return fmt.Errorf("the key %s is missing; put it back from a backup", key)
 	}
-	_, err := store.ReadKey(key)
+	present, err := store.ReadKey(key)
 	if !exists(database) {
 		err = errors.Join(err, fmt.Errorf("the database %s is missing; bring it back with `hostd restore FILE`", database))
+	}
+	if err != nil {
+		return err
+	}
+	check, err := store.PeekBolt(database, keyCheck)
+	if check != nil && !bytes.Equal(check, present.Derive(keyCheck)) {
+		return wrongKey(key)
 	}
 	return err
 }

@@ -36,9 +36,13 @@ func loadKey(db store.Store, path string) (*store.Key, error) {
 	case check == nil:
 		return key, db.Commit(ctx, 0, []store.Write{{Table: store.Records, Key: keyCheck, Value: key.Derive(keyCheck)}})
 	case !bytes.Equal(check, key.Derive(keyCheck)):
-		return nil, fmt.Errorf("the key %s is not the one that this database's secrets are sealed with; put that one back from a backup", path)
+		return nil, wrongKey(path)
 	}
 	return key, nil
+}
+
+func wrongKey(path string) error {
+	return fmt.Errorf("the key %s is not the one that this database's secrets are sealed with; put that one back from a backup", path)
 }
 
 // sealed is a T that is stored encrypted. It opens only for the owner that it

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -95,6 +96,10 @@ func Start(cfg Config) (_ *Server, err error) {
 				_ = l.Close()
 			}
 		}
+		// A second daemon with the same settings meets the first one's ports before its lock.
+		if errors.Is(err, syscall.EADDRINUSE) && answers(s.socket) {
+			err = fmt.Errorf("%w: another hostd is running on this data folder; stop it first", err)
+		}
 	}()
 	open := func(name string, e Endpoint, scheme string) (net.Listener, string, error) {
 		if e.Listen == "" {
@@ -134,6 +139,14 @@ func Start(cfg Config) (_ *Server, err error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func answers(socket string) bool {
+	conn, err := net.DialTimeout("unix", socket, time.Second)
+	if err == nil {
+		_ = conn.Close() // nothing was sent
+	}
+	return err == nil
 }
 
 func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {

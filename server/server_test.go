@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -215,6 +216,21 @@ func TestOpenAPIDescribesTheRoutes(t *testing.T) {
 	}
 }
 
+func TestASecondDaemonWithTheSamePortsIsToldOfTheFirst(t *testing.T) {
+	var cfg server.Config
+	cfg.Provisioner.DataDir, cfg.Provisioner.Drivers = t.TempDir(), must(drivers.NewRegistry())(t)
+	cfg.API.Listen = "127.0.0.1:0"
+	first := must(server.Start(cfg))(t)
+	defer first.Close()
+	cfg.API.Listen = strings.TrimPrefix(first.TCPURL(), "https://")
+	for dir, shared := range map[string]bool{cfg.Provisioner.DataDir: true, t.TempDir(): false} {
+		cfg.Provisioner.DataDir = dir
+		if _, err := server.Start(cfg); err == nil || strings.Contains(err.Error(), "another hostd") != shared {
+			t.Errorf("the same folder %t: got %v", shared, err)
+		}
+	}
+}
+
 func TestStartRefusesTheWrongKey(t *testing.T) {
 	var cfg server.Config
 	cfg.Provisioner.DataDir, cfg.Provisioner.Drivers = t.TempDir(), must(drivers.NewRegistry())(t)
@@ -223,6 +239,10 @@ func TestStartRefusesTheWrongKey(t *testing.T) {
 	}
 	path := filepath.Join(cfg.Provisioner.DataDir, "seal.key")
 	right := must(os.ReadFile(path))(t)
+	checkKey := func() server.Finding {
+		all := server.Check(t.Context(), cfg)
+		return all[slices.IndexFunc(all, func(f server.Finding) bool { return f.Subject == "key" })]
+	}
 	for content, says := range map[string]string{"": "is missing", "junk": "is damaged", strings.Repeat("ab", 32): "is not the one"} {
 		if _ = os.Remove(path); content != "" {
 			_ = os.WriteFile(path, []byte(content), 0o600)
@@ -230,7 +250,16 @@ func TestStartRefusesTheWrongKey(t *testing.T) {
 		if _, err := server.Start(cfg); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("key %q: got %v", content, err)
 		}
+		if found := checkKey(); found.Verdict != server.Broken || !strings.Contains(found.Text, says) {
+			t.Errorf("key %q: the check says %v", content, found)
+		}
 	}
 	_ = os.WriteFile(path, right, 0o600)
-	_ = must(server.Start(cfg))(t).Close()
+	if found := checkKey(); found.Verdict != server.Sound {
+		t.Errorf("the right key: the check says %v", found)
+	}
+	defer must(server.Start(cfg))(t).Close()
+	if found := checkKey(); found.Verdict != server.Sound {
+		t.Errorf("beside a running daemon, the check says %v", found)
+	}
 }
