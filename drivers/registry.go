@@ -67,7 +67,10 @@ func (r *Registry) mainSchemes() []string {
 	})
 }
 
-func (r *Registry) known() string { return strings.Join(r.mainSchemes(), ", ") }
+// known lists the schemes that people type.
+func (r *Registry) known() string {
+	return strings.Join(slices.DeleteFunc(r.mainSchemes(), func(scheme string) bool { return scheme == BareScheme }), ", ")
+}
 
 // Describe says what each scheme can do.
 func (r *Registry) Describe() []api.Driver {

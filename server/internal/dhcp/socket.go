@@ -22,8 +22,10 @@ func Listen(device string, port int) (net.PacketConn, error) {
 	switch {
 	case errors.Is(err, unix.EADDRINUSE):
 		return nil, fmt.Errorf("UDP port %d on %s is taken; stop the DHCP or TFTP server that has it, or bind that to another interface", port, device)
-	case errors.Is(err, unix.EACCES), errors.Is(err, unix.EPERM):
-		return nil, fmt.Errorf("UDP port %d on %s needs CAP_NET_BIND_SERVICE and CAP_NET_RAW: %w", port, device, err)
+	case errors.Is(err, unix.EACCES):
+		return nil, fmt.Errorf("UDP port %d on %s needs CAP_NET_BIND_SERVICE: %w", port, device, err)
+	case errors.Is(err, unix.EPERM):
+		return nil, fmt.Errorf("UDP port %d cannot be tied to %s, which before Linux 5.7 needs CAP_NET_RAW: %w", port, device, err)
 	case err != nil:
 		return nil, fmt.Errorf("open UDP port %d on %s: %w", port, device, err)
 	}
