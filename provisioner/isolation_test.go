@@ -88,6 +88,18 @@ func TestPoolDeleteEndsTheWaitOfItsPendingClaims(t *testing.T) {
 	})
 }
 
+func TestOnlyAnAdministratorChoosesTheRamdisk(t *testing.T) {
+	onSite(t, func(s *site) {
+		ref := lab.Ref("h")
+		s.enrol(ref)
+		for _, spec := range []string{`{"ramdisk":"other"}`, `{"arch":"arm64"}`, `{"ramdisk":null}`, `{"arch":null}`} {
+			patch := []byte(`{"spec":` + spec + `}`)
+			refused(s.Hosts().Patch(s.t.Context(), confined, ref, patch))(s, api.CodeForbidden, "ramdisk or architecture")
+			must(s.Hosts().Patch(s.t.Context(), admin, ref, patch))(s)
+		}
+	})
+}
+
 func TestTenantCannotTestAGuessAtABMCsAddress(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.enrol(lab.Ref("h"))
