@@ -4,7 +4,7 @@ LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSI
 
 PREFIX ?= /usr/local
 
-.PHONY: build share install install-ramdisk deb test peers demo ramdisk ramdisk-amd64 ramdisk-arm64 e2e bench-image soak race lint clean
+.PHONY: build share install install-ramdisk deb test peers browser demo playground playground-stop ramdisk ramdisk-amd64 ramdisk-arm64 e2e bench-image soak race lint clean
 
 # The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
 FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
@@ -35,6 +35,18 @@ test:
 
 demo: build
 	@scripts/demo.sh
+
+# Leaves a daemon and a simulated rack running, in build/playground/. Needs no root.
+playground: build
+	@CGO_ENABLED=0 $(GO) build -trimpath -o build/playground/ ./internal/sim/playground
+	@build/playground/playground start build/playground
+
+playground-stop:
+	@[ ! -x build/playground/playground ] || build/playground/playground stop build/playground
+
+# The web page, in headless Chromium.
+browser:
+	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags browser -count 1 -timeout 3m -v ./internal/e2e/browser
 
 # The preprovisioning image, from Debian's packages.
 ramdisk: build
@@ -72,7 +84,7 @@ race:
 	CGO_ENABLED=1 $(GO) test -race ./...
 
 lint:
-	$(GO) vet -tags e2e,peers ./...
+	$(GO) vet -tags e2e,peers,browser ./...
 	golangci-lint run ./...
 
 clean:
