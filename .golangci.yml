@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, peers]
+  build-tags: [e2e, peers, browser]
   allow-serial-runners: true
 linters:
   default: standard
