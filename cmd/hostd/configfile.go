@@ -7,9 +7,11 @@ import (
 	"io"
 	"os"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/charmap"
 )
 
 const (
@@ -54,7 +56,7 @@ func readYAML(path string) (*yaml.Node, error) {
 		return nil, fmt.Errorf("%s: a config file may have at most 1 MiB", path)
 	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(markUTF16(text))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(markUTF16(plainText(text)))); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		switch syntax, isSyntax := errors.AsType[*yaml.LoadError](err); {
@@ -71,6 +73,17 @@ func readYAML(path string) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// plainText mends what an old Windows editor saves, and the non-breaking spaces that are pasted from a web page.
+func plainText(text []byte) []byte {
+	if bytes.IndexByte(text, 0) >= 0 {
+		return text // UTF-16
+	}
+	if !utf8.Valid(text) {
+		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // it takes any byte
+	}
+	return bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
 }
 
 // markUTF16 adds the byte order mark by which the parser knows UTF-16, if that is missing.
