@@ -88,7 +88,7 @@ func (tx *txn) contentsOf(o object) contents {
 		}
 	case *imageRecord:
 		from, _ := r.Origin.open(tx.p.key, r.UID)
-		shown.Spec = mustJSON(r.Spec)
+		shown.Spec, hidden["spec.password"] = mustJSON(r.Spec), from.Login.Password.Reveal()
 		_, hidden["spec.url query"], _ = strings.Cut(from.URL, "?")
 		_, hidden["spec.checksum query"], _ = strings.Cut(from.Checksum, "?")
 	case *poolRecord:
