@@ -131,6 +131,12 @@ func TestTenThousandHosts(t *testing.T) {
 		}
 	}
 	p.shows(".total", "11 of 10,000")
+	t.Logf("clearing the filter took %.0f ms", eval[float64](p, `import('./route.js').then(({amend}) => {
+		const start = performance.now();
+		amend({q: ''});
+		document.body.getBoundingClientRect();
+		return performance.now() - start;
+	})`))
 }
 
 func TestMarkupStaysText(t *testing.T) {
@@ -161,7 +167,7 @@ func TestMarkupStaysText(t *testing.T) {
 
 	p := s.open()
 	for name, places := range map[string][]string{
-		"rude": {".row .label", ".row .bad", ".explanation", ".timeline"},
+		"rude": {".row .label", ".row .problem", ".explanation", ".timeline"},
 		"real": {".detail .label", ".detail td", ".log"},
 	} {
 		p.goTo("#/hosts?open=default/default/" + name)

@@ -24,7 +24,7 @@ export function actionBar(kind, object, signal) {
 
   async function run(label) {
     const find = (o) => offered(o).find((a) => a.label === label), action = find(current);
-    if (!await confirm(action, object.name, signal)) return;
+    if (!action || !await confirm(action, object.name, signal)) return;
     try {
       // What was agreed to must still be what happens. The uid holds the request to this very object.
       if (JSON.stringify(find(await request(path))) !== JSON.stringify(action)) {

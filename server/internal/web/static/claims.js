@@ -1,6 +1,7 @@
 // Claims: all that a tenant's user sees of a host.
 
 import {powerActions} from './actions.js';
+import {request} from './api.js';
 import {el} from './dom.js';
 import {age, scopeOf} from './format.js';
 import {diskList, summary} from './hardware.js';
@@ -12,7 +13,7 @@ function claimActions({name, status}) {
   if (status.deletion) return [];
   return [
     ...(bound ? powerActions(name, status) : []),
-    status.state === 'pending' && status.error && {
+    status.state === 'pending' && status.waiting?.includes('claim retry') && {
       label: 'Retry', verb: 'retry', says: `${name} waits for a host again. The image is written to the one that it gets.`,
     },
     {
@@ -24,6 +25,14 @@ function claimActions({name, status}) {
   ];
 }
 
+// A claim's status follows its host's, with no new version. So the list is read round and round, a page at a time.
+let after = '';
+async function nextPage(_, signal) {
+  const page = await request('claims', {query: {after}, signal});
+  after = page.next;
+  return page.items;
+}
+
 export const claims = {
   collection: 'claims',
   title: 'Claims',
@@ -31,7 +40,7 @@ export const claims = {
   states: ['pending', 'provisioning', 'provisioned', 'failed', 'lost', 'releasing'],
   state: (c) => c.status.state,
   sick: (c) => Boolean(c.status.error) || ['failed', 'lost'].includes(c.status.state),
-  drifts: () => true, // its status is its host's
+  refresh: nextPage,
   searchHint: 'Name, host, pool, image',
   words: ({spec, status}) => [status.host, spec.pool, spec.image, status.error?.code, status.error?.message],
   columns: [

@@ -5,7 +5,7 @@ import {facts, problem, when} from './widgets.js';
 
 export function explanationSection(why) {
   const told = [why.summary, ...(why.details ?? [])].some((text) => why.error && text.includes(why.error.message));
-  return el('section.explanation', {'aria-label': 'Explanation', 'data-sick': ['warning', 'blocked'].includes(why.severity)},
+  return el('section.explanation', {'aria-label': 'Explanation', 'data-severity': why.severity},
     el('p', el('b', why.summary)),
     why.details?.map((text) => el('p', text)),
     why.error && !told && el('p', problem(why.error)),

@@ -24,7 +24,7 @@ export function duration(millis) {
 export function age(time) {
   const s = Math.abs(Date.now() - Date.parse(time)) / 1000;
   const [size, unit] = [[86400, 'd'], [3600, 'h'], [60, 'min']].find(([size]) => s >= size) ?? [1, 's'];
-  return `${Math.floor(s / size)} ${unit}`;
+  return `${Math.round(s / size)} ${unit}`;
 }
 
 export const relative = (time) => (Date.parse(time) > Date.now() ? `in ${age(time)}` : `${age(time)} ago`);

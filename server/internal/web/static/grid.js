@@ -59,6 +59,7 @@ export function createGrid(kind, signal, onOpen) {
 
   return {
     node,
+    draw,
     inSight: () => shown,
     rewind() {
       [cursor, cursorUID, node.scrollTop] = [0, null, 0];

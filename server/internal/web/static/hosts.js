@@ -1,5 +1,6 @@
 // The fleet.
 
+import {pathOf, request} from './api.js';
 import {el} from './dom.js';
 import {age, keyOf, scopeOf} from './format.js';
 import {summary} from './hardware.js';
@@ -11,6 +12,8 @@ import {activity, badge, labels, power} from './widgets.js';
 const doing = ({spec, status}) => activity(status) || el('span.muted',
   spec.maintenance ? `maintenance: ${spec.maintenance}` : status.claim ? `held by ${keyOf(status.claim)}` : status.deployment?.image);
 
+const inProgress = ({status}) => status.step && !status.error;
+
 export const hosts = {
   collection: 'hosts',
   title: 'Hosts',
@@ -21,7 +24,7 @@ export const hosts = {
   // A machine that is found powered on waits for a person, with no error.
   sick: ({status}) => Boolean(status.error || status.state === 'quarantined' ||
     (status.state === 'registering' && status.waiting && status.power === 'on')),
-  drifts: ({status}) => status.step && !status.error,
+  refresh: (inSight, signal) => Promise.all(inSight.filter(inProgress).map((h) => request(pathOf('hosts', h), {signal}))),
   searchHint: 'Name, serial, MAC, address, error',
   words: ({spec, status}) => [spec.bmc.address, spec.mac, status.hardware?.serial, status.hardware?.model, status.hardware?.macs,
     status.deployment?.addresses, status.error?.code, status.error?.message, status.claim && keyOf(status.claim)],

@@ -1,6 +1,5 @@
 // A live, filtered list of one kind of object, with the open one beside it. hosts.js shows what a kind has.
 
-import {pathOf, request} from './api.js';
 import {el, paint} from './dom.js';
 import {createFilters} from './filters.js';
 import {createGrid} from './grid.js';
@@ -10,7 +9,7 @@ import {amend, route} from './route.js';
 const compare = (a, b) => (a < b ? -1 : Number(a > b));
 
 export function listView(kind, signal) {
-  let objects, panel, filtersKey;
+  let byUID, objects, panel, filtersKey;
   const idOf = kind.id ?? ((o) => o.key);
   const order = kind.order ?? ((a, b) => kind.sick(b) - kind.sick(a) || compare(a.order, b.order));
   const filters = createFilters(kind);
@@ -50,18 +49,19 @@ export function listView(kind, signal) {
     grid.show(shown, opened);
   }
 
-  mirror(kind.collection, signal, (byUID) => {
-    objects = [...byUID.values()];
+  mirror(kind.collection, signal, (all) => {
+    [byUID, objects] = [all, [...all.values()]];
     draw();
   }, (error) => error.code === 'Unavailable' || paint(empty, error.message));
 
   // Ages and progress change with no new version, so no watch tells of them.
   repeat(signal, 2000, async (running) => {
-    for (const object of grid.inSight().filter((o) => kind.drifts?.(o))) {
-      const current = await request(pathOf(kind.collection, object), {signal: running});
-      if (current.version === object.version) object.status = current.status;
+    const fresh = objects && await kind.refresh?.(grid.inSight(), running);
+    for (const {uid, version, status} of fresh ?? []) {
+      if (byUID.get(uid)?.version === version) Object.assign(byUID.get(uid), {status, haystack: null});
     }
-    draw();
+    if (fresh?.length) draw();
+    else grid.draw();
   });
   addEventListener('hashchange', () => route().view === kind.collection && draw(), {signal});
   addEventListener('keydown', (event) => {

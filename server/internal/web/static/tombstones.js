@@ -31,7 +31,7 @@ export const tombstones = {
   collection: 'tombstones',
   title: 'Tombstones',
   none: 'Nothing has been deleted.',
-  states: ['done', 'incomplete'],
+  states: ['done'], // the rest need attention
   state,
   sick: (t) => skipped(t).length > 0,
   id: (t) => t.uid, // a name can be deleted twice

@@ -16,7 +16,7 @@ export const badge = (state, text = state) => el('span.badge', {'data-tone': ton
 export const power = (state) => state && el('span.power', {'data-power': state}, state);
 export const when = (time) => time && el('time', {datetime: time, title: `${day(time)} ${clock(time)}`}, relative(time));
 export const labels = (object) => Object.entries(object.labels ?? {}).map(([k, v]) => el('span.label', `${k}=${v}`));
-export const problem = (error) => error && el('span.bad', el('b', error.code), ' ', error.message);
+export const problem = (error) => error && el('span.problem', el('b.bad', error.code), ' ', error.message);
 export const section = (title, ...body) => body.some(Boolean) && el('section', el('h3', title), body);
 
 export function progress(p) {
@@ -29,7 +29,10 @@ export function progress(p) {
 // activity is one line on what a host or claim is doing, if anything.
 export function activity(status) {
   if (status.error) return problem(status.error);
-  return (status.waiting || status.step) && el('span', status.waiting || status.step, progress(status.progress));
+  const booting = status.boot && status.boot !== 'agent-called';
+  return (status.waiting || status.step) &&
+    el('span', status.waiting ? [el('span.muted', 'waits for '), status.waiting] : status.step,
+      booting && el('span.muted', ` · boot reached ${status.boot}`), progress(status.progress));
 }
 
 // facts lists the names whose values are not empty.
