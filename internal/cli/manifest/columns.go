@@ -56,7 +56,7 @@ var headings = sync.OnceValue(func() map[string]field {
 			}
 		}
 	}
-	add("", map[field]string{
+	add("", map[field]string{ //nolint:gosec // headings
 		fieldName:   "name host hostname node nodename server servername machine machinename",
 		fieldTenant: "tenant", fieldNamespace: "namespace ns",
 		fieldUsername: "username user login", fieldPassword: "password pass passwd pwd pw",
@@ -75,7 +75,7 @@ var headings = sync.OnceValue(func() map[string]field {
 	})
 	for bmc := range strings.FieldsSeq("bmc ipmi redfish idrac drac ilo xcc imm cimc oob") {
 		all[bmc] = fieldBMC
-		add(bmc, map[field]string{
+		add(bmc, map[field]string{ //nolint:gosec // headings
 			fieldBMC: "address addr ip ipaddress url host hostname endpoint", fieldUsername: "username user login",
 			fieldPassword: "password pass passwd pwd pw", fieldCredential: "credential credentials", fieldFingerprint: "fingerprint",
 		})

@@ -217,7 +217,7 @@ func (r *Reader) Finish() Result {
 	first := map[identity]int{}
 	for _, d := range r.drafts {
 		// The daemon would only add that what the item needs is missing.
-		if d.broken || broken[identity{api.KindCredential, d.Ref.Scope.Ref(d.spec.text("bmc.credential"))}] {
+		if d.broken || broken[identity{api.KindCredential, d.Scope.Ref(d.spec.text("bmc.credential"))}] {
 			continue
 		}
 		item := d.item()
