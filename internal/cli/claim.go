@@ -21,7 +21,7 @@ func (a *app) claimCommand() *cobra.Command {
 		meta:     func(c api.Claim) api.Meta { return c.Meta },
 		headings: []string{"STATE", "HOST", "POWER", "POOL", "AGE", "DETAIL"},
 		cells:    claimCells,
-		describe: describeClaim,
+		describe: a.describeClaim,
 	}, func(c *client.Client, scope api.Scope) client.Collection[api.Claim, api.NewClaim] {
 		return c.Claims(scope).Collection
 	})}
@@ -30,7 +30,7 @@ func (a *app) claimCommand() *cobra.Command {
 		s := c.Status
 		return join(", ", string(s.State), prefixed("host ", s.Host), prefixed("power ", string(s.Power)), prefixed("waiting for ", s.Waiting))
 	}
-	c.advice = claimAdvice
+	c.advice = a.claimAdvice
 
 	cmd := c.group("Get hosts from a pool, use them and give them back",
 		c.createCommand(), c.deleteCommand(), c.waitCommand(), c.retryCommand(), c.consoleCommand(),
@@ -40,14 +40,17 @@ func (a *app) claimCommand() *cobra.Command {
 		c.rebuildCommand("claimed hosts", func(ctx context.Context, t *task, p api.Provision) (api.Operation, error) {
 			return c.client.Claims(t.Scope).Rebuild(ctx, t.Name, p, t.pre)
 		}),
-		c.inventoryCommand(func(ctx context.Context, name string) (api.Inventory, error) {
-			return c.client.Claims(c.scope).Inventory(ctx, name)
+		c.explainCommand(func(ctx context.Context, ref api.Ref) (api.Explanation, error) {
+			return c.client.Claims(ref.Scope).Explain(ctx, ref.Name)
+		}),
+		c.inventoryCommand(func(ctx context.Context, ref api.Ref) (api.Inventory, error) {
+			return c.client.Claims(ref.Scope).Inventory(ctx, ref.Name)
 		}),
 		history(c.noun, &cobra.Command{
-			Use:     "events NAME",
+			Use:     "events NAME...",
 			Short:   "Show what has happened to a claim's host since it was bound",
 			Example: "  hostctl claim events web -f",
-		}, (*client.Client).Claims, client.Claims.Events, eventText))
+		}, (*client.Client).Claims, client.Claims.Events, eventEntries))
 	cmd.Example = `  hostctl claim create web --pool general --image debian --ssh-key ~/.ssh/id_ed25519.pub --wait
   hostctl claim list
   hostctl claim release web --wait`
@@ -66,13 +69,13 @@ func claimCells(c api.Claim) []string {
 	return []string{string(s.State), s.Host, string(s.Power), c.Spec.Pool, age(c.CreatedAt), detail}
 }
 
-func describeClaim(t *table, c api.Claim) {
+func (a *app) describeClaim(t *table, c api.Claim) {
 	s, spec := c.Status, c.Spec
 	t.field("State", join(", ", string(s.State), when(spec.Adopt, "handed over as it was")))
 	t.field("Step", join(", ", s.Step, progressText(s.Progress)))
 	t.field("Waiting for", s.Waiting)
 	describeFailure(t, s.Error)
-	t.field("Next", claimAdvice(c))
+	t.field("Next", a.claimAdvice(c))
 	describeDeletion(t, s.Deletion)
 	t.field("Pool", spec.Pool)
 	t.field("Batch", s.Batch)
@@ -86,8 +89,8 @@ func describeClaim(t *table, c api.Claim) {
 }
 
 // claimAdvice names only what a tenant can do.
-func claimAdvice(c api.Claim) string {
-	run := func(verb, flags string) string { return commandLine("claim", verb, c.Ref, flags) }
+func (a *app) claimAdvice(c api.Claim) string {
+	run := func(verb, flags string) string { return a.commandLine("claim", verb, c.Ref, flags) }
 	if e := c.Status.Error; e != nil && c.Status.Deletion == nil {
 		write := func(flags string) string { return run("rebuild", join(" ", "--image ...", flags)) }
 		if advice := writeAdvice(e.Code, run("inventory", ""), write); advice != "" {
@@ -116,7 +119,7 @@ func (c claims) waitCommand() *cobra.Command {
 				claim, err := c.get(ctx, t.Ref)
 				t.op.ID = claim.Status.Operation
 				if s := claim.Status; t.op.ID == "" && s.Error != nil { // its operation is no longer kept
-					t.doc, t.next = claim, claimAdvice(claim)
+					t.doc, t.next = claim, c.claimAdvice(claim)
 					return fmt.Errorf("it is %s: %s", s.State, errorText(&s.Error.Error))
 				}
 				return keep(t, claim, err)

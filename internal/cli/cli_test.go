@@ -113,7 +113,7 @@ func TestBadUsage(t *testing.T) {
 		"completion nothing":              "unknown command",
 		"version 1":                       "takes no arguments",
 		"host list --nothing":             "unknown flag",
-		"host list -o xml":                "want one of table, json, yaml",
+		"host list -o xml":                "want one of table, wide, name, csv, json, yaml",
 		"host list -A -n x":               "-n or -A",
 		"host list -n ''":                 "--namespace",
 		"host list --server ''":           "--server is empty",

@@ -16,6 +16,7 @@ import (
 
 // The environment variables. A flag goes before its variable.
 const (
+	envContext     = "HOSTCTL_CONTEXT"
 	envServer      = "HOSTCTL_SERVER"
 	envToken       = "HOSTCTL_TOKEN"      //nolint:gosec // the variable's name
 	envTokenFile   = "HOSTCTL_TOKEN_FILE" //nolint:gosec // the variable's name
@@ -27,6 +28,7 @@ const (
 
 func (a *app) registerConnection(root *cobra.Command) {
 	f := root.PersistentFlags()
+	f.String("context", "", "use the saved context `NAME` (default $"+envContext+", or the one in use if no server is named)")
 	f.String("server", "", "the daemon's `URL` (default $"+envServer+", or "+client.DefaultServer+")")
 	f.String("token-file", "", "for https: read the token from `FILE` (default $"+envTokenFile+", or the token in $"+envToken+")")
 	f.String("ca-cert", "", "for https: trust the PEM certificates in `FILE` (default $"+envCACert+")")
@@ -43,12 +45,15 @@ func setting(cmd *cobra.Command, flag, variable string) string {
 
 // online makes the RunE of a command that talks to the daemon.
 func (a *app) online(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		for _, name := range []string{"server", "token-file", "ca-cert", "server-fingerprint", "tenant", "namespace"} {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		for _, name := range append([]string{"context", "tenant", "namespace"}, siteFlags...) {
 			// Most likely an unset variable, and the default may be another site or tenant.
 			if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == "" {
 				return usageErrorf("--%s is empty", name)
 			}
+		}
+		if a.site, err = chooseContext(cmd); err != nil {
+			return err
 		}
 		if err := a.chooseScope(cmd); err != nil {
 			return err
@@ -61,10 +66,14 @@ func (a *app) online(run func(ctx context.Context, args []string) error) func(*c
 }
 
 func (a *app) chooseScope(cmd *cobra.Command) error {
-	a.namedTenant = setting(cmd, "tenant", envTenant)
+	a.usual = api.Scope{
+		Tenant:    cmp.Or(os.Getenv(envTenant), a.site.Tenant, api.Default),
+		Namespace: cmp.Or(os.Getenv(envNamespace), a.site.Namespace, api.Default),
+	}
+	a.namedTenant = cmp.Or(setting(cmd, "tenant", envTenant), a.site.Tenant)
 	a.scope = api.Scope{
 		Tenant:    cmp.Or(a.namedTenant, api.Default),
-		Namespace: cmp.Or(setting(cmd, "namespace", envNamespace), api.Default),
+		Namespace: cmp.Or(setting(cmd, "namespace", envNamespace), a.usual.Namespace),
 	}
 	if err := api.ValidateName(a.scope.Tenant); err != nil {
 		return usageErrorf("--tenant or $%s: %w", envTenant, err)
@@ -82,7 +91,7 @@ func (a *app) chooseScope(cmd *cobra.Command) error {
 }
 
 func (a *app) connect(cmd *cobra.Command) (err error) {
-	config := client.Config{Server: setting(cmd, "server", envServer)}
+	config := client.Config{Server: a.siteSetting(cmd, "server", envServer)}
 	remote := strings.HasPrefix(strings.ToLower(config.Server), "https://")
 	if remote {
 		if err := a.loadTrust(cmd, &config); err != nil {
@@ -114,15 +123,15 @@ func (a *app) connect(cmd *cobra.Command) (err error) {
 // loadTrust reads what each side is to know the other by.
 func (a *app) loadTrust(cmd *cobra.Command, config *client.Config) (err error) {
 	ctx := cmd.Context()
-	config.Fingerprint = setting(cmd, "server-fingerprint", envFingerprint)
-	if path := setting(cmd, "ca-cert", envCACert); path != "" {
+	config.Fingerprint = a.siteSetting(cmd, "server-fingerprint", envFingerprint)
+	if path := a.siteSetting(cmd, "ca-cert", envCACert); path != "" {
 		if config.CACert, err = readFile(ctx, a, "ca-cert", path, api.MaxCACertBytes, parseCertificates); err != nil {
 			return err
 		}
 	}
-	if path := setting(cmd, "token-file", envTokenFile); path != "" {
+	if path := a.siteSetting(cmd, "token-file", envTokenFile); path != "" {
 		config.Token, err = readFile(ctx, a, "token-file", path, api.MaxTextLength, parseToken)
-	} else if text := os.Getenv(envToken); text != "" {
+	} else if text := os.Getenv(envToken); text != "" && a.site.Name == "" {
 		if config.Token, err = parseToken([]byte(text)); err != nil {
 			err = usageErrorf("$%s: %w", envToken, err)
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"os"
 
@@ -28,14 +29,15 @@ What the machine prints reaches your terminal as it is, escape sequences include
 			}
 			ctx, detach := context.WithCancel(ctx)
 			defer detach()
+			attached := "Attached to " + args[0] + "."
 			if h.canAsk {
-				h.note("Attaching to %s. Ctrl-] detaches.", args[0])
+				attached += " Ctrl-] detaches.\r" // a raw terminal adds no carriage return
 				fd := int(os.Stdin.Fd())
 				if cooked, err := term.MakeRaw(fd); err == nil {
 					defer func() { _ = term.Restore(fd, cooked) }()
 				}
 			}
-			return unlessDetached(ctx, h.client.Hosts(h.scope).Console(ctx, args[0], keysUntilDetach{h.stdin, detach}, h.stdout))
+			return unlessDetached(ctx, h.client.Hosts(h.scope).Console(ctx, args[0], keysUntilDetach{h.stdin, detach}, &consoleScreen{h.app, attached}))
 		}),
 	}
 }
@@ -50,7 +52,7 @@ func (c claims) consoleCommand() *cobra.Command {
 			if err := c.choose(new(selection), args); err != nil {
 				return err
 			}
-			return unlessDetached(ctx, c.client.Claims(c.scope).Console(ctx, args[0], c.stdout))
+			return unlessDetached(ctx, c.client.Claims(c.scope).Console(ctx, args[0], &consoleScreen{c.app, "Attached to " + args[0] + "."}))
 		}),
 	}
 }
@@ -60,6 +62,20 @@ func unlessDetached(ctx context.Context, err error) error {
 		return nil //nolint:nilerr // it is how a console is left
 	}
 	return err
+}
+
+// consoleScreen says its greeting at the console's first write, which is empty if the machine is silent.
+type consoleScreen struct {
+	*app
+	greeting string
+}
+
+func (s *consoleScreen) Write(p []byte) (int, error) {
+	if s.greeting != "" {
+		fmt.Fprintln(s.stderr, s.greeting)
+		s.greeting = ""
+	}
+	return s.stdout.Write(p)
 }
 
 type keysUntilDetach struct {

@@ -22,14 +22,17 @@ func (a *app) hosts() hosts {
 		app: a, name: "host", sample: "web1",
 		meta:     func(h api.Host) api.Meta { return h.Meta },
 		headings: []string{"STATE", "POWER", "DISKS", "BMC", "SINCE", "DETAIL"},
-		cells:    hostCells,
-		describe: describeHost,
+		cells:    a.hostCells,
+		describe: a.describeHost,
+
+		wideHeadings: []string{"MAC", "SERIAL", "MODEL", "ADDRESSES"},
+		wideCells:    wideHostCells,
 	}, func(c *client.Client, scope api.Scope) client.Collection[api.Host, api.NewHost] {
 		return c.Hosts(scope).Collection
 	})}
 	h.operation = func(h api.Host) string { return h.Status.Operation }
 	h.condition = func(h api.Host) string { return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) }
-	h.advice = hostAdvice
+	h.advice = a.hostAdvice
 	return h
 }
 
@@ -47,8 +50,12 @@ func (a *app) hostCommand() *cobra.Command {
 		h.powerCommand("Turn hosts on or off, or reboot them", func(ctx context.Context, t *task, p api.SetPower) (api.Operation, error) {
 			return h.client.Hosts(t.Scope).Power(ctx, t.Name, p, t.pre)
 		}),
-		h.inventoryCommand(func(ctx context.Context, name string) (api.Inventory, error) {
-			return h.client.Hosts(h.scope).Inventory(ctx, name)
+		h.findCommand(),
+		h.explainCommand(func(ctx context.Context, ref api.Ref) (api.Explanation, error) {
+			return h.client.Hosts(ref.Scope).Explain(ctx, ref.Name)
+		}),
+		h.inventoryCommand(func(ctx context.Context, ref api.Ref) (api.Inventory, error) {
+			return h.client.Hosts(ref.Scope).Inventory(ctx, ref.Name)
 		}),
 		h.rebuildCommand("provisioned hosts", func(ctx context.Context, t *task, p api.Provision) (api.Operation, error) {
 			return h.client.Hosts(t.Scope).Rebuild(ctx, t.Name, p, t.pre)

@@ -3,14 +3,13 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
 )
 
-func hostCells(h api.Host) []string {
+func (a *app) hostCells(h api.Host) []string {
 	s := h.Status
 	detail := join(", ", s.Step, progressText(s.Progress), prefixed("waiting for ", s.Waiting))
 	switch {
@@ -25,10 +24,22 @@ func hostCells(h api.Host) []string {
 	case detail == "" && s.Adopted:
 		detail = "adopted"
 	}
-	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), shorten(detail, 60)}
+	if !a.format.wide() {
+		detail = shorten(detail, 60)
+	}
+	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), detail}
 }
 
-func describeHost(t *table, h api.Host) {
+func wideHostCells(h api.Host) []string {
+	hw, mac := cmp.Or(h.Status.Hardware, new(api.Hardware)), h.Spec.MAC
+	if mac == "" && len(hw.MACs) > 0 {
+		mac = hw.MACs[0]
+	}
+	addresses := cmp.Or(h.Status.Deployment, new(api.Deployment)).Addresses
+	return []string{mac, hw.System.Serial, hw.System.Model, strings.Join(addresses, ",")}
+}
+
+func (a *app) describeHost(t *table, h api.Host) {
 	s := h.Status
 	t.field("State", join(", ", string(s.State)+prefixed(" for ", age(s.Since)),
 		when(s.Adopted, "adopted"), when(h.Spec.Protected, "protected")))
@@ -40,7 +51,7 @@ func describeHost(t *table, h api.Host) {
 	t.field("Waiting for", s.Waiting)
 	t.field("Agent boot", string(s.Boot))
 	describeFailure(t, s.Error)
-	t.field("Next", hostAdvice(h))
+	t.field("Next", a.hostAdvice(h))
 	describeDeletion(t, s.Deletion)
 	t.field("Power", string(s.Power)+when(!s.PowerSeenAt.IsZero(), ", seen "+age(s.PowerSeenAt)+" ago"))
 	t.field("Disks", string(s.Disks))
@@ -101,10 +112,11 @@ func describeHardware(t *table, hw *api.Hardware) {
 }
 
 // commandLine quotes a command that reaches the object from the user's environment.
-func commandLine(noun, verb string, ref api.Ref, flags string) string {
+func (a *app) commandLine(noun, verb string, ref api.Ref, flags string) string {
 	return "'" + join(" ", "hostctl", noun, verb, ref.Name,
-		when(ref.Tenant != cmp.Or(os.Getenv(envTenant), api.Default), prefixed("--tenant ", ref.Tenant)),
-		when(ref.Namespace != cmp.Or(os.Getenv(envNamespace), api.Default), prefixed("-n ", ref.Namespace)), flags) + "'"
+		prefixed("--context ", a.site.Name),
+		when(ref.Tenant != a.usual.Tenant, prefixed("--tenant ", ref.Tenant)),
+		when(ref.Namespace != a.usual.Namespace, prefixed("-n ", ref.Namespace)), flags) + "'"
 }
 
 // writeAdvice is for an error that another image or disk would mend, and else empty.
@@ -123,15 +135,15 @@ func writeAdvice(code api.Code, inventory string, write func(flags string) strin
 }
 
 // writeAgain is the command that repeats the write that a host failed at.
-func writeAgain(h api.Host, flags string) string {
+func (a *app) writeAgain(h api.Host, flags string) string {
 	flags = join(" ", "--image ...", flags)
 	switch s := h.Status; {
 	case s.Claim != nil:
-		return commandLine("claim", "rebuild", *s.Claim, flags)
+		return a.commandLine("claim", "rebuild", *s.Claim, flags)
 	case s.Task == api.VerbRebuild || s.State == api.StateProvisioned:
-		return commandLine("host", "rebuild", h.Ref, flags)
+		return a.commandLine("host", "rebuild", h.Ref, flags)
 	default:
-		return commandLine("host", "provision", h.Ref, flags)
+		return a.commandLine("host", "provision", h.Ref, flags)
 	}
 }
 
@@ -140,8 +152,8 @@ func systemText(s api.System) string {
 }
 
 // hostAdvice says what to do about a host that will not go on by itself.
-func hostAdvice(h api.Host) string {
-	run := func(verb, flags string) string { return commandLine("host", verb, h.Ref, flags) }
+func (a *app) hostAdvice(h api.Host) string {
+	run := func(verb, flags string) string { return a.commandLine("host", verb, h.Ref, flags) }
 	e := h.Status.Error
 	switch {
 	case h.Spec.Maintenance != "" && h.Status.Deletion == nil:
@@ -159,7 +171,7 @@ func hostAdvice(h api.Host) string {
 	case e == nil || h.Status.Deletion != nil:
 		return ""
 	}
-	if advice := writeAdvice(e.Code, run("inventory", ""), func(flags string) string { return writeAgain(h, flags) }); advice != "" {
+	if advice := writeAdvice(e.Code, run("inventory", ""), func(flags string) string { return a.writeAgain(h, flags) }); advice != "" {
 		return advice
 	}
 	switch e.Code {
@@ -168,7 +180,7 @@ func hostAdvice(h api.Host) string {
 	case api.CodeRamdiskMissing:
 		return "make the ramdisk with 'hostctl ramdisk build', then " + run("retry", "")
 	case api.CodeAgentLost, api.CodeDiskFailed, api.CodeTimeout, api.CodeWrongMachine:
-		return "read " + run("events", "") + " and " + run("logs", "") + ", mend the cause, then " + run("retry", "")
+		return "read " + run("explain", "") + " and " + run("logs", "") + ", mend the cause, then " + run("retry", "")
 	case api.CodeCancelled, api.CodeLapsed:
 		return "ask for the work again, if it is still wanted"
 	default:

@@ -79,7 +79,7 @@ func (h hosts) lookAt(ctx context.Context, t *task, host api.Host, want api.Stat
 	if op, err := h.client.Operation(ctx, host.Status.Operation); api.HasCode(err, api.CodeUnavailable) || op.State == api.OperationRunning {
 		return false, nil
 	}
-	t.next = hostAdvice(host)
+	t.next = h.hostAdvice(host)
 	return true, fmt.Errorf("stopped in %s: %s", host.Status.State, errorText(&failure.Error))
 }
 

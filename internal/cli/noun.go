@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,6 +25,17 @@ type noun[T any] struct {
 	cells    func(T) []string
 	describe func(*table, T)
 	details  func(*table, T) // tables below the summary; it may be nil
+
+	// What -o wide and -o csv add, besides the labels. They may be nil.
+	wideHeadings []string
+	wideCells    func(T) []string
+	// watched is nil for a kind that cannot be watched.
+	watched func(api.Scope) watchable[T]
+}
+
+type watchable[T any] interface {
+	List(context.Context, api.ListOptions) (api.List[T], error)
+	Watch(context.Context, client.WatchOptions) iter.Seq2[api.Change[T], error]
 }
 
 // home is what holds the objects of a kind.
@@ -58,42 +68,6 @@ func (n noun[T]) group(short string, verbs ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (n noun[T]) listCommand() *cobra.Command {
-	var s selection
-	cmd := &cobra.Command{
-		Use:     "list",
-		Aliases: []string{"ls"},
-		Short:   "List " + n.name + "s",
-		Example: fmt.Sprintf("  hostctl %[1]s list\n  hostctl %[1]s list %[2]s-l site=ams -o json", n.name, when(n.home != inSite, "-A ")),
-		Args:    exactly(0, "no arguments"),
-		RunE: n.online(func(ctx context.Context, _ []string) error {
-			items, err := collect(n.each(ctx, n.scope, api.ListOptions{Selector: s.selector}))
-			if err != nil {
-				return err
-			}
-			if len(items) == 0 && n.format == formatTable {
-				n.note("%s.", n.noneText(s))
-				return nil
-			}
-			return n.print(listOf(items), func(t *table) { n.drawList(t, items) })
-		}),
-	}
-	s.register(cmd)
-	return cmd
-}
-
-func (n noun[T]) drawList(t *table, items []T) {
-	places := 0 // how many of the tenant and the namespace to show
-	if n.all {
-		places = int(inSite - n.home)
-	}
-	t.row(slices.Concat([]string{"TENANT", "NAMESPACE"}[:places], []string{"NAME"}, n.headings)...)
-	for _, item := range items {
-		m := n.meta(item)
-		t.record(slices.Concat([]string{m.Tenant, m.Namespace}[:places], []string{m.Name}, n.cells(item))...)
-	}
-}
-
 func (n noun[T]) getCommand() *cobra.Command {
 	var s selection
 	cmd := &cobra.Command{
@@ -108,6 +82,9 @@ func (n noun[T]) getCommand() *cobra.Command {
 			items, err := n.fetch(ctx, s)
 			if err != nil {
 				return err
+			}
+			if n.format == formatName || n.format == formatCSV {
+				return n.print(nil, func(t *table) { n.drawList(t, items) })
 			}
 			var doc any = listOf(items)
 			if s.single() {
@@ -134,7 +111,7 @@ func (n noun[T]) getCommand() *cobra.Command {
 		}),
 	}
 	s.register(cmd)
-	return cmd
+	return prints(cmd, formatName, formatCSV)
 }
 
 var defaultScope = api.Scope{Tenant: api.Default, Namespace: api.Default}
@@ -174,6 +151,7 @@ func newResource[T, N any](n noun[T], in func(*client.Client, api.Scope) client.
 	r.each = func(ctx context.Context, scope api.Scope, o api.ListOptions) iter.Seq2[T, error] {
 		return r.in(scope).All(ctx, o)
 	}
+	r.watched = func(scope api.Scope) watchable[T] { return r.in(scope) }
 	r.get = func(ctx context.Context, ref api.Ref) (T, error) { return r.in(ref.Scope).Get(ctx, ref.Name) }
 	return r
 }

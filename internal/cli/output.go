@@ -3,20 +3,14 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/hostd-project/hostd/api"
-)
-
-type format string
-
-const (
-	formatTable format = "table"
-	formatJSON  format = "json"
-	formatYAML  format = "yaml"
 )
 
 // print writes doc to stdout as JSON or YAML, or else the table that draw fills in.
@@ -29,7 +23,7 @@ func (a *app) print(doc any, draw func(*table)) error {
 	case formatYAML:
 		out, err = encodeYAML(doc)
 	default:
-		out = render(draw)
+		out = a.drawn(draw)
 	}
 	if err != nil {
 		return err
@@ -79,12 +73,36 @@ func encodeJSON(doc any, indent string) ([]byte, error) {
 	return out, nil
 }
 
-// table lines up cells, and is the only way that text reaches stdout for people to read.
-type table struct{ w *tabwriter.Writer }
+// table lines up cells or writes them as CSV, and is the only way that text reaches stdout for people to read.
+type table struct {
+	w   *tabwriter.Writer
+	csv *csv.Writer
+	// colour allows heading to set state, the number of the column to paint, from 1.
+	colour bool
+	state  int
+}
+
+// drawn returns a table as it goes to stdout. It is empty for JSON and YAML.
+func (a *app) drawn(draw func(*table)) []byte {
+	switch {
+	case a.format.structured():
+		return nil
+	case a.format != formatCSV:
+		return render(func(t *table) {
+			t.colour = a.canColour
+			draw(t)
+		})
+	}
+	var buf bytes.Buffer
+	t := table{csv: csv.NewWriter(&buf)}
+	draw(&t)
+	t.csv.Flush()
+	return buf.Bytes()
+}
 
 func render(draw func(*table)) []byte {
 	var buf bytes.Buffer
-	t := table{tabwriter.NewWriter(&buf, 0, 0, 2, ' ', 0)}
+	t := table{w: tabwriter.NewWriter(&buf, 0, 0, 2, ' ', 0)}
 	draw(&t)
 	t.w.Flush()
 	var out []byte
@@ -97,15 +115,32 @@ func render(draw func(*table)) []byte {
 func (t *table) row(cells ...string) {
 	safe := make([]string, len(cells))
 	for i, cell := range cells {
-		safe[i] = printable(cell)
+		switch safe[i] = printable(cell); {
+		case t.csv != nil:
+			safe[i] = inert(safe[i])
+		case i+1 == t.state:
+			safe[i] = paint(safe[i])
+		}
+	}
+	if t.csv != nil {
+		_ = t.csv.Write(safe) // to memory
+		return
 	}
 	fmt.Fprintln(t.w, strings.Join(safe, "\t"))
+}
+
+// heading starts a list.
+func (t *table) heading(cells ...string) {
+	if t.colour {
+		t.state = slices.Index(cells, "STATE") + 1
+	}
+	t.row(cells...)
 }
 
 // record writes a row in which no cell is empty, so that awk counts them right.
 func (t *table) record(cells ...string) {
 	for i := range cells {
-		cells[i] = cmp.Or(cells[i], "-")
+		cells[i] = cmp.Or(cells[i], when(t.csv == nil, "-"))
 	}
 	t.row(cells...)
 }

@@ -30,25 +30,25 @@ func (a *app) poolCommand() *cobra.Command {
 			return []string{string(s.State), strconv.Itoa(s.Hosts), strconv.Itoa(s.Free), strconv.Itoa(s.Claimed),
 				strconv.Itoa(s.Quarantined), strconv.Itoa(s.Unclean), string(p.Spec.Level), grantsText(p.Spec.Tenants)}
 		},
-		describe: describePool,
+		describe: a.describePool,
 		details: func(t *table, p api.Pool) {
 			section(t, p.Status.Holders, []string{"HOST", "TENANT", "NAMESPACE", "CLAIM"}, func(h api.Holder) []string {
 				return []string{h.Host, h.Claim.Tenant, h.Claim.Namespace, h.Claim.Name}
 			})
 		},
 	}, (*client.Client).Pools)}
-	p.condition = func(p api.Pool) string { return join("; ", poolCounts(p.Status), poolAdvice(p)) }
+	p.condition = func(p api.Pool) string { return join("; ", poolCounts(p.Status), a.poolAdvice(p)) }
 	return p.group("Offer hosts to tenants", p.createCommand(), p.setCommand(), p.deleteCommand())
 }
 
-func describePool(t *table, p api.Pool) {
+func (a *app) describePool(t *table, p api.Pool) {
 	t.field("State", string(p.Status.State))
 	describeDeletion(t, p.Status.Deletion)
 	t.field("Selector", cmp.Or(p.Spec.Selector, "every host of the namespace"))
 	t.field("Level", string(p.Spec.Level))
 	t.field("Tenants", cmp.Or(grantsText(p.Spec.Tenants), "only its own"))
 	t.field("Hosts", poolCounts(p.Status))
-	t.field("Next", poolAdvice(p))
+	t.field("Next", a.poolAdvice(p))
 }
 
 func poolCounts(s api.PoolStatus) string {
@@ -56,9 +56,9 @@ func poolCounts(s api.PoolStatus) string {
 		when(s.Unclean > 0, fmt.Sprintf(", %d unclean", s.Unclean))
 }
 
-func poolAdvice(p api.Pool) string {
+func (a *app) poolAdvice(p api.Pool) string {
 	return when(p.Status.Unclean+p.Status.Quarantined > 0, "a host is free only once it is "+string(p.Spec.Level)+"; wipe it with "+
-		commandLine("host", "clean", p.Scope.Ref("NAME"), when(p.Spec.Level == api.DisksCleared, "--mode metadata")))
+		a.commandLine("host", "clean", p.Scope.Ref("NAME"), when(p.Spec.Level == api.DisksCleared, "--mode metadata")))
 }
 
 // grantsText spells grants as --allow takes them.
@@ -198,7 +198,7 @@ func (a *app) offerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(offers) == 0 && a.format == formatTable {
+			if len(offers) == 0 && a.format.forPeople() {
 				a.note("nothing is offered to tenant %s.", a.scope.Tenant)
 				return nil
 			}

@@ -3,10 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,45 +13,83 @@ import (
 	"github.com/hostd-project/hostd/api/client"
 )
 
-// record makes cmd show something of one object.
-func (n noun[T]) record(cmd *cobra.Command, show func(ctx context.Context, name string) error) *cobra.Command {
+// forOne makes cmd take exactly one name.
+func (n noun[T]) forOne(cmd *cobra.Command, run func(ctx context.Context, name string) error) *cobra.Command {
 	cmd.Args = exactly(1, "one name")
 	cmd.RunE = n.online(func(ctx context.Context, args []string) error {
 		if err := n.choose(&selection{}, args); err != nil {
 			return err
 		}
-		return show(ctx, args[0])
+		return run(ctx, args[0])
 	})
 	return cmd
 }
 
-func followFlag(cmd *cobra.Command, o *client.HistoryOptions) {
-	cmd.Flags().BoolVarP(&o.Follow, "follow", "f", false, "go on printing what is new; with -o json, one object a line")
-}
-
-// history makes cmd list, or follow, the entries that read yields. In is the client of the noun's kind.
-func history[T, In, Entry any](n noun[T], cmd *cobra.Command, in func(*client.Client, api.Scope) In,
-	read func(In, context.Context, string, client.HistoryOptions) iter.Seq2[Entry, error], text func(Entry) string,
-) *cobra.Command {
-	var o client.HistoryOptions
-	followFlag(cmd, &o)
-	draw := func(t *table, entry Entry) { t.row(text(entry)) }
-	return n.record(cmd, func(ctx context.Context, name string) error {
-		entries := read(in(n.client, n.scope), ctx, name, o)
-		if !o.Follow {
-			return printAll(n.app, entries, nil, draw)
-		}
-		// Following rides out a restart, but a daemon that is not there is an error at once.
-		if _, err := n.get(ctx, n.scope.Ref(name)); err != nil {
+// record makes cmd show something of each selected object. A name is not looked
+// up first, so it can be that of one that is gone.
+func (n noun[T]) record(cmd *cobra.Command, show func(context.Context, selection, []api.Ref) error) *cobra.Command {
+	var s selection
+	s.register(cmd)
+	cmd.RunE = n.online(func(ctx context.Context, args []string) error {
+		if err := n.choose(&s, args); err != nil {
 			return err
 		}
-		err := follow(n.app, entries, draw)
-		if api.HasCode(err, api.CodeNotFound) {
-			n.note("%s %s was deleted", n.name, name)
-			return nil
+		tasks, err := n.tasks(ctx, s, warning[T]{})
+		if err != nil {
+			return err
 		}
-		return err
+		refs := make([]api.Ref, len(tasks))
+		for i, t := range tasks {
+			refs[i] = t.Ref
+		}
+		return show(ctx, s, refs)
 	})
+	return cmd
+}
+
+// owned is a record, with the name of the object that it is about.
+type owned[R any] struct {
+	api.Ref
+	Item R `json:"item"`
+}
+
+// readEach goes on past an object that fails, but not past a daemon that does.
+func readEach[R any](ctx context.Context, refs []api.Ref, read func(context.Context, api.Ref) (R, error)) (found []owned[R], failed error) {
+	for _, ref := range refs {
+		record, err := read(ctx, ref)
+		if err == nil {
+			found = append(found, owned[R]{ref, record})
+		} else if failed = errors.Join(failed, err); !api.HasCode(err, api.CodeNotFound) && !api.HasCode(err, api.CodeWrongState) {
+			break
+		}
+	}
+	return found, failed
+}
+
+// showEach prints one record for each object. inList is a record's form among several.
+func showEach[R, Item any](ctx context.Context, a *app, s selection, refs []api.Ref,
+	read func(context.Context, api.Ref) (R, error), inList func(api.Ref, R) Item, draw func(*table, api.Ref, R),
+) error {
+	found, failed := readEach(ctx, refs, read)
+	if len(found) == 0 {
+		return failed
+	}
+	var doc any = found[0].Item
+	if s.several {
+		items := make([]Item, len(found))
+		for i, f := range found {
+			items[i] = inList(f.Ref, f.Item)
+		}
+		doc = listOf(items)
+	}
+	return errors.Join(failed, a.print(doc, func(t *table) {
+		for i, f := range found {
+			if i > 0 {
+				t.row()
+			}
+			draw(t, f.Ref, f.Item)
+		}
+	}))
 }
 
 // printAll prints the entries as one list.
@@ -77,8 +114,8 @@ func follow[T any](a *app, entries iter.Seq2[T, error], draw func(*table, T)) er
 		if err == nil {
 			err = a.printNext(entry, func(t *table) { draw(t, entry) })
 		}
-		if err != nil && !api.HasCode(err, api.CodeCancelled) { // an interrupt is how following ends
-			return err
+		if err != nil {
+			return unlessInterrupted(err)
 		}
 	}
 	return nil
@@ -86,43 +123,31 @@ func follow[T any](a *app, entries iter.Seq2[T, error], draw func(*table, T)) er
 
 func (h hosts) eventsCommand() *cobra.Command {
 	return history(h.noun, &cobra.Command{
-		Use:     "events NAME",
-		Short:   "Show what has happened to a host",
-		Example: "  hostctl host events web1",
-	}, (*client.Client).Hosts, client.Hosts.Events, eventText)
-}
-
-func eventText(e api.Event) string {
-	text := e.Message
-	if e.Error != nil && strings.Contains(text, e.Error.Message) {
-		text += " (" + string(e.Error.Code) + ")"
-	} else {
-		text = join(": ", text, errorText(e.Error))
-	}
-	return fmt.Sprintf("%s  %-14s  %-7s  %s", clock(e.At), e.State, e.Type,
-		join(": ", when(!strings.Contains(text, e.Step), e.Step), text)+
-			when(e.Millis > 0, fmt.Sprintf(" [%v]", time.Duration(e.Millis)*time.Millisecond)))
+		Use:     "events NAME...",
+		Short:   "Show what has happened to hosts, and how long each step took",
+		Example: "  hostctl host events web1\n  hostctl host events -l rack=r1 -f",
+	}, (*client.Client).Hosts, client.Hosts.Events, eventEntries)
 }
 
 func (h hosts) logsCommand() *cobra.Command {
 	return history(h.noun, &cobra.Command{
-		Use:     "logs NAME",
-		Short:   "Show the log of the agent on a host",
+		Use:     "logs NAME...",
+		Short:   "Show the log of the agent on hosts",
 		Example: "  hostctl host logs web1 -f",
-	}, (*client.Client).Hosts, client.Hosts.Logs, func(l api.LogLine) string { return clock(l.At) + "  " + l.Text })
+	}, (*client.Client).Hosts, client.Hosts.Logs, logEntries)
 }
 
-func (n noun[T]) inventoryCommand(read func(ctx context.Context, name string) (api.Inventory, error)) *cobra.Command {
+func (n noun[T]) inventoryCommand(read func(context.Context, api.Ref) (api.Inventory, error)) *cobra.Command {
 	return n.record(&cobra.Command{
-		Use:     "inventory NAME",
+		Use:     "inventory NAME...",
 		Short:   "Show the hardware that inspection found",
-		Example: fmt.Sprintf("  hostctl %[1]s inventory %[2]s\n  hostctl %[1]s inventory %[2]s -o json", n.name, n.sample),
-	}, func(ctx context.Context, name string) error {
-		inv, err := read(ctx, name)
-		if err != nil {
-			return err
-		}
-		return n.print(inv, func(t *table) { describeInventory(t, inv) })
+		Example: fmt.Sprintf("  hostctl %[1]s inventory %[2]s\n  hostctl %[1]s inventory -l rack=r1 -o json", n.name, n.sample),
+	}, func(ctx context.Context, s selection, refs []api.Ref) error {
+		inList := func(ref api.Ref, inv api.Inventory) owned[api.Inventory] { return owned[api.Inventory]{ref, inv} }
+		return showEach(ctx, n.app, s, refs, read, inList, func(t *table, ref api.Ref, inv api.Inventory) {
+			t.field("Name", when(s.several, n.label(ref)))
+			describeInventory(t, inv)
+		})
 	})
 }
 

@@ -24,6 +24,7 @@ type app struct {
 	stdout, stderr io.Writer
 	canAsk         bool // stdin is a terminal
 	canDraw        bool // stderr is one, and it can move its cursor
+	canColour      bool // stdout is one, and NO_COLOR is not set
 	stdinTakenBy   string
 
 	scope  api.Scope
@@ -32,6 +33,9 @@ type app struct {
 	client *client.Client
 	// namedTenant is the one that --tenant or the environment gave, if either did.
 	namedTenant string
+	// site is the saved context in use, if any, and usual the scope of a command that names none.
+	site  savedContext
+	usual api.Scope
 }
 
 // Main runs hostctl and returns its exit code.
@@ -44,12 +48,16 @@ func Main(args []string) int {
 		canAsk:  term.IsTerminal(int(os.Stdin.Fd())),
 		canDraw: term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb",
 	}
+	a.canColour = term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == ""
 	return a.run(ctx, args)
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // with nil, cobra reads os.Args
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		a.addCompletion(root)
+	}
 	started := false
 	walk(root, func(cmd *cobra.Command) {
 		if cmd.HasSubCommands() {
@@ -57,6 +65,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 		} else if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				started = true
+				if err := a.checkFormat(cmd); err != nil {
+					return err
+				}
 				return run(cmd, args)
 			}
 		}
@@ -108,11 +119,12 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 finished with cleanup skipped.`,
 
 	a.format = formatTable
 	a.registerConnection(root)
-	root.PersistentFlags().VarP(oneOf(&a.format, formatTable, formatJSON, formatYAML), "output", "o", "the form of the output")
+	root.PersistentFlags().VarP(oneOf(&a.format, formatTable, formatWide, formatName, formatCSV, formatJSON, formatYAML),
+		"output", "o", "the `FORM` of the output: table, json or yaml, and for lists wide, name or csv")
 
 	root.AddCommand(a.hostCommand(), a.credentialCommand(), a.imageCommand(), a.tombstoneCommand(),
 		a.tenantCommand(), a.namespaceCommand(), a.poolCommand(), a.offerCommand(), a.claimCommand(),
-		a.tokenCommand(), a.auditCommand(), a.whoamiCommand(), a.bmcCommand(), a.driverCommand(),
+		a.tokenCommand(), a.auditCommand(), a.whoamiCommand(), a.contextCommand(), a.bmcCommand(), a.driverCommand(),
 		a.operationCommand(), a.backupCommand(), a.applyCommand(), a.importCommand(), a.ramdiskCommand(), a.uiCommand(), a.versionCommand())
 	addHelp(root)
 	return root

@@ -82,7 +82,7 @@ func (k tokens) createCommand() *cobra.Command {
 		return err
 	}), "expires", "`WHEN` it stops working: after 12h or 30d, or at a date or an RFC 3339 time (default 90d)")
 	m.register(cmd, false)
-	return k.record(cmd, func(ctx context.Context, name string) error {
+	return k.forOne(cmd, func(ctx context.Context, name string) error {
 		if err := require(cmd, "role"); err != nil {
 			return err
 		}

@@ -1,0 +1,64 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/statemachine"
+)
+
+// run drives a host whose BMC does all that it is asked and whose agent never calls, until it stops.
+func run(t *testing.T, each func(Facts)) {
+	t.Helper()
+	f := Facts{Now: time.Unix(1e9, 0), Env: statemachine.Env{
+		Spec:   api.HostSpec{BMC: api.BMC{Address: "redfish://bmc"}, Inspect: api.InspectAgent},
+		Driver: api.Capabilities{Power: true, Boot: api.BootByNetwork}, BootStage: api.BootFileFetched,
+	}}
+	var in statemachine.Input
+	for !f.Life.Task.Halted {
+		d, err := statemachine.Next(f.Life, f.Env, in, f.Now)
+		if err != nil || (d.Step == "" && !d.Host.Task.Halted) {
+			t.Fatalf("%v at %+v", err, d)
+		}
+		f.Life, in = d.Host, statemachine.Result{Run: d.Host.Run, Power: api.PowerOff}
+		f.Host.Status = api.HostStatus{State: f.Life.State, Step: string(f.Life.Task.Step), Error: f.Life.Failure()}
+		if d.Step == statemachine.StepWaitAgent {
+			f.Host.Status.Boot = f.Env.BootStage
+			each(f)
+			f.Now, in = d.WakeAt, nil
+			each(f)
+		}
+	}
+	each(f)
+}
+
+func TestABootKeepsItsCauseAndGrowsWorse(t *testing.T) {
+	var got []string
+	run(t, func(f Facts) {
+		e := Host(f)
+		got = append(got, string(e.Severity))
+		if e.Cause != api.CauseAgentNeverCalled || e.Boot != api.BootFileFetched || e.Deadline.IsZero() != f.Life.Task.Halted {
+			t.Errorf("got %+v", e)
+		}
+	})
+	if want := "[working warning warning warning blocked]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestATenantLearnsNoAddress(t *testing.T) {
+	for _, code := range []api.Code{api.CodeBMCUnreachable, api.CodeBMCRefused, api.CodeCertificateChanged, api.CodeTimeout} {
+		f := Facts{Confined: true, BootURL: "http://secret", AgentURL: "https://secret"}
+		f.Host.Spec.BMC.Address = "ipmi://secret"
+		f.Host.Status.Error = &api.Failure{Error: api.Error{Code: code, Message: "secret", FromBMC: true}, Step: string(statemachine.StepWaitAgent)}
+		for _, f.Claim = range []*api.Claim{nil, {}} {
+			e := Host(f)
+			if words := fmt.Sprint(e.Summary, e.Details, e.Try); strings.Contains(words, "secret") || len(e.Try) == 0 {
+				t.Errorf("%s: %s", code, words)
+			}
+		}
+	}
+}
