@@ -125,7 +125,7 @@ func TestNoSecretShows(t *testing.T) {
 	check(t, filepath.WalkDir(e.DataDir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			names = append(names, entry.Name())
-			search(path, must(os.ReadFile(path))(t))
+			search(path, must(os.ReadFile(path))(t)) //nolint:gosec // the test's own folder
 		}
 		return err
 	}))

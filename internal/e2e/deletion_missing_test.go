@@ -182,7 +182,7 @@ func missingPoolOfPendingClaim(t *testing.T) {
 		t.Errorf("want the claim to say that its pool is gone, got %+v", got)
 	}
 	e.finish(e.claims().Delete(t.Context(), "web", api.DeleteOptions{}, anyway))
-	wantCode(t, "the claim's own operation", e.ended(waiting).Error, api.CodeCancelled)
+	wantCode(t, "the claim's own operation", e.ended(waiting).Error, api.CodeMissing)
 	e.wantNoKeys("claim/", "first-boot/")
 }
 
@@ -207,7 +207,7 @@ func missingImageOfPendingClaim(t *testing.T) {
 func missingCredentialOfCleanHost(t *testing.T) {
 	t.Parallel()
 	e, h := stockFor(t, losses["credential"])
-	loseCredential(e)
+	loseKey("credential/metal/rack/host-1-bmc")(e) // a host that is told of the loss is not claimed
 	wantCode(t, "the provision", e.ended(e.claim(claimFor("web"))).Error, api.CodeMissing)
 	e.readEverything()
 
