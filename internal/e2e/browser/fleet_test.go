@@ -22,10 +22,10 @@ func TestLiveListAndFilters(t *testing.T) {
 	s, ctx := newSite(t), t.Context()
 	p := s.open()
 	p.shows(".empty", "no hosts yet")
-	s.addFake("web-10", "rack", "a")
-	s.addFake("web-2", "rack", "b")
+	s.addFake("web-10", "rack=a")
+	s.addFake("web-2", "rack=b")
 	must(s.Namespaces(api.Default).Create(ctx, api.NewScope{NewMeta: api.NewMeta{Name: "lab"}}, always))(t)
-	s.add(api.Scope{Tenant: api.Default, Namespace: "lab"}, "sick", "fake://sick?fail=identify:CredentialsRejected", "rack", "a")
+	s.add(api.Scope{Tenant: api.Default, Namespace: "lab"}, "sick", "fake://sick?fail=identify:CredentialsRejected", "rack=a")
 	p.rows("sick", "web-2", "web-10")
 	p.lists("[role=row][data-sick] [data-width=name]", "sick")
 

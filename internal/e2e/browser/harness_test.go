@@ -59,12 +59,13 @@ func newSite(t *testing.T) site {
 	return site{d, c, t}
 }
 
-// add enrols a host. Labels are keys and values in turn.
+// add enrols a host. Each label is KEY=VALUE.
 func (s site) add(scope api.Scope, name, bmc string, labels ...string) api.Host {
 	s.t.Helper()
 	host := api.NewHost{NewMeta: api.NewMeta{Name: name, Labels: map[string]string{}}, Spec: api.HostSpec{BMC: api.BMC{Address: bmc}}}
-	for i := 0; i < len(labels); i += 2 {
-		host.Labels[labels[i]] = labels[i+1]
+	for _, label := range labels {
+		key, value, _ := strings.Cut(label, "=")
+		host.Labels[key] = value
 	}
 	return must(s.Hosts(scope).Create(s.t.Context(), host, always))(s.t)
 }
