@@ -66,7 +66,8 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		return true
 	case code == api.CodeRamdiskMissing:
 		say(api.CauseRamdiskMissing, "The agent cannot be booted, because its ramdisk is missing or incomplete.")
-		a.suggest("Build it, on hostd's machine", "hostctl ramdisk build")
+		a.suggest("Build it on hostd's machine, in the folder that the error names",
+			"hostctl ramdisk build --kernel FILE --modules DIR --shim FILE --grub FILE --output DIR")
 	case code == api.CodeNotConfigured:
 		say(api.CauseNotConfigured, "A setting that this step needs is missing. The error names it.")
 	case code == api.CodeTimeout && f.Step == string(statemachine.StepWaitAgent):
