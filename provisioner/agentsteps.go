@@ -187,7 +187,13 @@ func (a *attempt) imageJob(ctx context.Context, kind agentapi.JobKind) (*agentap
 	if err != nil {
 		return nil, err
 	}
-	return a.runJob(ctx, agentapi.Job{Kind: kind, Hints: a.h.rootDiskHints(), Disk: d.Disk, Image: &pack, InstanceID: d.ID, FirstBoot: boot})
+	known, err := a.p.knownDisks(ctx, a.uid)
+	if err != nil {
+		return nil, err
+	}
+	return a.runJob(ctx, agentapi.Job{
+		Kind: kind, Hints: a.h.rootDiskHints(), Disk: d.Disk, HasTwin: hasTwin(d.Disk, known), Image: &pack, InstanceID: d.ID, FirstBoot: boot,
+	})
 }
 
 func (a *attempt) selectDisk(ctx context.Context) error {

@@ -47,6 +47,11 @@ func (h *hostRecord) adoptKeepList(old []api.DiskHints) error {
 	return nil
 }
 
+// hasTwin reports whether two of the known disks could pass for this one, as some RAID controllers' volumes can.
+func hasTwin(disk *api.Disk, known []api.Disk) bool {
+	return disk != nil && len(missingDisks([]api.Disk{*disk, *disk}, known)) == 0
+}
+
 // claimData reports whether the disks may hold a claim's data, which was promised a whole wipe.
 func (h *hostRecord) claimData() bool { return h.Hold != nil || h.Released }
 

@@ -30,7 +30,7 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 		if err := checkKeepList(job.Keep, inv); err != nil {
 			return err
 		}
-		disk, err := rootDisk(job, withoutKept(job.Keep, inv))
+		disk, err := rootDisk(job, rootCandidates(job, inv))
 		if err != nil {
 			return err
 		}

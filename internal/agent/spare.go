@@ -27,13 +27,25 @@ func checkKeepList(keep []api.DiskHints, inv *api.Inventory) error {
 	return nil
 }
 
-// withoutKept returns the inventory that a root disk is picked from.
-func withoutKept(keep []api.DiskHints, inv *api.Inventory) *api.Inventory {
+// rootCandidates returns the inventory that a root disk is picked from. It leaves out
+// a volume that would pass for the earlier root disk once that is kept or gone.
+func rootCandidates(job agentapi.Job, inv *api.Inventory) *api.Inventory {
+	isTwin := func(disk api.Disk) bool {
+		if job.Disk == nil {
+			return false
+		}
+		_, alike := agentapi.FindDisk(*job.Disk, []api.Disk{disk})
+		root, _ := agentapi.FindDisk(*job.Disk, inv.Disks)
+		return alike && (disk != root || (job.HasTwin && disk.BusPath != job.Disk.BusPath))
+	}
 	rest := &api.Inventory{Ignored: slices.Clone(inv.Ignored)}
 	for _, disk := range inv.Disks {
-		if kept(keep, disk) {
+		switch {
+		case kept(job.Keep, disk):
 			rest.Ignored = append(rest.Ignored, api.IgnoredDisk{Name: disk.Name, Reason: "on the keep list"})
-		} else {
+		case isTwin(disk):
+			rest.Ignored = append(rest.Ignored, api.IgnoredDisk{Name: disk.Name, Reason: "like the root disk, but at " + disk.BusPath})
+		default:
 			rest.Disks = append(rest.Disks, disk)
 		}
 	}

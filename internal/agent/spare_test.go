@@ -26,6 +26,29 @@ func TestKeptDiskIsNeverTheRootDisk(t *testing.T) {
 	}
 }
 
+func TestTwinVolumeNeverStandsInForTheRootDisk(t *testing.T) {
+	root := api.Disk{Name: "/dev/sda", SizeBytes: 8 * gib, WWN: "0x6001", BusPath: "pci-1-scsi-0:2:0:0"}
+	twin := root
+	twin.Name, twin.BusPath = "/dev/sdb", "pci-1-scsi-0:2:1:0"
+	for name, c := range map[string]struct {
+		job   agentapi.Job
+		disks []api.Disk
+		want  api.Disk
+	}{
+		"both are there":        {agentapi.Job{HasTwin: true}, []api.Disk{twin, root}, root},
+		"the twin is kept":      {agentapi.Job{Keep: []api.DiskHints{{DevicePath: twin.Name}}}, []api.Disk{twin, root}, root},
+		"the root disk is kept": {agentapi.Job{Keep: []api.DiskHints{{DevicePath: root.Name}}}, []api.Disk{twin, root}, api.Disk{}},
+		"the root disk is gone": {agentapi.Job{HasTwin: true}, []api.Disk{twin}, api.Disk{}},
+		"a lone disk has moved": {agentapi.Job{}, []api.Disk{twin}, twin},
+	} {
+		c.job.Disk = &root
+		got, err := rootDisk(c.job, rootCandidates(c.job, &api.Inventory{Disks: c.disks}))
+		if got != c.want || (c.want == api.Disk{}) != api.HasCode(err, api.CodeNoRootDisk) {
+			t.Errorf("%s: got %q, %v", name, got.Name, err)
+		}
+	}
+}
+
 func TestClusterSignatureSparesOnlyADiskThatCanBeShared(t *testing.T) {
 	d, machine := newDaemon(t), newMachine(t, gib, gib, gib, gib)
 	for i, bus := range [][2]string{{"0:0:0:0", "pci-1-sas-phy0-lun-0"}, {"0:0:1:0", "pci-1-sas-phy1-lun-0"}, {"1:0:0:0", "pci-2-ata-1.0"}, {"", "pci-3-nvme-1"}} {

@@ -107,7 +107,9 @@ type Job struct {
 	// Hints pick the root disk, unless Disk names it.
 	Hints api.DiskHints `json:"hints,omitzero"`
 	// Disk is the root disk as seen earlier, perhaps in another boot under another name.
-	Disk       *api.Disk     `json:"disk,omitempty"`
+	Disk *api.Disk `json:"disk,omitempty"`
+	// HasTwin says that only its bus path tells Disk from another, which must not stand in if it is gone.
+	HasTwin    bool          `json:"hasTwin,omitempty"`
 	Image      *images.Pack  `json:"image,omitempty"`
 	InstanceID string        `json:"instanceID,omitempty"`
 	FirstBoot  api.FirstBoot `json:"firstBoot,omitzero"`
