@@ -192,7 +192,11 @@ func (tx *txn) admit(t table, kind api.Kind, scope api.Scope, m api.NewMeta) (ap
 		return api.Meta{}, err
 	}
 	if _, taken := tx.objects.Get(t.key(scope.Ref(m.Name))); taken {
-		return api.Meta{}, api.Errorf(api.CodeAlreadyExists, "there is already a %s %q%s", t.noun(), m.Name, inScope(scope))
+		article := "a"
+		if t == imageNames {
+			article = "an"
+		}
+		return api.Meta{}, api.Errorf(api.CodeAlreadyExists, "there is already %s %s %q%s", article, t.noun(), m.Name, inScope(scope))
 	}
 	return tx.newMeta(kind, scope, m), nil
 }

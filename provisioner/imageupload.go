@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,9 @@ import (
 // no file, and no file is removed only because this database does not know it.
 type uploadRecord struct {
 	Image string `json:"image"`
+	// Bytes count against Tenant, a uid: the file's size or, while it arrives, the most that it may have.
+	Tenant string `json:"tenant,omitempty"`
+	Bytes  int64  `json:"bytes,omitempty"`
 }
 
 func uploadKey(uid string) string           { return string(uploads) + uid }
@@ -54,9 +58,18 @@ func (p *Provisioner) UploadImage(ctx context.Context, call Call, ref api.Ref, f
 	if i, err = awaitingUpload(p.live.Load(), ref, uid); err != nil {
 		return image, err
 	}
-	digest, err := p.cache.Upload(ctx, uid, file, length, i.Spec.Checksum)
+	metered, err := p.reserveUpload(ctx, call, i, file, length)
 	if err != nil {
 		return image, err
+	}
+	digest, err := p.cache.Upload(ctx, uid, metered, length, i.Spec.Checksum)
+	if err != nil {
+		// If this fails too, the room comes back with the next try, or when the image goes.
+		_ = p.update(p.ctx, func(tx *txn) error {
+			tx.chargeUpload(i, 0)
+			return nil
+		})
+		return image, cmp.Or(metered.refusal, err)
 	}
 	// Not the request's context: the next upload must not start before this is settled.
 	err = p.update(p.ctx, func(tx *txn) error {
@@ -71,6 +84,7 @@ func (p *Provisioner) UploadImage(ctx context.Context, call Call, ref api.Ref, f
 		i, from.Checksum = edit(i), digest
 		i.Origin = seal(p.key, uid, from)
 		i.refetch()
+		tx.chargeUpload(i, metered.read)
 		tx.put(i)
 		call.detail = "uploaded " + digest
 		tx.audit(call, api.AuditEntry{Verb: api.VerbEdit}, &i.Meta)

@@ -42,6 +42,9 @@ type Config struct {
 	AgentIdle time.Duration
 	// TenantImageURLs are the places below which tenants may name an image by URL.
 	TenantImageURLs []*url.URL
+	// TenantUploadBytes bounds a tenant's uploaded images together. An administrator
+	// can go past it. The default is 100 GiB.
+	TenantUploadBytes int64
 	// Images configures the image cache. Its folders default to DataDir/images and DataDir/uploads.
 	Images    images.CacheConfig
 	Discovery Discovery
@@ -120,6 +123,7 @@ func Open(cfg Config) (*Provisioner, error) {
 func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 	cfg.RamdiskDir = cmp.Or(cfg.RamdiskDir, filepath.Join(cfg.DataDir, "ramdisks"))
 	cfg.MaxDeploys = cmp.Or(cfg.MaxDeploys, 50)
+	cfg.TenantUploadBytes = cmp.Or(cfg.TenantUploadBytes, 100<<30)
 	cfg.Discovery = cfg.Discovery.withDefaults()
 	cfg.PowerPoll = cmp.Or(cfg.PowerPoll, time.Minute)
 	cfg.AgentIdle = cmp.Or(cfg.AgentIdle, 10*time.Minute)

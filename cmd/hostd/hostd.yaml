@@ -49,6 +49,7 @@
 #image-cache-size: 100GiB
 #image-max-size: 1TiB
 #image-max-upload: 32GiB
+#tenant-max-uploads: 100GiB
 #image-proxy: http://proxy.example.com:3128
 #image-no-proxy: [.example.com, 192.0.2.0/24]
 #image-ca: /etc/hostd/image-ca.pem

@@ -18,6 +18,8 @@ func (o *options) imageFlags(flags *pflag.FlagSet) {
 	flags.Func("image-cache-size", "evict images that are not in use above this `size` (default 100GiB)", bytesize.Into(&c.MaxBytes))
 	flags.Func("image-max-size", "refuse an image that expands past this `size` (default 1TiB)", bytesize.Into(&c.MaxVirtualBytes))
 	flags.Func("image-max-upload", "refuse an upload over this `size` (default 32GiB)", bytesize.Into(&c.MaxUploadBytes))
+	flags.Func("tenant-max-uploads", "refuse a tenant's upload that takes its uploads together over this `size` (default 100GiB)",
+		bytesize.Into(&o.server.Provisioner.TenantUploadBytes))
 	// It is checked later, since a flag's error repeats its value and this one can hold a password.
 	flags.StringVar(&o.imageProxy, "image-proxy", "", "fetch images through the proxy at this `URL`; the environment's is never used")
 	flags.Func("image-no-proxy", "reach this `HOST`, domain or CIDR range without it; repeatable", func(text string) error {
