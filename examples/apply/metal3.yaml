@@ -27,8 +27,8 @@ spec:
   bootMode: UEFISecureBoot
   automatedCleaningMode: disabled
   image:
-    url: http://images.example/node.qcow2
-    checksum: http://images.example/node.qcow2.sha256sum
+    url: http://127.0.0.1:8000/node.qcow2
+    checksum: http://127.0.0.1:8000/node.qcow2.sha256sum
 ---
 apiVersion: v1
 kind: Secret

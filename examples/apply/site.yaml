@@ -22,8 +22,9 @@ spec:
 kind: Image
 name: debian
 spec:
-  url: https://images.example/debian.qcow2
-  checksum: https://images.example/SHA256SUMS
+  # hostd fetches this as soon as it is applied.
+  url: http://127.0.0.1:8000/debian.qcow2
+  checksum: http://127.0.0.1:8000/SHA256SUMS
   tenants: [acme]
 ---
 kind: Pool
