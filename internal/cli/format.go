@@ -48,11 +48,8 @@ func (a *app) checkFormat(cmd *cobra.Command) error {
 func inert(cell string) string {
 	parts := strings.Split(cell, ";")
 	for i, part := range parts {
-		for _, r := range strings.TrimLeft(part, " \"\u00a0\ufeff") {
-			if strings.ContainsRune("=+-@＝＋－＠", r) {
-				parts[i] = "'" + part
-			}
-			break
+		if strings.IndexAny(strings.TrimLeft(part, " \"\u00a0\ufeff"), "=+-@＝＋－＠") == 0 {
+			parts[i] = "'" + part
 		}
 	}
 	return strings.Join(parts, ";")

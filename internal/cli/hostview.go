@@ -36,7 +36,7 @@ func wideHostCells(h api.Host) []string {
 		mac = hw.MACs[0]
 	}
 	addresses := cmp.Or(h.Status.Deployment, new(api.Deployment)).Addresses
-	return []string{mac, hw.System.Serial, hw.System.Model, strings.Join(addresses, ",")}
+	return []string{mac, hw.Serial, hw.Model, strings.Join(addresses, ",")}
 }
 
 func (a *app) describeHost(t *table, h api.Host) {
