@@ -18,10 +18,10 @@ func (s *site) wantOutput(out string, parts ...string) {
 	}
 }
 
-func (s *site) wantDisks(h *sim.Host, state api.State, disks api.DiskState) {
+func (s *site) wantDisks(h *sim.Host, disks api.DiskState) {
 	s.t.Helper()
-	if got := s.host(h.Name).Status; got.State != state || got.Disks != disks {
-		s.t.Fatalf("the host is %s with %s disks, want %s and %s: %+v", got.State, got.Disks, state, disks, got.Error)
+	if got := s.host(h.Name).Status; got.State != api.StateAvailable || got.Disks != disks {
+		s.t.Fatalf("the host is %s with %s disks, want available and %s: %+v", got.State, got.Disks, disks, got.Error)
 	}
 }
 
@@ -46,7 +46,7 @@ func TestKeptDiskOutlivesItsHost(t *testing.T) {
 
 	s.ctl("host", "set", h.Name, "--keep-disk", "name=sdb")
 	s.ctl("host", "clean", h.Name, "--wait")
-	s.wantDisks(h, api.StateAvailable, api.DisksUnknown)
+	s.wantDisks(h, api.DisksUnknown)
 	s.wantOutput(s.ctl("host", "get", h.Name), "devicePath=/dev/sdb", "-0): wiped, overwrite", "-1): kept")
 	if copiesOfData(t, h.Disks[0]) != 0 {
 		t.Error("the other disk still has data")
@@ -54,7 +54,7 @@ func TestKeptDiskOutlivesItsHost(t *testing.T) {
 
 	s.ctl(s.provision(h, "--root-disk", "name=sda", "--wait")...)
 	s.ctl("host", "deprovision", h.Name, "--wait")
-	s.wantDisks(h, api.StateAvailable, api.DisksDirty)
+	s.wantDisks(h, api.DisksDirty)
 	s.ctl("host", "delete", h.Name, "--wait")
 	s.wantOutput(s.ctl("tombstone", "get", h.Name), "-0): wiped, metadata", "-1): kept", "were left alone")
 	if copiesOfData(t, h.Disks[1]) != 2 {
@@ -72,7 +72,7 @@ func TestClaimCannotDodgeItsWipe(t *testing.T) {
 	s.wantOutput(s.try("host", "set", h.Name, "--keep-disk", "name=sdb").stderr, "until its claim has been released")
 
 	s.finish(s.client.Claims(home).Delete(t.Context(), "web", api.DeleteOptions{}, anyway))
-	s.wantDisks(h, api.StateAvailable, api.DisksErased)
+	s.wantDisks(h, api.DisksErased)
 	if copiesOfData(t, h.Disks[1]) != 0 {
 		t.Error("data outlived the release")
 	}
@@ -80,7 +80,7 @@ func TestClaimCannotDodgeItsWipe(t *testing.T) {
 	// A keep list takes the host out of the pool, and taking it off again does not put it back.
 	s.ctl("host", "set", h.Name, "--keep-disk", "name=sdb")
 	s.ctl("host", "set", h.Name, "--keep-disk", "")
-	s.wantDisks(h, api.StateAvailable, api.DisksUnknown)
+	s.wantDisks(h, api.DisksUnknown)
 	if list := s.host(h.Name).Spec.KeepDisks; list != nil {
 		t.Errorf("the keep list is still %v", list)
 	}
@@ -96,13 +96,13 @@ func TestClusterFilesystemIsWipedOnlyOnRequest(t *testing.T) {
 	writeVMFS(t, h.Disks[1])
 
 	s.ctl("host", "clean", h.Name, "--wait")
-	s.wantDisks(h, api.StateAvailable, api.DisksUnknown)
+	s.wantDisks(h, api.DisksUnknown)
 	s.wantOutput(s.ctl("host", "get", h.Name), "shared: it holds VMFS", "host clean "+h.Name+" --wipe-shared")
 	if copiesOfData(t, h.Disks[1]) != 2 {
 		t.Error("the shared disk lost data")
 	}
 	s.ctl("host", "clean", h.Name, "--wipe-shared", "--wait")
-	s.wantDisks(h, api.StateAvailable, api.DisksErased)
+	s.wantDisks(h, api.DisksErased)
 	if copiesOfData(t, h.Disks[1]) != 0 {
 		t.Error("the shared disk still has data")
 	}

@@ -147,7 +147,7 @@ func TestServiceMetrics(t *testing.T) {
 	address := freePort(t)
 	s := startSite(t, sim.Config{Hosts: 2}, "--metrics-listen", address, "--listen", freePort(t))
 	get := func(path string, status int) string {
-		response := must(http.Get("http://" + address + path))(t)
+		response := must(http.Get("http://" + address + path))(t) //nolint:bodyclose // on the next line
 		defer response.Body.Close()
 		if response.StatusCode != status {
 			t.Errorf("%s: %s", path, response.Status)

@@ -64,7 +64,7 @@ func (s site) add(scope api.Scope, name, bmc string, labels ...string) api.Host 
 	s.t.Helper()
 	host := api.NewHost{NewMeta: api.NewMeta{Name: name, Labels: map[string]string{}}, Spec: api.HostSpec{BMC: api.BMC{Address: bmc}}}
 	for _, label := range labels {
-		key, value, _ := strings.Cut(label, "=")
+		key, value, _ := strings.Cut(label, "=") //nolint:gosec // nothing is indexed here
 		host.Labels[key] = value
 	}
 	return must(s.Hosts(scope).Create(s.t.Context(), host, always))(s.t)
