@@ -13,8 +13,9 @@ import (
 )
 
 // explained waits until the host's explanation has the cause.
-func (d *daemon) explained(name string, cause api.Cause) (e api.Explanation) {
+func (d *daemon) explained(name string, cause api.Cause) {
 	d.t.Helper()
+	var e api.Explanation
 	defer func() {
 		if e.Cause != cause {
 			d.t.Logf("the last explanation: %+v", e)
@@ -24,7 +25,6 @@ func (d *daemon) explained(name string, cause api.Cause) (e api.Explanation) {
 		e = must(d.client.Hosts(home).Explain(d.t.Context(), name))(d.t)
 		return e.Cause == cause
 	})
-	return e
 }
 
 func TestExplainNamesEachCause(t *testing.T) {
