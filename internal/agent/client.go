@@ -21,6 +21,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agentapi"
+	"github.com/hostd-project/hostd/internal/stall"
 )
 
 const (
@@ -146,9 +147,7 @@ type request struct {
 func (c *client) send(parent context.Context, r request) (io.ReadCloser, error) {
 	turn := c.current.Load()
 	server := strings.TrimSuffix(c.boot.Servers[turn%int64(len(c.boot.Servers))], "/")
-	ctx, cancel := context.WithCancelCause(parent)
-	body := &watchedBody{idle: r.idle, cancel: cancel}
-	body.timer = time.AfterFunc(r.idle, func() { cancel(fmt.Errorf("%s sent nothing for %s", server, r.idle)) })
+	ctx, body := stall.Watch(parent, r.idle, fmt.Errorf("%s sent nothing for %s", server, r.idle))
 	if err := c.exchange(ctx, server, r, body); err != nil {
 		body.Close()
 		if parent.Err() == nil {
@@ -159,7 +158,7 @@ func (c *client) send(parent context.Context, r request) (io.ReadCloser, error) 
 	return body, nil
 }
 
-func (c *client) exchange(ctx context.Context, server string, r request, body *watchedBody) error {
+func (c *client) exchange(ctx context.Context, server string, r request, body *stall.Guard) error {
 	method, header := http.MethodPost, http.Header{"Content-Type": {"application/json"}}
 	if r.body == nil {
 		method, header = http.MethodGet, http.Header{"Range": {r.span}}
@@ -174,7 +173,7 @@ func (c *client) exchange(ctx context.Context, server string, r request, body *w
 	if err != nil {
 		return err
 	}
-	body.body = resp.Body
+	body.Answered(resp.Body)
 	if resp.StatusCode == r.want {
 		return nil
 	}
@@ -190,28 +189,4 @@ func (c *client) exchange(ctx context.Context, server string, r request, body *w
 		return api.Errorf(api.CodeChecksumMismatch, "the daemon's copy of the image has changed since the job began; retry")
 	}
 	return api.Errorf(api.CodeUnavailable, "%s answered %d: %s", server, resp.StatusCode, problem.Detail)
-}
-
-// watchedBody ends its request when a read waits too long. The time between
-// reads, which a slow disk can stretch, does not count.
-type watchedBody struct {
-	body   io.ReadCloser
-	idle   time.Duration
-	timer  *time.Timer
-	cancel context.CancelCauseFunc
-}
-
-func (w *watchedBody) Read(p []byte) (int, error) {
-	w.timer.Reset(w.idle)
-	defer w.timer.Stop()
-	return w.body.Read(p)
-}
-
-func (w *watchedBody) Close() error {
-	w.timer.Stop()
-	defer w.cancel(nil)
-	if w.body == nil {
-		return nil
-	}
-	return w.body.Close()
 }

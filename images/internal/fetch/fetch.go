@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/stall"
 )
 
 const maxRedirects = 10
@@ -93,7 +93,7 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	ctx, cancel := context.WithCancelCause(req.Context())
+	ctx, body := stall.Watch(req.Context(), g.client.idle, fmt.Errorf("the server sent nothing for %s", g.client.idle))
 	req = req.Clone(ctx)
 	req.Header.Set("User-Agent", "hostd")
 	req.Header.Set("Accept-Encoding", "identity")
@@ -103,35 +103,14 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	case g.login.Username != "" && !InRegistry(g.image):
 		req.SetBasicAuth(g.login.Username, g.login.Password.Reveal())
 	}
-	idle := g.client.idle
-	timer := time.AfterFunc(idle, func() { cancel(fmt.Errorf("the server sent nothing for %s", idle)) })
-	defer timer.Stop()
 	resp, err := g.client.transport.RoundTrip(req)
 	if err != nil {
-		cancel(nil)
+		body.Close()
 		return nil, err
 	}
-	resp.Body = &timedBody{resp.Body, idle, timer, cancel}
+	body.Answered(resp.Body)
+	resp.Body = body
 	return resp, nil
-}
-
-// timedBody counts only the time spent in Read, so a slow reader is not blamed on the server.
-type timedBody struct {
-	body   io.ReadCloser
-	idle   time.Duration
-	timer  *time.Timer
-	cancel context.CancelCauseFunc
-}
-
-func (b *timedBody) Read(p []byte) (int, error) {
-	b.timer.Reset(b.idle)
-	defer b.timer.Stop()
-	return b.body.Read(p)
-}
-
-func (b *timedBody) Close() error {
-	b.cancel(nil)
-	return b.body.Close()
 }
 
 // failure classes an error of the network.
