@@ -4,7 +4,7 @@ LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSI
 
 PREFIX ?= /usr/local
 
-.PHONY: build share install install-ramdisk deb test peers browser demo playground playground-stop ramdisk ramdisk-amd64 ramdisk-arm64 e2e bench-image soak race lint clean
+.PHONY: build share install install-ramdisk deb test peers browser demo playground playground-stop ramdisk ramdisk-amd64 ramdisk-arm64 e2e e2e-all bench-image soak race lint clean
 
 # The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
 FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
@@ -59,10 +59,13 @@ ramdisk-amd64 ramdisk-arm64: ramdisk-%: build
 
 # Real firmware under QEMU, and loop devices. Needs root and the packages in .ci/run.
 # It runs in a network namespace of its own, so that no guest can reach anything.
-e2e: deb
+# e2e-all adds the two slowest network boots; run it after a change to the loaders or their scripts.
+e2e: SKIP = -skip 'TestQEMUNetwork(SecureBoot|HTTPBoot)'
+e2e e2e-all: deb
 	image=$$(scripts/test-image.sh) && HOSTD_TEST_IMAGE=$$image HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
-		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|FullFileSystem|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'
+		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v "$$@" -run "QEMU|BlockDevice|FullFileSystem|Netns" \
+		./internal/e2e ./images ./internal/agent/linux' - $(SKIP)
 
 # The image writer beside qemu-img and dd, on a loop device. Needs root. See docs/performance.md.
 ROUNDS ?= 5
@@ -80,8 +83,9 @@ soak:
 peers:
 	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./drivers/... ./internal/sim/... ./internal/e2e ./images
 
+# The tests in internal/e2e run programs that are built without the detector.
 race:
-	CGO_ENABLED=1 $(GO) test -race ./...
+	CGO_ENABLED=1 $(GO) test -race $$($(GO) list ./... | grep -v /internal/e2e)
 
 lint:
 	$(GO) vet -tags e2e,peers,browser ./...
