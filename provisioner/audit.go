@@ -10,7 +10,25 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-const auditPrefix = "audit/"
+const (
+	auditPrefix   = "audit/"
+	auditCountKey = string(counts) + "audit"
+)
+
+// auditCount is the length of the audit trail, which is too long to count at each start.
+type auditCount struct {
+	Entries int `json:"entries"`
+}
+
+func (*auditCount) key() string         { return auditCountKey }
+func (*auditCount) indexKeys() []string { return nil }
+
+func (s *state) auditLength() int {
+	if c := get[*auditCount](s, auditCountKey); c != nil {
+		return c.Entries
+	}
+	return 0
+}
 
 // audit records a client's change in the transaction that makes it. A request
 // that changed nothing leaves no entry.
@@ -25,6 +43,7 @@ func (tx *txn) addAudit(call Call, entry api.AuditEntry, target *api.Meta) {
 	entry.Seq, entry.At, entry.Actor, entry.Detail = tx.revision, tx.now, call.Actor, call.detail
 	entry.TargetKind, entry.Target, entry.TargetUID = target.Kind, target.Ref, target.UID
 	tx.putData(seqKey(auditPrefix, entry.Seq), mustJSON(entry))
+	tx.put(&auditCount{Entries: tx.auditLength() + 1})
 }
 
 // Audit returns the audit trail after a sequence number, oldest first.

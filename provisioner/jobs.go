@@ -59,6 +59,9 @@ func (p *Provisioner) reconcile(job string) time.Time {
 
 // react starts the work that follows from a change that has been stored.
 func (p *Provisioner) react(s *state, c change) {
+	if p.changes.Add(1)%sweepAfter == 0 {
+		p.queue.Kick(janitorJob)
+	}
 	mayBind := false
 	switch r := cmp.Or(c.after, c.before).(type) {
 	case *hostRecord:

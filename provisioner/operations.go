@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// operationLifetime is how long an ended operation, and its idempotency key, is kept.
+	// operationLifetime is how long an ended operation, and its idempotency key, is kept by default.
 	operationLifetime = 24 * time.Hour
 	// maxSkipped is how many skipped steps an operation lists. The tombstones have them all.
 	maxSkipped = 100
@@ -36,7 +36,7 @@ func (r *operationRecord) indexKeys() (keys []string) {
 		keys = append(keys, "idempotency/"+k.Key)
 	}
 	if r.State != api.OperationRunning {
-		keys = append(keys, "ended/"+sortable(r.EndedAt)+r.ID)
+		keys = append(keys, endedOperations+sortable(r.EndedAt)+r.ID)
 	}
 	return keys
 }
@@ -161,7 +161,8 @@ func (p *Provisioner) Operation(ctx context.Context, id string, wait time.Durati
 		s := p.live.Load()
 		op := s.operation(id)
 		if op == nil {
-			return api.Operation{}, api.Errorf(api.CodeNotFound, "there is no operation %.60q; one that has ended is kept for a day", id)
+			return api.Operation{}, api.Errorf(api.CodeNotFound, "there is no operation %.60q; one that has ended is kept for at most %.0f hours",
+				id, p.cfg.Retention.Operations.Hours())
 		}
 		if op.State != api.OperationRunning || wait <= 0 {
 			return p.viewOperation(s, op), nil

@@ -30,7 +30,7 @@ type Config struct {
 	Drivers    *drivers.Registry
 	// BootURL is where BMCs and firmware reach the boot listener.
 	BootURL string
-	// AgentURL is where agents reach the agent listener.
+	// AgentURL is where agents reach the agent listener. Commas separate those of several daemons.
 	AgentURL string
 	// ServesLoaders says that network boots need the loaders in the ramdisk's folder.
 	ServesLoaders bool
@@ -45,9 +45,12 @@ type Config struct {
 	// Images configures the image cache. Its folders default to DataDir/images and DataDir/uploads.
 	Images    images.CacheConfig
 	Discovery Discovery
+	Retention Retention
 	Log       *slog.Logger
 
 	seams *seams
+	// permit is set where the store is shared, and fails once another daemon may lead.
+	permit func() error
 }
 
 // Call says on whose behalf, and on what conditions, a change is made.
@@ -84,6 +87,8 @@ type Provisioner struct {
 	metrics    *metrics
 	prefetches prefetches
 	uploading  sync.Map // by image uid
+	// changes paces the janitor.
+	changes atomic.Uint64
 	// commitFailed is about the last commit, and belongs to the committer.
 	commitFailed bool
 
@@ -121,6 +126,7 @@ func start(cfg Config, db store.Store, key *store.Key) (*Provisioner, error) {
 	cfg.RamdiskDir = cmp.Or(cfg.RamdiskDir, filepath.Join(cfg.DataDir, "ramdisks"))
 	cfg.MaxDeploys = cmp.Or(cfg.MaxDeploys, 50)
 	cfg.Discovery = cfg.Discovery.withDefaults()
+	cfg.Retention = cfg.Retention.withDefaults()
 	cfg.PowerPoll = cmp.Or(cfg.PowerPoll, time.Minute)
 	cfg.AgentIdle = cmp.Or(cfg.AgentIdle, 10*time.Minute)
 	p := &Provisioner{

@@ -28,7 +28,8 @@ func (p *Provisioner) rememberRejection(uid string, o opening, cause *api.Error)
 	rejection := p.rejectionOf(o)
 	rejection.Error = *cause
 	err := p.update(p.ctx, func(tx *txn) error {
-		if tx.host(uid) != nil {
+		// If the last host has left the BMC meanwhile, nothing would ever remove the record.
+		if tx.host(uid) != nil && tx.anyIndex(byEndpoint(o.endpoint)) {
 			tx.put(rejection)
 		}
 		return nil

@@ -45,6 +45,7 @@ const (
 	rejections  table = "rejection/"
 	dhcpLeases  table = "dhcp-lease/"
 	uploads     table = "upload/"
+	counts      table = "count/"
 )
 
 var newRecord = map[table]func() record{
@@ -61,6 +62,7 @@ var newRecord = map[table]func() record{
 	operations:  func() record { return new(operationRecord) },
 	rejections:  func() record { return new(rejectionRecord) },
 	dhcpLeases:  func() record { return new(DHCPLease) },
+	counts:      func() record { return new(auditCount) },
 }
 
 func (t table) key(ref api.Ref) string { return string(t) + ref.String() }

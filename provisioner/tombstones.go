@@ -1,11 +1,22 @@
 package provisioner
 
-import "github.com/hostd-project/hostd/api"
+import (
+	"slices"
+
+	"github.com/hostd-project/hostd/api"
+)
 
 type tombstoneRecord struct{ api.Tombstone }
 
-func (t *tombstoneRecord) meta() *api.Meta     { return &t.Meta }
-func (t *tombstoneRecord) indexKeys() []string { return nil }
+func (t *tombstoneRecord) meta() *api.Meta { return &t.Meta }
+
+func (t *tombstoneRecord) indexKeys() []string {
+	index := wholeTombstones
+	if slices.ContainsFunc(t.Status.Cleanup, func(s api.CleanupStep) bool { return s.Outcome == api.OutcomeSkipped }) {
+		index = skippedTombstones
+	}
+	return []string{index + sortable(t.Status.RemovedAt) + t.UID}
+}
 
 // key ends in the time, so that the tombstones of one name list oldest first.
 func (t *tombstoneRecord) key() string {

@@ -65,6 +65,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
 	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")
 	flags.DurationVar(&p.AgentIdle, "agent-idle", 10*time.Minute, "how long an agent with no work stays up")
+	retentionFlags(flags, &p.Retention)
 	flags.StringVar(&o.pluginDir, "plugin-dir", "", "load the drivers named hostd-driver-SCHEME in this `folder`")
 	flags.BoolVar(&o.fakeDriver, "enable-fake-driver", false, "accept fake://ID hosts, which do nothing")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
@@ -121,6 +122,9 @@ func (o *options) validate() (faults []error) {
 	refuse(p.PowerPoll < 10*time.Millisecond, "--power-poll must be at least 10ms")
 	refuse(p.AgentIdle < 10*time.Millisecond, "--agent-idle must be at least 10ms")
 	if err := checkDiscovery(o); err != nil {
+		faults = append(faults, err)
+	}
+	if err := checkRetention(p.Retention); err != nil {
 		faults = append(faults, err)
 	}
 	if err := o.checkImages(); err != nil {

@@ -64,6 +64,12 @@
 ## How long an agent with no work stays up.
 #agent-idle: 10m
 
+## How long history is kept: 90 days, two years, a year and a day.
+#keep-tombstones: 2160h
+#keep-skipped-tombstones: 17520h
+#keep-audit: 8760h
+#keep-operations: 24h
+
 ## A folder of drivers named hostd-driver-SCHEME.
 #plugin-dir: /usr/local/lib/hostd/drivers
 ## Accept fake://ID hosts, which do nothing.
