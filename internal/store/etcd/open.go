@@ -1,0 +1,125 @@
+package etcd
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/hostd-project/hostd/internal/store"
+)
+
+// formatCopying stands in for the format until a copy is whole and verified.
+const formatCopying = "copying"
+
+var (
+	currentFormat = op{Key: formatKey, Value: []byte(strconv.Itoa(store.Format))}
+	firstRevision = op{Key: revisionKey, Value: []byte("0")}
+)
+
+// format returns "" if there is nothing below the prefix but the leader key.
+func (s *termStore) format(ctx context.Context) (string, error) {
+	v := view{s: s}
+	head, err := v.get(ctx, revisionKey)
+	if err != nil {
+		return "", err
+	}
+	s.written = head.GetModRevision()
+	format, err := v.get(ctx, formatKey)
+	if len(format.GetValue()) > 0 || err != nil {
+		return string(format.GetValue()), err
+	}
+	return "", v.each(ctx, op{End: "\xff"}, 2, func(key string, _ []byte) error {
+		if key == leaderKey {
+			return nil
+		}
+		return refusal{fmt.Errorf("it is not hostd's: it has the key %.80q and names no format; choose another prefix", key)}
+	}, clientv3.WithKeysOnly())
+}
+
+// open makes a store where there is none, or readies the one that is there.
+func (s *termStore) open(ctx context.Context) error {
+	switch format, err := s.format(ctx); {
+	case err != nil:
+		return err
+	case format == "":
+		return s.write(ctx, currentFormat, firstRevision)
+	default:
+		return s.resume(ctx, format)
+	}
+}
+
+func (s *termStore) resume(ctx context.Context, format string) error {
+	if format == formatCopying {
+		return refusal{errors.New("it is a copy that was cut off; run `hostd migrate --to etcd` again")}
+	}
+	if format != string(currentFormat.Value) {
+		return refusal{fmt.Errorf("it has format %.20s and this hostd reads format %d; run the version that wrote it", format, store.Format)}
+	}
+	if err := s.recoverStage(ctx); err != nil {
+		return err
+	}
+	v := view{s: s}
+	return v.each(ctx, below(chunkDir), pageOfValues, func(key string, _ []byte) error {
+		spelt, _, _ := strings.Cut(key[len(chunkDir):], "/")
+		name, err := hex.DecodeString(spelt)
+		if err != nil {
+			return refusal{fmt.Errorf("the key %.80q is not hostd's", key)}
+		}
+		s.chunked[string(name)] = true
+		return nil
+	}, clientv3.WithKeysOnly())
+}
+
+// alone runs do as a leader with no address. Unlike Campaign it waits for no other leader and no outage.
+func (c *Cluster) alone(ctx context.Context, do func(s *termStore, format string) error) error {
+	t, err := c.lead(ctx, nil)
+	for errors.Is(err, errNoAnswer) && wait(ctx, pause/10) {
+		t, err = c.lead(ctx, nil)
+	}
+	if err != nil {
+		return err
+	}
+	defer t.Resign()
+	format, err := t.store.format(ctx)
+	if err != nil {
+		return err
+	}
+	return do(t.store, format)
+}
+
+// Export lends the store to read, and keeps daemons out meanwhile. It refuses a store that has a leader.
+func (c *Cluster) Export(ctx context.Context, read func(store.Store) error) error {
+	return c.alone(ctx, func(s *termStore, format string) error {
+		if format == "" {
+			return fmt.Errorf("etcd has no store at %s; check the prefix", c.prefix)
+		}
+		if err := s.resume(ctx, format); err != nil {
+			return fmt.Errorf("the store at %s in etcd: %w", c.prefix, err)
+		}
+		return read(s)
+	})
+}
+
+// Import makes a store, which no daemon accepts unless fill succeeds. It refuses
+// a prefix that holds anything but an earlier import that was cut off.
+func (c *Cluster) Import(ctx context.Context, fill func(store.Store) error) error {
+	return c.alone(ctx, func(s *termStore, format string) error {
+		if format != "" && format != formatCopying {
+			return fmt.Errorf("etcd already has a store at %s; choose another prefix, or delete the keys of that one", c.prefix)
+		}
+		err := s.write(ctx, op{Key: formatKey, Value: []byte(formatCopying)}, firstRevision,
+			below(dataDir), below(chunkDir), below(stageDir), only(publishedKey))
+		if err != nil {
+			return err
+		}
+		if err := fill(s); err != nil {
+			return err
+		}
+		return s.write(ctx, currentFormat)
+	})
+}

@@ -1,0 +1,164 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/hostd-project/hostd/internal/store"
+)
+
+const (
+	leaseTTL = 6 * time.Second
+	// leaseMargin covers clocks that run at different rates, and the time from a check to the act.
+	leaseMargin = time.Second
+	renewEvery  = 500 * time.Millisecond
+	renewWait   = 1500 * time.Millisecond
+)
+
+var (
+	errExpired  = errors.New("this daemon no longer leads: its lease in etcd was not renewed in time")
+	errDeposed  = errors.New("this daemon no longer leads: etcd has ended its lease, or holds another's changes")
+	errResigned = errors.New("this daemon no longer leads: it has resigned")
+)
+
+// Term is one spell as the leader. Once it has ended it never resumes.
+type Term struct {
+	cluster *Cluster
+	store   *termStore
+	self    []byte
+	lease   clientv3.LeaseID
+	// created is the revision that made the leader key, which no other term shares.
+	created int64
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	revoked chan struct{}
+
+	mu       sync.Mutex
+	deadline time.Time
+}
+
+func (c *Cluster) begin(self []byte, lease clientv3.LeaseID, created int64, sent time.Time) *Term {
+	t := &Term{cluster: c, self: self, lease: lease, created: created, revoked: make(chan struct{}), deadline: sent.Add(leaseTTL - leaseMargin)}
+	t.ctx, t.end = context.WithCancelCause(c.ctx)
+	t.store = &termStore{term: t, prefix: c.prefix, chunked: map[string]bool{}}
+	c.term.Store(t)
+	c.tasks.Go(func() {
+		for t.Valid() == nil {
+			wait(t.ctx, t.left()) // so that Done closes on time, whatever a renewal is stuck in
+		}
+	})
+	c.tasks.Go(func() {
+		defer close(t.revoked)
+		for ok := true; ok; ok = wait(t.ctx, pause/2) {
+			t.renew()
+		}
+		c.revoke(lease)
+	})
+	return t
+}
+
+// Store returns the store. etcd refuses its commits once another daemon may lead.
+// A commit whose outcome is unknown ends the term.
+func (t *Term) Store() store.Store { return t.store }
+
+// Done is closed when the term has ended.
+func (t *Term) Done() <-chan struct{} { return t.ctx.Done() }
+
+// Valid returns an error once the term has ended, or its lease may have run out. It does no I/O.
+func (t *Term) Valid() error {
+	t.left()
+	return context.Cause(t.ctx)
+}
+
+// left returns the time that the lease is sure to last, and ends the term if there is none.
+func (t *Term) left() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	left := time.Until(t.deadline)
+	if left <= 0 {
+		t.end(errExpired)
+	}
+	return left
+}
+
+// Resign ends the term, and waits up to a second for etcd to hear of it. The
+// telling goes on after that, so that a successor need not wait for the lease.
+func (t *Term) Resign() {
+	t.end(errResigned)
+	select {
+	case <-t.revoked:
+	case <-time.After(time.Second):
+	}
+}
+
+// renew keeps the lease alive over one stream, until that fails. The client's own
+// renewals do not say when each was sent, and its single ones each cost a login.
+func (t *Term) renew() {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(t.ctx))
+	defer cancel()
+	giveUp := time.AfterFunc(renewWait, cancel)
+	defer giveUp.Stop()
+	stream, err := pb.NewLeaseClient(t.cluster.client.ActiveConnection()).LeaseKeepAlive(ctx)
+	for ok := err == nil; ok; ok = wait(ctx, renewEvery) {
+		giveUp.Reset(renewWait)
+		sent := time.Now()
+		if err := stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(t.lease)}); err != nil && !errors.Is(err, io.EOF) {
+			return
+		}
+		reply, err := stream.Recv()
+		if err != nil {
+			return
+		}
+		giveUp.Stop()
+		if s := t.cluster.seen.Load(); reply.TTL <= 0 || s.revision >= t.created && s.created != t.created {
+			t.end(errDeposed)
+		}
+		if t.Valid() != nil {
+			return
+		}
+		t.mu.Lock()
+		t.deadline = sent.Add(min(leaseTTL, time.Duration(reply.TTL)*time.Second) - leaseMargin)
+		t.mu.Unlock()
+	}
+}
+
+// revoke outlasts an outage, after which etcd gives every lease its full time again.
+func (c *Cluster) revoke(lease clientv3.LeaseID) {
+	for ok := true; ok; ok = wait(c.ctx, pause) {
+		ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(c.ctx), quickCall)
+		_, err := c.client.Revoke(ctx, lease)
+		cancel()
+		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return
+		}
+	}
+}
+
+// txn runs ops only if etcd still has this term's leader key, and conditions hold.
+func (t *Term) txn(ctx context.Context, ops []clientv3.Op, conditions ...clientv3.Cmp) (*clientv3.TxnResponse, error) {
+	if err := t.Valid(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, slowCall)
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	leads := clientv3.Compare(clientv3.CreateRevision(t.cluster.prefix+leaderKey), "=", t.created)
+	reply, err := t.cluster.client.Txn(ctx).If(append(conditions, leads)...).Then(ops...).Commit()
+	if err == nil && reply.Succeeded {
+		return reply, nil
+	}
+	if err == nil {
+		t.end(errDeposed)
+	}
+	if ended := t.Valid(); ended != nil {
+		return nil, ended
+	}
+	return nil, t.cluster.explain(err)
+}
