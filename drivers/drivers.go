@@ -53,6 +53,9 @@ type Target struct {
 	LastPower api.Power
 	// Adopted says that the machine was enrolled with its OS, which a Deployer may therefore undeploy.
 	Adopted bool
+	// Permit, if it is set, fails once another daemon may have taken over. A driver
+	// asks it just before it sends anything, a logout included. It does no I/O.
+	Permit func() error
 }
 
 // Trust says which TLS certificate the BMC may present. With neither a

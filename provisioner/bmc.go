@@ -52,6 +52,9 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 		return err
 	}
 	defer leave()
+	if err := b.p.permitted(); err != nil {
+		return err
+	}
 
 	open, err := b.open()
 	if err != nil {
@@ -77,6 +80,9 @@ func use[Capability any](ctx context.Context, b bmc, call func(context.Context, 
 	if err == nil {
 		b.p.metrics.called(h.Link.Driver, began, nil)
 		return nil
+	}
+	if err := b.p.permitted(); err != nil { // the driver may have blamed the BMC
+		return err
 	}
 	failure := api.AsError(err)
 	if failure.Code == api.CodeInternal && errors.Is(callCtx.Err(), context.DeadlineExceeded) {
@@ -141,6 +147,7 @@ func (b bmc) open() (*handle, error) {
 	}
 	machine, err := driver.Open(drivers.Target{
 		Address: address, System: want.system, Login: want.login, Trust: want.trust, LastPower: h.Life.Power, Adopted: want.adopted,
+		Permit: b.p.cfg.permit,
 	})
 	if err != nil {
 		failure := api.AsError(err)

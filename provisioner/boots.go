@@ -69,7 +69,7 @@ func (p *Provisioner) Boots() Boots { return Boots{p} }
 
 // TLSKey is the key that agents pin. It follows from the sealing key, so it lasts as long as the store.
 func (b Boots) TLSKey() ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(b.p.key.Derive("agent-tls"))
+	return agentKey(b.p.key)
 }
 
 // BootFiles is what one boot is made of. The caller closes the Ramdisk.
@@ -133,7 +133,7 @@ func (b Boots) bootFiles(name string, choice ramdiskChoice, firmware string, con
 func (b Boots) bootConfig(name string) agentapi.BootConfig {
 	publicKey, _ := x509.MarshalPKIXPublicKey(b.TLSKey().Public()) // it knows Ed25519
 	return agentapi.BootConfig{
-		Servers: []string{b.p.cfg.AgentURL},
+		Servers: strings.Split(b.p.cfg.AgentURL, ","),
 		Pin:     agentapi.Pin(&x509.Certificate{RawSubjectPublicKeyInfo: publicKey}),
 		Token:   api.Secret(name + "/" + b.p.digest(tokenSecret, name)),
 	}

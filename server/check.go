@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hostd-project/hostd/internal/store"
 	"github.com/hostd-project/hostd/provisioner"
 	"github.com/hostd-project/hostd/server/internal/dhcp"
 )
@@ -93,7 +94,17 @@ func (c *checker) dataDir() {
 		c.owner = otherOwner(info)
 		c.judge("data folder", dir, checkModes(dir, info))
 		c.freeSpace(dir)
+		c.key(dir)
+	}
+}
+
+func (c *checker) key(dir string) {
+	if len(c.cfg.Etcd.Endpoints) == 0 {
 		c.judge("key", "nothing is missing or damaged", provisioner.CheckKey(dir))
+	} else if _, err := store.ReadKey(filepath.Join(dir, "seal.key")); errors.Is(err, fs.ErrNotExist) {
+		c.say("key", Doubtful, "there is no seal.key; unless etcd is empty, copy another daemon's")
+	} else {
+		c.judge("key", "seal.key can be read", err)
 	}
 }
 
@@ -168,7 +179,7 @@ func (c *checker) ports() {
 		name := []string{"boot", "agent"}[i] + "-advertise"
 		if bound, err := net.ResolveTCPAddr("tcp", e.Listen); e.Listen != "" && err == nil {
 			bound.Port = cmp.Or(bound.Port, 1) // the kernel will pick one
-			if _, err := advertised(e.Advertise, bound, net.InterfaceAddrs); err != nil {
+			if _, err := advertisedURLs([]string{"http://", "https://"}[i], e.Advertise, bound); err != nil {
 				c.say(name, Broken, "--%s: %v", name, err)
 			}
 		}

@@ -62,12 +62,13 @@ func (c Config) UDPPorts() []int {
 	}
 }
 
-// listenUDP serves DHCP and TFTP until the server stops.
-func (s *Server) listenUDP(cfg Config, service *netboot.Service) error {
+// listenUDP serves DHCP and TFTP until the office closes.
+func (s *Server) listenUDP(o *office, service *netboot.Service) error {
+	cfg := s.cfg
 	if !cfg.DHCP.Enabled() {
 		return nil
 	}
-	answerer, err := dhcp.New(cfg.DHCP, service, s.p.Boots(), s.log)
+	answerer, err := dhcp.New(cfg.DHCP, service, o.p.Boots(), s.log)
 	if err != nil {
 		return err
 	}
@@ -76,19 +77,16 @@ func (s *Server) listenUDP(cfg Config, service *netboot.Service) error {
 		if err != nil {
 			return err
 		}
-		s.udp = append(s.udp, conn)
+		o.udp = append(o.udp, conn)
 		go func() {
 			var err error
 			if port == netboot.TFTPPort {
-				err = service.ServeTFTP(s.ctx, conn)
+				err = service.ServeTFTP(o.ctx, conn)
 			} else {
-				err = answerer.Serve(s.ctx, conn, dhcp.Port(port))
+				err = answerer.Serve(o.ctx, conn, dhcp.Port(port))
 			}
 			if err != nil && !errors.Is(err, net.ErrClosed) {
-				select {
-				case s.failed <- fmt.Errorf("the listener on UDP port %d has failed: %w", port, err):
-				default:
-				}
+				s.fail(fmt.Errorf("the listener on UDP port %d has failed: %w", port, err))
 			}
 		}()
 	}

@@ -75,3 +75,26 @@ func onlyAddress(local func() ([]net.Addr, error)) (string, error) {
 	}
 	return usable[0], nil
 }
+
+// advertisedURLs is advertised for a list with commas.
+func advertisedURLs(scheme, given string, bound *net.TCPAddr) (string, error) {
+	const most = 16
+	all := strings.Split(given, ",")
+	switch {
+	case len(all) > 1 && scheme != "https://":
+		return "", errors.New("a BMC takes one URL, so give one address; with several daemons, a floating one")
+	case len(all) > most:
+		return "", fmt.Errorf("there are %d addresses, and the limit is %d", len(all), most)
+	}
+	for i, one := range all {
+		if one = strings.TrimSpace(one); one == "" && len(all) > 1 {
+			return "", fmt.Errorf("%q has an empty address", given)
+		}
+		address, err := advertised(one, bound, net.InterfaceAddrs)
+		if err != nil {
+			return "", err
+		}
+		all[i] = scheme + address
+	}
+	return strings.Join(all, ","), nil
+}

@@ -25,8 +25,8 @@ const (
 	listenerMetric = "hostd_listener_info"
 )
 
-func (s *Server) metricsHandler(cfg Config) http.Handler {
-	registry := prometheus.NewRegistry()
+func (s *Server) metricsHandler(site ...prometheus.Collector) http.Handler {
+	cfg, registry := s.cfg, prometheus.NewRegistry()
 	info := func(name, help string, labels prometheus.Labels) {
 		registry.MustRegister(prometheus.NewGaugeFunc(
 			prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return 1 }))
@@ -35,7 +35,17 @@ func (s *Server) metricsHandler(cfg Config) http.Handler {
 	for _, p := range cfg.ports() {
 		info(listenerMetric, "A port that is served, and the setting that opened it.", prometheus.Labels{"setting": p.setting, "address": p.String()})
 	}
-	registry.MustRegister(s.p.Metrics()...)
+	registry.MustRegister(site...)
+	if s.member != nil {
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "hostd_leader", Help: "1 if this daemon leads, and 0 if it follows.",
+		}, func() float64 {
+			if s.leading() == nil {
+				return 0
+			}
+			return 1
+		}))
+	}
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if cfg.API.Listen != "" {
 		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
@@ -56,8 +66,18 @@ func ready(ctx context.Context, p *provisioner.Provisioner) error {
 	return nil
 }
 
-// Ready returns nil if the daemon could store a change now.
-func (s *Server) Ready(ctx context.Context) error { return s.p.Ready(ctx) }
+// Ready returns nil if the daemon could store a change now, or follows: it then has nothing to store.
+func (s *Server) Ready(ctx context.Context) error {
+	if o := s.leading(); o != nil {
+		return o.p.Ready(ctx)
+	}
+	return nil
+}
+
+func writeHealthy(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, `{"status":"ok"}`+"\n")
+}
 
 func (a *restAPI) addMonitoring(metrics http.Handler) {
 	add(a, route{
@@ -82,19 +102,15 @@ func (a *restAPI) addMonitoring(metrics http.Handler) {
 
 // monitoringHandler serves the metrics listener, which asks for no token.
 func monitoringHandler(p *provisioner.Provisioner, metrics http.Handler) http.Handler {
-	ok := func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"status":"ok"}`+"\n")
-	}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+metricsPath, metrics)
-	mux.HandleFunc("GET "+healthPath, ok)
+	mux.HandleFunc("GET "+healthPath, writeHealthy)
 	mux.HandleFunc("GET "+readyPath, func(w http.ResponseWriter, r *http.Request) {
 		if err := ready(r.Context(), p); err != nil {
 			writeProblem(w, err)
 			return
 		}
-		ok(w, r)
+		writeHealthy(w, r)
 	})
 	return mux
 }

@@ -11,14 +11,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
 
+	"github.com/hostd-project/hostd/internal/store/etcd"
 	"github.com/hostd-project/hostd/provisioner"
-	"github.com/hostd-project/hostd/server/internal/netboot"
 	"github.com/hostd-project/hostd/server/internal/web"
 )
 
@@ -39,6 +40,8 @@ type Config struct {
 	MetricsListen string
 	// DHCP serves DHCP and TFTP to machines that boot from the network.
 	DHCP DHCP
+	// Etcd, if it has endpoints, holds the store, which several daemons then share.
+	Etcd etcd.Config
 }
 
 // Endpoint is a TCP listener.
@@ -51,14 +54,15 @@ type Endpoint struct {
 
 // Server is a running daemon.
 type Server struct {
-	cfg     Config
-	cert    atomic.Pointer[tls.Certificate]
-	p       *provisioner.Provisioner
+	cfg  Config
+	cert atomic.Pointer[tls.Certificate]
+	// office is nil while another daemon leads, and member without etcd.
+	office  atomic.Pointer[office]
+	member  *member
 	log     *slog.Logger
 	socket  string
 	tcp     string
 	servers []*http.Server
-	udp     []net.PacketConn
 	failed  chan error
 	// ctx ends the requests that would otherwise wait for minutes.
 	ctx  context.Context
@@ -105,12 +109,12 @@ func Start(cfg Config) (_ *Server, err error) {
 			return nil, "", fmt.Errorf("--%s-listen: %w", name, err)
 		}
 		opened = append(opened, l)
-		address, err := advertised(e.Advertise, l.Addr().(*net.TCPAddr), net.InterfaceAddrs)
+		urls, err := advertisedURLs(scheme, e.Advertise, l.Addr().(*net.TCPAddr))
 		if err != nil {
 			return nil, "", fmt.Errorf("--%s-advertise: %w", name, err)
 		}
-		s.log.Info("listening", "for", name, "address", l.Addr().String(), "advertised", address)
-		return l, scheme + address, nil
+		s.log.Info("listening", "for", name, "address", l.Addr().String(), "advertised", strings.ReplaceAll(urls, scheme, ""))
+		return l, urls, nil
 	}
 	var boot, agent net.Listener
 	if boot, cfg.Provisioner.BootURL, err = open("boot", cfg.Boot, "http://"); err != nil {
@@ -126,10 +130,12 @@ func Start(cfg Config) (_ *Server, err error) {
 		}
 		opened = append(opened, tcp)
 	}
-	if s.p, err = provisioner.Open(cfg.Provisioner); err != nil {
+	s.cfg = cfg
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	if err := s.openStore(tcp); err != nil {
+		s.stop()
 		return nil, err
 	}
-	s.ctx, s.stop = context.WithCancel(context.Background())
 	if err := s.listen(cfg, boot, agent, tcp); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -137,8 +143,6 @@ func Start(cfg Config) (_ *Server, err error) {
 }
 
 func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
-	metrics := s.metricsHandler(cfg)
-	rest := newAPI(s.p, s.log, metrics)
 	if tcp != nil {
 		cert, err := apiCertificate(cfg)
 		if err != nil {
@@ -149,30 +153,29 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.cert.Load(), nil },
 			MinVersion:     tls.VersionTLS12,
 		}
+		if s.member != nil {
+			config.GetConfigForClient = s.member.apiTLS
+		}
 		s.tcp = "https://" + tcp.Addr().String()
-		s.serve(tls.NewListener(tcp, config), web.Before(byToken(s.p, rest)), apiHeaderBytes)
+		s.serve(tls.NewListener(tcp, config), web.Before(s.handler(doorAPI)), apiHeaderBytes)
 		s.log.Info("listening", "for", "api", "address", tcp.Addr().String(), "fingerprint", fingerprint(cert))
 	}
 	if boot != nil {
-		service := netboot.New(s.p.Boots(), cfg.Provisioner.BootURL, s.log)
-		s.serve(netutil.LimitListener(boot, maxBootConnections), bootHandler(s.p.Boots(), service, s.log), machineHeaderBytes)
-		if err := s.listenUDP(cfg, service); err != nil {
-			return err
-		}
+		s.serve(netutil.LimitListener(boot, maxBootConnections), s.handler(doorBoot), machineHeaderBytes)
 	}
 	if agent != nil {
-		config, err := agentTLS(s.p.Boots().TLSKey())
+		config, err := s.agentConfig()
 		if err != nil {
 			return err
 		}
-		s.serve(tls.NewListener(netutil.LimitListener(agent, maxAgentConnections), config), agentHandler(s.p.Boots()), machineHeaderBytes)
+		s.serve(tls.NewListener(netutil.LimitListener(agent, maxAgentConnections), config), s.handler(doorAgent), machineHeaderBytes)
 	}
 	if cfg.MetricsListen != "" {
 		l, err := net.Listen("tcp", cfg.MetricsListen)
 		if err != nil {
 			return fmt.Errorf("--metrics-listen: %w", err)
 		}
-		s.serve(l, monitoringHandler(s.p, metrics), machineHeaderBytes)
+		s.serve(l, s.handler(doorMonitoring), machineHeaderBytes)
 		s.log.Info("listening", "for", "metrics", "address", l.Addr().String())
 	}
 	// Only now, with the store's lock held, is a socket that is there known to be stale.
@@ -180,7 +183,10 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 	if err != nil {
 		return err
 	}
-	s.serve(socket, web.Before(asAdmin(rest)), apiHeaderBytes)
+	s.serve(socket, web.Before(s.handler(doorSocket)), apiHeaderBytes)
+	if s.member != nil {
+		s.member.start()
+	}
 	s.log.Info("ready", "api", s.URL())
 	return nil
 }
@@ -197,10 +203,7 @@ func (s *Server) serve(l net.Listener, handler http.Handler, headerBytes int) {
 	s.servers = append(s.servers, server)
 	go func() {
 		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case s.failed <- fmt.Errorf("the listener on %s has failed: %w", l.Addr(), err):
-			default:
-			}
+			s.fail(fmt.Errorf("the listener on %s has failed: %w", l.Addr(), err))
 		}
 	}()
 }
@@ -211,15 +214,12 @@ func (s *Server) URL() string { return "unix://" + s.socket }
 // TCPURL is the API's TCP listener, or "" if it has none.
 func (s *Server) TCPURL() string { return s.tcp }
 
-// Failed delivers the error of a listener that has stopped by itself.
+// Failed delivers the error of a listener that has stopped by itself, or why the daemon cannot share its etcd.
 func (s *Server) Failed() <-chan error { return s.failed }
 
 // Close stops the daemon. Work resumes at the next start.
 func (s *Server) Close() error {
 	s.stop()
-	for _, conn := range s.udp {
-		_ = conn.Close() // TFTP may have closed its own
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	var drained sync.WaitGroup
@@ -231,5 +231,8 @@ func (s *Server) Close() error {
 		})
 	}
 	drained.Wait()
-	return s.p.Close()
+	if s.member != nil {
+		return s.member.close()
+	}
+	return s.office.Load().close()
 }

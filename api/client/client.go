@@ -28,12 +28,13 @@ const (
 // Config says where the daemon is and how to trust it.
 type Config struct {
 	// Server is unix://PATH or https://HOST[:PORT]. The default is DefaultServer.
+	// Commas separate several daemons of one site: one that cannot be connected to is passed over.
 	Server string
 	// Token is sent as a bearer token. The Unix socket needs none.
 	Token api.Secret
 	// CACert holds PEM certificates to check the daemon's against, in place of the system's.
 	CACert string
-	// Fingerprint is sha256:HEX of the one certificate to accept.
+	// Fingerprint is sha256:HEX of the one certificate to accept. Commas separate those of several daemons.
 	Fingerprint string
 	// Timeout bounds each request. The default is a minute.
 	Timeout time.Duration
@@ -55,7 +56,7 @@ func New(config Config) (*Client, error) {
 	config.Server = cmp.Or(config.Server, DefaultServer)
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	config.Reconnect = cmp.Or(config.Reconnect, 2*time.Minute)
-	base, transport, err := newTransport(config)
+	base, transport, err := newServers(config)
 	if err != nil {
 		return nil, err
 	}

@@ -1,15 +1,16 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/hex"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -61,18 +62,22 @@ func newTLSConfig(config Config) (*tls.Config, error) {
 	if config.Fingerprint == "" {
 		return out, nil
 	}
-	digits := strings.TrimPrefix(strings.ToLower(config.Fingerprint), "sha256:")
-	want, err := hex.DecodeString(strings.ReplaceAll(digits, ":", ""))
-	if err != nil || len(want) != sha256.Size {
-		return nil, api.Errorf(api.CodeInvalid, "fingerprint %.200q: want sha256: and 64 hex digits", config.Fingerprint)
+	var want []string
+	for pin := range strings.SplitSeq(config.Fingerprint, ",") {
+		digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(pin)), "sha256:")
+		sum, err := hex.DecodeString(strings.ReplaceAll(digits, ":", ""))
+		if err != nil || len(sum) != sha256.Size {
+			return nil, api.Errorf(api.CodeInvalid, "fingerprint %.200q: want sha256: and 64 hex digits", pin)
+		}
+		want = append(want, fmt.Sprintf("sha256:%x", sum))
 	}
 	// The pin stands in for the chain, unless there is a CA too: then both must hold.
 	out.InsecureSkipVerify = config.CACert == ""
 	out.VerifyConnection = func(state tls.ConnectionState) error {
-		if got := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(got[:], want) {
+		if got := fmt.Sprintf("sha256:%x", sha256.Sum256(state.PeerCertificates[0].Raw)); !slices.Contains(want, got) {
 			return api.Errorf(api.CodeCertificateChanged,
-				"%s has the certificate sha256:%x, not the pinned sha256:%x; if it was replaced on purpose, pin the new one",
-				config.Server, got, want)
+				"%s has the certificate %s, not the pinned %s; if it was replaced on purpose, pin the new one",
+				config.Server, got, strings.Join(want, " or "))
 		}
 		return nil
 	}

@@ -77,6 +77,7 @@ var checks = []check{
 	{"Console", checkConsole},
 	{"Jobs", checkJobs},
 	{"Cancelled", checkCancelled},
+	{"Permit", checkPermit},
 	{"DeadBMC", checkDeadBMC},
 	{"Close", checkClose},
 	{"ChangePassword", checkChangePassword},

@@ -58,7 +58,7 @@ func (d driver) Open(target drivers.Target) (drivers.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &machine{limits: d.limits, address: a, spelled: target.Address.String(), login: target.Login}, nil
+	return &machine{limits: d.limits, address: a, spelled: target.Address.String(), login: target.Login, permit: target.Permit}, nil
 }
 
 // machine holds no session between calls: BMCs have few, and drop idle ones.
@@ -67,6 +67,7 @@ type machine struct {
 	address address
 	spelled string
 	login   api.Login
+	permit  func() error
 
 	mu sync.Mutex
 	// suite is the cipher suite that worked last.
@@ -78,7 +79,7 @@ func (*machine) Close(context.Context) error { return nil }
 
 // with runs work in a session of its own.
 func (m *machine) with(ctx context.Context, work func(*session) error) error {
-	s, err := dial(ctx, m.address, m.limits)
+	s, err := dial(ctx, m.address, m.limits, m.permit)
 	if err != nil {
 		return err
 	}

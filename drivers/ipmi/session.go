@@ -13,6 +13,7 @@ import (
 	"github.com/bougou/go-ipmi/pkg/types"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers/internal/fence"
 )
 
 const (
@@ -40,11 +41,11 @@ type session struct {
 	stoppedTalking bool
 }
 
-func dial(ctx context.Context, a address, l limits) (*session, error) {
+func dial(ctx context.Context, a address, l limits, permit fence.Permit) (*session, error) {
 	s := &session{limits: l, address: a, inbox: make(chan []byte, 64)}
 	dialer := net.Dialer{Timeout: l.reply * time.Duration(l.tries)}
 	var err error
-	if s.conn, err = dialer.DialContext(ctx, "udp", a.hostPort()); err != nil {
+	if s.conn, err = permit.Guard(dialer.DialContext)(ctx, "udp", a.hostPort()); err != nil {
 		return nil, s.silence(err.Error())
 	}
 	s.reading.Go(s.read)

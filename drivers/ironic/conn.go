@@ -3,6 +3,7 @@ package ironic
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/internal/fence"
 	"github.com/hostd-project/hostd/drivers/internal/trust"
 )
 
@@ -46,15 +48,15 @@ type conn struct {
 	private []string
 }
 
-func connect(all *accounts, s site, login api.Login, t drivers.Trust) (c *conn, err error) {
+func connect(all *accounts, s site, login api.Login, t drivers.Trust, permit fence.Permit) (c *conn, err error) {
 	c = &conn{site: s, login: login}
-	if c.ironic, c.verifier, err = newClient(s.origin, t); err != nil {
+	if c.ironic, c.verifier, err = newClient(s.origin, t, permit); err != nil {
 		return nil, err
 	}
 	c.identity = c.ironic
 	if k := s.keystone; k.origin != "" && k.origin != s.origin {
 		// A host has one pin, which is Ironic's, so Keystone is never trusted on first contact.
-		if c.identity, _, err = newClient(k.origin, drivers.Trust{CACert: t.CACert, Fingerprint: k.fingerprint}); err != nil {
+		if c.identity, _, err = newClient(k.origin, drivers.Trust{CACert: t.CACert, Fingerprint: k.fingerprint}, permit); err != nil {
 			return nil, fmt.Errorf("keystone-fingerprint: %w", err)
 		}
 	}
@@ -68,7 +70,7 @@ func connect(all *accounts, s site, login api.Login, t drivers.Trust) (c *conn, 
 	return c, nil
 }
 
-func newClient(origin string, t drivers.Trust) (http.Client, *trust.Verifier, error) {
+func newClient(origin string, t drivers.Trust, permit fence.Permit) (http.Client, *trust.Verifier, error) {
 	u, err := url.Parse(origin)
 	if err != nil {
 		return http.Client{}, nil, invalid("the address has no valid host")
@@ -78,8 +80,10 @@ func newClient(origin string, t drivers.Trust) (http.Client, *trust.Verifier, er
 		return http.Client{}, nil, err
 	}
 	return http.Client{
-		Transport: bounded{&http.Transport{TLSClientConfig: verifier.TLSConfig(), IdleConnTimeout: 10 * time.Second}},
-		Timeout:   requestTimeout,
+		Transport: bounded{&http.Transport{
+			DialContext: permit.Guard(new(net.Dialer).DialContext), TLSClientConfig: verifier.TLSConfig(), IdleConnTimeout: 10 * time.Second,
+		}},
+		Timeout: requestTimeout,
 		// A redirect could take the password to another origin.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}, verifier, nil

@@ -41,7 +41,7 @@ func (d *driver) Open(target drivers.Target) (drivers.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := connect(&d.accounts, a.site, target.Login, target.Trust)
+	c, err := connect(&d.accounts, a.site, target.Login, target.Trust, target.Permit)
 	if err != nil {
 		return nil, err
 	}

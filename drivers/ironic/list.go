@@ -37,7 +37,7 @@ func List(ctx context.Context, base string, login api.Login, t drivers.Trust) ([
 	if err != nil {
 		return nil, err
 	}
-	c, err := connect(&accounts{}, s, login, t)
+	c, err := connect(&accounts{}, s, login, t, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/internal/fence"
 )
 
 type machine struct {
@@ -21,6 +22,9 @@ func ask[Reply any](ctx context.Context, m *machine, needs capability, r request
 	t := m.target
 	r.Address, r.Username, r.Password = t.Address.String(), t.Login.Username, t.Login.Password
 	r.Fingerprint, r.CACert = t.Trust.Fingerprint, t.Trust.CACert
+	if err := fence.Permit(t.Permit).Check(); err != nil {
+		return reply, err
+	}
 	return call[Reply](ctx, m.driver.program, r)
 }
 

@@ -55,7 +55,7 @@ func (d *Driver) Open(target drivers.Target) (drivers.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	w, err := newWire(a, target.Trust, d.limits)
+	w, err := newWire(a, target.Trust, target.Permit, d.limits)
 	if err != nil {
 		return nil, err
 	}

@@ -7,11 +7,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -21,6 +23,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/internal/fence"
 	"github.com/hostd-project/hostd/drivers/internal/trust"
 )
 
@@ -49,14 +52,17 @@ type reply struct {
 	lost bool
 }
 
-func newWire(a address, t drivers.Trust, limits timeLimits) (*wire, error) {
+// userAgent lets a BMC's log tell one daemon from another.
+var userAgent = fmt.Sprintf("hostd (pid %d)", os.Getpid())
+
+func newWire(a address, t drivers.Trust, permit fence.Permit, limits timeLimits) (*wire, error) {
 	verifier, err := trust.New(a.host, t)
 	if err != nil {
 		return nil, err
 	}
 	w := &wire{address: a, verifier: verifier, limits: limits}
 	w.transport = &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: limits.connect}).DialContext,
+		DialContext:            permit.Guard((&net.Dialer{Timeout: limits.connect}).DialContext),
 		DialTLSContext:         w.dialTLS,
 		DisableCompression:     true, // iLO answers 406 to some values of Accept-Encoding
 		MaxResponseHeaderBytes: maxHeaderBytes,
@@ -105,7 +111,7 @@ func (w *wire) sendOnce(ctx context.Context, r request) (reply, error) {
 		// Cisco UCS ignores a request whose type has a charset.
 		body, contentType = bytes.NewReader(data), "application/json"
 	}
-	header := map[string]string{"OData-Version": "4.0", "User-Agent": "hostd"}
+	header := map[string]string{"OData-Version": "4.0", "User-Agent": userAgent}
 	maps.Copy(header, r.header)
 
 	ctx, cancel := context.WithTimeout(ctx, w.limits.request)

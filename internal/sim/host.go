@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"path/filepath"
 
 	"github.com/google/uuid"
@@ -188,6 +189,9 @@ func (h *Host) SetPower(want api.Power) error { return h.bmc.SetPower(want) }
 
 // SetPassword changes the BMC's password, which ends every session.
 func (h *Host) SetPassword(password api.Secret) { h.bmc.SetPassword(password) }
+
+// Observe has each Redfish request shown to f as it arrives.
+func (h *Host) Observe(f func(*http.Request)) { h.bmc.Observe(f) }
 
 // ExpireSessions ends every session.
 func (h *Host) ExpireSessions() { h.bmc.ExpireSessions() }

@@ -86,6 +86,7 @@ type BMC struct {
 
 	mu            sync.Mutex
 	closed        bool
+	observe       func(*http.Request)
 	login         api.Login
 	certificate   *tls.Certificate
 	sessions      []*session

@@ -29,7 +29,11 @@ func (b *BMC) serve(address string, handler http.Handler) error {
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			b.mu.Lock()
 			b.counters.Requests++
+			observe := b.observe
 			b.mu.Unlock()
+			if observe != nil {
+				observe(r)
+			}
 			handler.ServeHTTP(w, r)
 		}),
 		ErrorLog:          quiet,
@@ -40,6 +44,13 @@ func (b *BMC) serve(address string, handler http.Handler) error {
 	}
 	b.serving.Go(func() { _ = b.server.Serve(b.listener) })
 	return nil
+}
+
+// Observe has each Redfish request shown to f as it arrives.
+func (b *BMC) Observe(f func(*http.Request)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.observe = f
 }
 
 // Addr returns the BMC's HOST:PORT.
