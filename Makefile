@@ -4,7 +4,7 @@ LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/version.stamp=$(VERSI
 
 PREFIX ?= /usr/local
 
-.PHONY: build share install install-ramdisk deb test peers demo ramdisk ramdisk-amd64 ramdisk-arm64 e2e bench-image soak race lint clean
+.PHONY: build share install install-ramdisk deb test peers demo ramdisk ramdisk-amd64 ramdisk-arm64 e2e bench kills baselines bench-image soak race lint clean
 
 # The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
 FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
@@ -52,6 +52,20 @@ e2e: deb
 		unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v -run "QEMU|BlockDevice|FullFileSystem|TestNetns|Netns" ./internal/e2e ./images ./internal/agent/linux'
 
+# hostd beside Ironic, and with 10,000 hosts. BENCH passes flags. See docs/performance.md.
+bench:
+	@CGO_ENABLED=0 $(GO) build -trimpath -o build/bench/ ./cmd/hostd ./cmd/hostctl ./internal/bench/scale
+	@build/bench/scale -bin build/bench $(BENCH)
+
+# kill -9 under load, 100 times.
+kills:
+	CGO_ENABLED=0 $(GO) test -trimpath -count 1 -v -run TestKillsUnderLoad ./internal/e2e -kill.rounds 100
+
+# Makes today's OpenAPI document and store the ones that later versions must honour.
+baselines:
+	CGO_ENABLED=0 $(GO) test -trimpath -count 1 -run TestOpenAPIKeepsItsPromises ./server -openapi.update
+	CGO_ENABLED=0 $(GO) test -trimpath -count 1 -run TestAKeptStoreOpensWhole ./provisioner -fixture.update
+
 # The image writer beside qemu-img and dd, on a loop device. Needs root. See docs/performance.md.
 ROUNDS ?= 5
 bench-image:
@@ -66,7 +80,7 @@ soak:
 
 # Our drivers, simulator and network data against cloud-init, ipmi_sim, Ironic, ipmitool, redfishtool and sushy. Needs the packages in .ci/run.
 peers:
-	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./drivers/... ./internal/sim/... ./internal/e2e ./images
+	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./cmd/hostd ./internal/store/... ./drivers/... ./internal/sim/... ./internal/e2e ./images
 
 race:
 	CGO_ENABLED=1 $(GO) test -race ./...

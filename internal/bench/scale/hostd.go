@@ -1,0 +1,80 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+const hostsPath = "/v1/tenants/default/namespaces/default/hosts"
+
+type hostd struct {
+	process
+	bin, dir string
+	flags    []string
+}
+
+func newHostd(o options, name string, flags ...string) *hostd {
+	dir := filepath.Join(o.dir, name)
+	return &hostd{process: process{network: "unix", address: filepath.Join(dir, "hostd.sock")}, bin: o.bin, dir: dir, flags: flags}
+}
+
+func (h *hostd) start(ctx context.Context) (*process, error) {
+	cmd := exec.CommandContext(ctx, filepath.Join(h.bin, "hostd"), append([]string{"--data-dir", h.dir}, h.flags...)...)
+	// The settings of a hostd that is installed here could turn DHCP on.
+	cmd.Env = []string{"HOSTD_CONFIG=" + os.DevNull}
+	return &h.process, h.launch(ctx, cmd, h.dir+".log", "/readyz")
+}
+
+func (*hostd) paths() (collection, items string) { return hostsPath, "items" }
+
+func (h *hostd) cli(ctx context.Context) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(h.bin, "hostctl"), "host", "list")
+	cmd.Env = []string{"HOSTCTL_SERVER=unix://" + h.address, "HOME=" + h.dir}
+	return cmd
+}
+
+func (*hostd) enrol(c *client, name string) error {
+	return operate(c, "POST", hostsPath, fmt.Sprintf(`{"name":%q,"spec":{"bmc":{"address":"fake://%[1]s"}}}`, name))
+}
+
+func (h *hostd) lifecycle(c *client, name string) error {
+	if err := h.enrol(c, name); err != nil {
+		return err
+	}
+	host := hostsPath + "/" + name
+	// The fake driver fetches no image.
+	if err := operate(c, "POST", host+"/provision", fmt.Sprintf(`{"image":"http://127.0.0.1:1/os","checksum":"%064d"}`, 0)); err != nil {
+		return err
+	}
+	if err := operate(c, "POST", host+"/deprovision", ""); err != nil {
+		return err
+	}
+	return operate(c, "DELETE", host, "")
+}
+
+// operate sends a request, and waits for its operation to succeed.
+func operate(c *client, method, path, body string) error {
+	var started struct {
+		ID     string
+		Status struct{ Operation string }
+	}
+	if err := c.call(method, path, body, &started); err != nil {
+		return err
+	}
+	var op api.Operation
+	if err := c.call("GET", "/v1/operations/"+cmp.Or(started.ID, started.Status.Operation)+"?wait=1m", "", &op); err != nil {
+		return err
+	}
+	if op.State != api.OperationSucceeded || len(op.Skipped) > 0 {
+		return fmt.Errorf("%s %s did not succeed: %s", method, path, &c.body)
+	}
+	return nil
+}
