@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/hostd-project/hostd/internal/store"
@@ -93,18 +92,5 @@ func Restore(ctx context.Context, cfg RestoreConfig, backup io.Reader) (done Res
 	if err != nil {
 		return done, err
 	}
-	return done, handToOwner(cfg.DataDir, dbPath, keyPath)
-}
-
-// handToOwner lets a service's user read what root has restored into its folder.
-func handToOwner(dir string, paths ...string) error {
-	info, err := os.Stat(dir)
-	if err != nil || os.Geteuid() != 0 {
-		return err
-	}
-	owner := info.Sys().(*syscall.Stat_t)
-	for _, path := range paths {
-		err = errors.Join(err, os.Lchown(path, int(owner.Uid), int(owner.Gid)))
-	}
-	return err
+	return done, store.HandToOwner(cfg.DataDir, dbPath, keyPath)
 }

@@ -43,7 +43,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.StringVar(&o.configFile, "config", "", "read settings from this YAML `file` (default "+defaultConfigFile+", if it exists)")
 	flags.StringVar(&p.DataDir, "data-dir", "/var/lib/hostd", "`folder` of the database, its key, the image cache and the API socket")
 	flags.StringVar(&o.server.API.Listen, "listen", "", "also serve the API on this `HOST:PORT`, with TLS and tokens")
-	flags.StringVar(&o.server.API.Advertise, "advertise", "", "a `HOST` name of the API, to put in a self-made certificate")
+	flags.StringVar(&o.server.API.Advertise, "advertise", "", "a `HOST` name of the API, for a self-made certificate and for other daemons")
 	flags.StringVar(&o.server.TLSCert, "tls-cert", "", "the API's certificate chain, a PEM `file` (default: self-made)")
 	flags.StringVar(&o.server.TLSKey, "tls-key", "", "its key, a PEM `file`")
 	flags.Func("tenant-image-url", "let tenants name images below this `URL`; repeatable", func(text string) error {
@@ -58,7 +58,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.StringVar(&o.server.Boot.Listen, "boot-listen", "", "serve boot files to BMCs and firmware on this `HOST:PORT`")
 	flags.StringVar(&o.server.Boot.Advertise, "boot-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
-	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
+	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs; with etcd, every daemon's, with commas")
 	dhcpFlags(flags, &o.server.DHCP)
 	discoveryFlags(flags, &p.Discovery)
 	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds a folder for each ramdisk (default DATA-DIR/ramdisks)")
@@ -66,6 +66,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")
 	flags.DurationVar(&p.AgentIdle, "agent-idle", 10*time.Minute, "how long an agent with no work stays up")
 	retentionFlags(flags, &p.Retention)
+	etcdFlags(flags, &o.server.Etcd)
 	flags.StringVar(&o.pluginDir, "plugin-dir", "", "load the drivers named hostd-driver-SCHEME in this `folder`")
 	flags.BoolVar(&o.fakeDriver, "enable-fake-driver", false, "accept fake://ID hosts, which do nothing")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "the least `level` logged: debug, info, warn or error")
@@ -80,6 +81,7 @@ const usage = `hostd provisions bare-metal servers. Use it with hostctl.
 Usage: hostd [flags]                 run the daemon
        hostd check [flags]           check the settings and this machine, and change nothing
        hostd restore FILE [flags]    restore a backup
+       hostd migrate --to STORE ...  copy the store to etcd, or back
 
 A flag such as --log-level is also the variable HOSTD_LOG_LEVEL, and the key log-level
 in the config file. A flag overrides a variable, which overrides the file.
@@ -125,6 +127,10 @@ func (o *options) validate() (faults []error) {
 		faults = append(faults, err)
 	}
 	if err := checkRetention(p.Retention); err != nil {
+		faults = append(faults, err)
+	}
+	refuse(len(o.server.Etcd.Endpoints) > 0 && o.server.API.Listen == "", "--etcd-endpoints needs --listen, where the other daemons reach this one")
+	if err := checkEtcd(o.server.Etcd); err != nil {
 		faults = append(faults, err)
 	}
 	if err := o.checkImages(); err != nil {

@@ -53,6 +53,15 @@
 #image-no-proxy: [.example.com, 192.0.2.0/24]
 #image-ca: /etc/hostd/image-ca.pem
 
+## Keep the store in etcd, which several daemons may share.
+#etcd-endpoints: [https://192.0.2.5:2379, https://192.0.2.6:2379, https://192.0.2.7:2379]
+#etcd-prefix: /hostd/
+#etcd-ca: /etc/hostd/etcd-ca.pem
+#etcd-cert: /etc/hostd/etcd-cert.pem
+#etcd-key: /etc/hostd/etcd-key.pem
+#etcd-username: hostd
+#etcd-password-file: /etc/hostd/etcd-password
+
 ## Folders. The systemd unit can write only to /var/lib/hostd.
 #data-dir: /var/lib/hostd
 #ramdisk-dir: /var/lib/hostd/ramdisks

@@ -27,6 +27,8 @@ func run(args []string) int {
 		switch args[0] {
 		case "restore":
 			return restoreMain(args[1:])
+		case "migrate":
+			return migrateMain(args[1:], os.Stdout, os.Stderr)
 		case "check":
 			src.args = args[1:]
 			return check(src, os.Stdout)

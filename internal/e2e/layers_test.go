@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"drivers"},
 	{"images"},
 	{"statemachine"},
-	{"api", "internal/version", "internal/bytesize", "internal/testtool"},
+	{"api", "internal/version", "internal/bytesize", "internal/testtool", "internal/etcdtest"},
 }
 
 func layer(t *testing.T, pkg string) int {

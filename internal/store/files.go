@@ -64,6 +64,19 @@ func WriteWhole(path string, fill func(*os.File) error) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
+// HandToOwner lets a service's user read what root has put in its folder.
+func HandToOwner(dir string, paths ...string) error {
+	info, err := os.Stat(dir)
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	for _, path := range paths {
+		err = errors.Join(err, os.Lchown(path, int(owner.Uid), int(owner.Gid)))
+	}
+	return err
+}
+
 var errFull = errors.New("the disk is full; make room on it and try again")
 
 // ExplainFull says what to do about an error that comes of a lack of room.

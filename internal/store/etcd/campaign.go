@@ -66,7 +66,7 @@ func (c *Cluster) lead(ctx context.Context, self []byte) (*Term, error) {
 		err = errTaken
 	}
 	if err != nil {
-		c.tasks.Go(func() { c.revoke(lease.ID) }) // the key may have been made all the same
+		c.spawn(func() { c.revoke(lease.ID) }) // the key may have been made all the same
 		return nil, c.explain(err)
 	}
 	return c.begin(self, lease.ID, made.Header.Revision, sent), nil

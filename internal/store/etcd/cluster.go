@@ -55,6 +55,8 @@ type Cluster struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	tasks  sync.WaitGroup
+	// closing orders the start of a task and Close.
+	closing sync.Mutex
 
 	// client is set before the first sighting without an error.
 	client *clientv3.Client
@@ -78,12 +80,16 @@ func Connect(cfg Config) (*Cluster, error) {
 	if err := cfg.Check(); err != nil {
 		return nil, err
 	}
-	if (cfg.Username == "") != (cfg.Password == "") {
+	password, err := cfg.password()
+	if err != nil {
+		return nil, fmt.Errorf("the password for etcd: %w", err)
+	}
+	if (cfg.Username == "") != (password == "") {
 		return nil, errors.New("the user name for etcd and its password go together")
 	}
 	c := &Cluster{prefix: cfg.prefix(), log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))}
 	conf := clientv3.Config{
-		Endpoints: cfg.Endpoints, Username: cfg.Username, Password: cfg.Password, Logger: zap.NewNop(),
+		Endpoints: cfg.Endpoints, Username: cfg.Username, Password: password, Logger: zap.NewNop(),
 		DialKeepAliveTime: slowCall, DialKeepAliveTimeout: quickCall,
 		DialOptions: []grpc.DialOption{
 			grpc.WithNoProxy(), grpc.WithChainUnaryInterceptor(c.noteFailure),
@@ -98,7 +104,6 @@ func Connect(cfg Config) (*Cluster, error) {
 		conf.DialTimeout = quickCall // the login's limit
 	}
 	if cfg.secure() {
-		var err error
 		if conf.TLS, err = cfg.tls(); err != nil {
 			return nil, err
 		}
@@ -172,12 +177,23 @@ func (c *Cluster) Close() error {
 	if t := c.term.Load(); t != nil {
 		t.Resign()
 	}
+	c.closing.Lock()
 	c.cancel(errClosed)
+	c.closing.Unlock()
 	c.tasks.Wait()
 	if c.client != nil {
 		_ = c.client.Close() // it can only say that it was cancelled
 	}
 	return nil
+}
+
+// spawn starts a task that Close waits for, unless it is too late.
+func (c *Cluster) spawn(task func()) {
+	c.closing.Lock()
+	defer c.closing.Unlock()
+	if c.ctx.Err() == nil {
+		c.tasks.Go(task)
+	}
 }
 
 func (c *Cluster) noteFailure(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, opts ...grpc.CallOption) error {

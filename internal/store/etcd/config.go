@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/url"
 	"os"
@@ -18,6 +19,7 @@ const DefaultPrefix = "/hostd/"
 const (
 	maxEndpoints = 16
 	maxPrefix    = 256
+	maxPassword  = 4096
 )
 
 // Config says how to reach etcd.
@@ -28,7 +30,9 @@ type Config struct {
 	// CACert, Cert and Key name PEM files.
 	CACert, Cert, Key  string
 	Username, Password string
-	Log                *slog.Logger
+	// PasswordFile, if set, holds the password on one line.
+	PasswordFile string
+	Log          *slog.Logger
 }
 
 // Check finds the faults that need no file and no network.
@@ -63,6 +67,23 @@ func (cfg Config) secure() bool { return strings.HasPrefix(cfg.Endpoints[0], "ht
 // prefix ends in a slash, so that /a and /ab share no keys.
 func (cfg Config) prefix() string {
 	return strings.TrimSuffix(cmp.Or(cfg.Prefix, DefaultPrefix), "/") + "/"
+}
+
+func (cfg Config) password() (string, error) {
+	if cfg.PasswordFile == "" {
+		return cfg.Password, nil
+	}
+	f, err := os.Open(cfg.PasswordFile)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxPassword+1))
+	password := strings.TrimRight(string(text), "\r\n")
+	if err == nil && (password == "" || len(text) > maxPassword) {
+		err = fmt.Errorf("%s must hold 1 to %d bytes", cfg.PasswordFile, maxPassword)
+	}
+	return password, err
 }
 
 func (cfg Config) tls() (*tls.Config, error) {

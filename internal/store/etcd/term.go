@@ -49,12 +49,12 @@ func (c *Cluster) begin(self []byte, lease clientv3.LeaseID, created int64, sent
 	t.ctx, t.end = context.WithCancelCause(c.ctx)
 	t.store = &termStore{term: t, prefix: c.prefix, chunked: map[string]bool{}}
 	c.term.Store(t)
-	c.tasks.Go(func() {
+	c.spawn(func() {
 		for t.Valid() == nil {
 			wait(t.ctx, t.left()) // so that Done closes on time, whatever a renewal is stuck in
 		}
 	})
-	c.tasks.Go(func() {
+	c.spawn(func() {
 		defer close(t.revoked)
 		for ok := true; ok; ok = wait(t.ctx, pause/2) {
 			t.renew()
