@@ -239,7 +239,7 @@ func (s *simulation) checkNothingLeft() {
 			if op := s.daemon.p.live.Load().operation(strings.TrimPrefix(key, string(operations))); op != nil {
 				key = "the " + string(op.State) + " operation to " + string(op.Verb) + " " + op.Target.String()
 			}
-			if !strings.HasPrefix(key, string(tombstones)) && !strings.HasPrefix(key, auditPrefix) {
+			if !strings.HasPrefix(key, string(tombstones)) && !strings.HasPrefix(key, auditPrefix) && key != auditCountKey {
 				left = append(left, key)
 			}
 		}
