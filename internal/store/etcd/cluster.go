@@ -41,7 +41,7 @@ const (
 const (
 	// pause is the time between looks at the leader key, and between retries.
 	pause = 250 * time.Millisecond
-	// quickCall limits a call that is retried, and slowCall one that is not.
+	// quickCall limits a first attempt at a call, and slowCall all of them.
 	quickCall = 2 * time.Second
 	slowCall  = 10 * time.Second
 )

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"sync"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/hostd-project/hostd/internal/store"
 )
 
@@ -23,9 +21,9 @@ type termStore struct {
 	applying sync.RWMutex
 
 	writing sync.Mutex
-	// written is etcd's revision of the last change to revisionKey.
-	written int64
-	chunked map[string]bool
+	// written is etcd's revision of the last change to revisionKey, and writes its count of them.
+	written, writes int64
+	chunked         map[string]bool
 	// beforeWrite lets a test stop a commit between transactions.
 	beforeWrite func() error
 }
@@ -99,33 +97,6 @@ func (s *termStore) recoverStage(ctx context.Context) error {
 		return err
 	}
 	return s.clearStage(ctx)
-}
-
-// write runs one transaction. Any failure ends the term: even when etcd says that it is full, it may have written.
-func (s *termStore) write(ctx context.Context, ops ...op) (err error) {
-	defer func() {
-		if err != nil {
-			s.term.end(fmt.Errorf("this daemon no longer leads: a commit to etcd may or may not have been stored: %w", err))
-		}
-	}()
-	if s.beforeWrite != nil {
-		if err := s.beforeWrite(); err != nil {
-			return err
-		}
-	}
-	requests, advances := make([]clientv3.Op, len(ops)), false
-	for i, o := range ops {
-		if o.End != "" {
-			requests[i] = clientv3.OpDelete(s.prefix+o.Key, clientv3.WithRange(s.prefix+o.End))
-			continue
-		}
-		requests[i], advances = clientv3.OpPut(s.prefix+o.Key, string(o.Value)), advances || o.Key == revisionKey
-	}
-	reply, err := s.term.txn(ctx, requests, clientv3.Compare(clientv3.ModRevision(s.prefix+revisionKey), "=", s.written))
-	if err == nil && advances {
-		s.written = reply.Header.Revision
-	}
-	return err
 }
 
 // Close does nothing: the term and the connection have ends of their own.

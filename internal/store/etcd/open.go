@@ -28,7 +28,7 @@ func (s *termStore) format(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s.written = head.GetModRevision()
+	s.written, s.writes = head.GetModRevision(), head.GetVersion()
 	format, err := v.get(ctx, formatKey)
 	if len(format.GetValue()) > 0 || err != nil {
 		return string(format.GetValue()), err

@@ -32,14 +32,14 @@ func (v *view) fetch(ctx context.Context, span op, limit int, options ...clientv
 		defer v.s.applying.RUnlock()
 	}
 	options = append(options, clientv3.WithRange(v.s.prefix+span.End), clientv3.WithLimit(int64(limit)), clientv3.WithRev(v.revision))
-	reply, err := v.s.term.txn(ctx, []clientv3.Op{clientv3.OpGet(v.s.prefix+span.Key, options...)})
+	reply, err := v.s.term.get(ctx, span.Key, options...)
 	if err != nil {
 		return nil, err
 	}
 	if v.revision == 0 {
 		v.revision = reply.Header.Revision
 	}
-	return reply.Responses[0].GetResponseRange().Kvs, nil
+	return reply.Kvs, nil
 }
 
 // get returns nil for a key that is missing.

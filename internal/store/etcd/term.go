@@ -140,25 +140,3 @@ func (c *Cluster) revoke(lease clientv3.LeaseID) {
 		}
 	}
 }
-
-// txn runs ops only if etcd still has this term's leader key, and conditions hold.
-func (t *Term) txn(ctx context.Context, ops []clientv3.Op, conditions ...clientv3.Cmp) (*clientv3.TxnResponse, error) {
-	if err := t.Valid(); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, slowCall)
-	defer cancel()
-	defer context.AfterFunc(t.ctx, cancel)()
-	leads := clientv3.Compare(clientv3.CreateRevision(t.cluster.prefix+leaderKey), "=", t.created)
-	reply, err := t.cluster.client.Txn(ctx).If(append(conditions, leads)...).Then(ops...).Commit()
-	if err == nil && reply.Succeeded {
-		return reply, nil
-	}
-	if err == nil {
-		t.end(errDeposed)
-	}
-	if ended := t.Valid(); ended != nil {
-		return nil, ended
-	}
-	return nil, t.cluster.explain(err)
-}

@@ -6,8 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 
 	"github.com/hostd-project/hostd/internal/etcdtest"
 	"github.com/hostd-project/hostd/internal/store"
@@ -54,6 +60,35 @@ func TestPeerDeposedLeaderCannotCommit(t *testing.T) {
 		t.Errorf("a commit over another's change gave %v", err)
 	}
 	m.Check(t, lead(t, a, "a").Store())
+}
+
+// lossy carries out the next transaction, and loses its answer.
+type lossy struct {
+	pb.KVClient
+	lose atomic.Bool
+}
+
+func (l *lossy) Txn(ctx context.Context, in *pb.TxnRequest, options ...grpc.CallOption) (*pb.TxnResponse, error) {
+	reply, err := l.KVClient.Txn(ctx, in, options...)
+	if l.lose.Swap(false) {
+		return nil, rpctypes.ErrGRPCTimeout
+	}
+	return reply, err
+}
+
+func TestPeerAnswerThatIsLost(t *testing.T) {
+	t.Parallel()
+	server := etcdtest.Start(t, 1)
+	term, m := lead(t, connect(t, Config{Endpoints: server.Endpoints}), "a"), new(storetest.Model)
+	client := server.Client()
+	link := &lossy{KVClient: pb.NewKVClient(client.ActiveConnection())}
+	client.KV = clientv3.NewKVFromKVClient(link, client)
+	through := &Term{cluster: &Cluster{prefix: DefaultPrefix, client: client}, created: term.created, ctx: term.ctx, end: term.end, deadline: time.Now().Add(time.Hour)}
+	s := &termStore{term: through, prefix: DefaultPrefix, beforeWrite: func() error { link.lose.Store(true); return nil }}
+	must(s.format(t.Context()))(t)
+	m.Commit(t, s, oneWrite...)
+	m.Commit(t, s, storetest.Many(store.Records, "k", 200, "v")...)
+	m.Check(t, s)
 }
 
 func TestPeerQuorumLost(t *testing.T) {

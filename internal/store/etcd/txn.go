@@ -1,0 +1,110 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// txn runs ops only if etcd still has this term's leader key, and conditions hold. It
+// asks again when no answer comes: etcd loses what it is sent while it elects a leader of its own.
+func (t *Term) txn(ctx context.Context, ops []clientv3.Op, conditions ...clientv3.Cmp) (reply *clientv3.TxnResponse, repeated bool, err error) {
+	if err := t.Valid(); err != nil {
+		return nil, false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, slowCall)
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	conditions = append(conditions, clientv3.Compare(clientv3.CreateRevision(t.cluster.prefix+leaderKey), "=", t.created))
+	for limit := quickCall; ; limit, repeated = 2*limit, true {
+		attempt, stop := context.WithTimeout(ctx, limit)
+		reply, err = t.cluster.client.Txn(attempt).If(conditions...).Then(ops...).Commit()
+		if stop(); err == nil {
+			return reply, repeated, nil
+		}
+		if !unanswered(err) || !wait(ctx, pause/2) {
+			break
+		}
+	}
+	if ended := t.Valid(); ended != nil {
+		return nil, repeated, ended
+	}
+	return nil, repeated, t.cluster.explain(err)
+}
+
+func unanswered(err error) bool {
+	code := status.Code(err)
+	if known, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = known.Code()
+	}
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded)
+}
+
+// get reads, unless another daemon may have written since.
+func (t *Term) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	reply, _, err := t.txn(ctx, []clientv3.Op{clientv3.OpGet(t.cluster.prefix+key, options...)})
+	if err != nil {
+		return nil, err
+	}
+	if !reply.Succeeded {
+		t.end(errDeposed)
+		return nil, errDeposed
+	}
+	return &clientv3.GetResponse{Header: reply.Header, Kvs: reply.Responses[0].GetResponseRange().Kvs}, nil
+}
+
+// write runs one transaction. Any failure ends the term: even when etcd says that it is full, it may have written.
+func (s *termStore) write(ctx context.Context, ops ...op) error {
+	err := s.writeOnce(ctx, ops)
+	if errors.Is(err, errDeposed) {
+		s.term.end(err)
+	} else if err != nil {
+		s.term.end(fmt.Errorf("this daemon no longer leads: a commit to etcd may or may not have been stored: %w", err))
+	}
+	return err
+}
+
+// writeOnce compares and touches revisionKey, so that of several attempts only one takes effect.
+func (s *termStore) writeOnce(ctx context.Context, ops []op) error {
+	if s.beforeWrite != nil {
+		if err := s.beforeWrite(); err != nil {
+			return err
+		}
+	}
+	requests := []clientv3.Op{clientv3.OpPut(s.prefix+revisionKey, "", clientv3.WithIgnoreValue())}
+	for _, o := range ops {
+		switch {
+		case o.End != "":
+			requests = append(requests, clientv3.OpDelete(s.prefix+o.Key, clientv3.WithRange(s.prefix+o.End)))
+		case o.Key == revisionKey:
+			requests[0] = clientv3.OpPut(s.prefix+o.Key, string(o.Value))
+		default:
+			requests = append(requests, clientv3.OpPut(s.prefix+o.Key, string(o.Value)))
+		}
+	}
+	reply, repeated, err := s.term.txn(ctx, requests, clientv3.Compare(clientv3.ModRevision(s.prefix+revisionKey), "=", s.written))
+	switch {
+	case err != nil:
+		return err
+	case reply.Succeeded:
+		s.written, s.writes = reply.Header.Revision, s.writes+1
+		return nil
+	case !repeated:
+		return errDeposed
+	}
+	// If we still lead and there has been just one write, it was an earlier attempt.
+	head, err := s.term.get(ctx, revisionKey)
+	if err != nil {
+		return err
+	}
+	if len(head.Kvs) == 0 || head.Kvs[0].Version != s.writes+1 {
+		return errDeposed
+	}
+	s.written, s.writes = head.Kvs[0].ModRevision, s.writes+1
+	return nil
+}
