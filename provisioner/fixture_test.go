@@ -1,0 +1,174 @@
+package provisioner
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/testtool"
+)
+
+var updateFixture = flag.Bool("fixture.update", false, "write "+fixturePath+" anew; once it is released, give the next one another name")
+
+const (
+	fixturePath     = "testdata/store-1.zip"
+	shownFile       = "shown.json"
+	fixtureUserData = "#cloud-config\nhostname: kept\n"
+)
+
+var (
+	fixtureFiles = []string{databaseFile, keyFile, shownFile}
+	fixtureLogin = api.Login{Username: "root", Password: "a password of the fixture"}
+)
+
+func fixtureConfig(dir string) Config {
+	return Config{DataDir: dir, PowerPoll: 365 * day, Images: images.CacheConfig{Dial: testtool.DialNothing}}
+}
+
+func listed[T any](a *archive, r Reader[T]) []T {
+	list, err := r.List(api.Scope{}, api.ListOptions{})
+	a.check(err)
+	return list.Items
+}
+
+// shown is every reply of the API, less what only a running daemon knows.
+func (a *archive) shown() map[string]any {
+	ctx := a.t.Context()
+	named := listed(a, a.Images().Reader)
+	for i := range named {
+		named[i].Status.Progress, named[i].Status.Error = nil, nil
+	}
+	all := map[string]any{
+		"tenants": listed(a, a.Tenants().Reader), "namespaces": listed(a, a.Namespaces().Reader), "tokens": listed(a, a.Tokens().Reader),
+		"credentials": listed(a, a.Credentials().Reader), "images": named, "pools": listed(a, a.Pools().Reader),
+		"claims": listed(a, a.Claims().Reader), "tombstones": listed(a, a.Tombstones()), "leases": a.Boots().DHCPLeases(),
+	}
+	var err error
+	for _, h := range listed(a, a.Hosts().Reader) {
+		h.Status.PowerSeenAt = time.Time{}
+		all[h.Name] = h
+		all[h.Name+" events"], err = a.Events(ctx, h.Ref, 0, 0)
+		a.check(err)
+		all[h.Name+" logs"], err = a.Logs(ctx, h.Ref, 0, 0)
+		a.check(err)
+		all[h.Name+" inventory"], _ = a.Inventory(ctx, h.Ref) // which some have not had taken
+	}
+	for op := range scan[*operationRecord](a.live.Load(), string(operations)) {
+		all["operation "+op.ID], err = a.Operation(ctx, op.ID, 0)
+		a.check(err)
+	}
+	all["audit"], err = a.Audit(ctx, 0, 0)
+	a.check(err)
+	return all
+}
+
+// lost lists where decoded JSON differs from what it was. A new field is no loss.
+func lost(at string, was, is any) (faults []string) {
+	switch was := was.(type) {
+	case map[string]any:
+		is, _ := is.(map[string]any)
+		for key, value := range was {
+			faults = append(faults, lost(at+"/"+key, value, is[key])...)
+		}
+		return faults
+	case []any:
+		if is, _ := is.([]any); len(is) == len(was) {
+			for i := range was {
+				faults = append(faults, lost(fmt.Sprint(at, "/", i), was[i], is[i])...)
+			}
+			return faults
+		}
+	}
+	if !reflect.DeepEqual(was, is) {
+		faults = append(faults, fmt.Sprintf("%s was %v, and is %v", at, was, is))
+	}
+	return faults
+}
+
+func unzipFixture(t *testing.T, path string) (dir string) {
+	dir = t.TempDir()
+	zipped, err := zip.OpenReader(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer zipped.Close()
+	for _, name := range fixtureFiles {
+		data, err := fs.ReadFile(zipped, name)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), data, 0o600)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func TestAKeptStoreOpensWhole(t *testing.T) {
+	if *updateFixture {
+		synctest.Test(t, makeFixture)
+	}
+	paths, _ := filepath.Glob("testdata/store-*.zip")
+	if len(paths) == 0 {
+		t.Fatal("there is no fixture")
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { checkFixture(t, unzipFixture(t, path)) })
+		})
+	}
+}
+
+func checkFixture(t *testing.T, dir string) {
+	time.Sleep(2 * time.Minute) // it was made in the virtual clock's first minute
+	compared := make(chan struct{})
+	cfg := fixtureConfig(dir)
+	var a *archive
+	cfg.seams = &seams{
+		beforeJob: func(string) { <-compared }, newUID: uuid.NewString,
+		acquireImage: func(source images.Source) download { return a.cache.Acquire(source) },
+	}
+	a = openArchive(t, cfg)
+	defer func() { a.check(a.Close()) }()
+	func() {
+		defer close(compared)
+		var was, is any
+		kept, err := os.ReadFile(filepath.Join(dir, shownFile))
+		a.check(err)
+		a.check(json.Unmarshal(kept, &was))
+		a.check(json.Unmarshal(mustJSON(a.shown()), &is))
+		for _, fault := range lost("", was, is) {
+			t.Error(fault)
+		}
+	}()
+
+	h := a.hostNamed("provisioned")
+	login, err := a.login(a.live.Load(), h.Link.Credential)
+	a.check(err)
+	boot, err := a.firstBoot(t.Context(), h.Running.ID)
+	a.check(err)
+	if login != fixtureLogin || string(boot.UserData) != fixtureUserData {
+		t.Errorf("the sealed login or user data has changed: %s, %q", login.Username, boot.UserData)
+	}
+
+	// The lifecycle can carry on from every state.
+	for _, tenant := range []string{"acme", api.Default} {
+		a.settled(a.Tenants().Delete(t.Context(), Call{}, api.Ref{Name: tenant}, api.DeleteOptions{Evict: true, Deadline: time.Hour}))
+	}
+	a.pass(time.Hour)
+	if s := a.live.Load(); s.count(string(hosts))+s.count(string(claims))+s.count(string(tenants)) > 0 {
+		t.Errorf("the deletes did not finish: %+v", listed(a, a.Tenants().Reader))
+	}
+}
