@@ -54,6 +54,15 @@
 #image-no-proxy: [.example.com, 192.0.2.0/24]
 #image-ca: /etc/hostd/image-ca.pem
 
+## Keep the store in etcd, which several daemons may share.
+#etcd-endpoints: [https://192.0.2.5:2379, https://192.0.2.6:2379, https://192.0.2.7:2379]
+#etcd-prefix: /hostd/
+#etcd-ca: /etc/hostd/etcd-ca.pem
+#etcd-cert: /etc/hostd/etcd-cert.pem
+#etcd-key: /etc/hostd/etcd-key.pem
+#etcd-username: hostd
+#etcd-password-file: /etc/hostd/etcd-password
+
 ## Folders. The systemd unit can write only to /var/lib/hostd.
 #data-dir: /var/lib/hostd
 #ramdisk-dir: /var/lib/hostd/ramdisks
@@ -64,6 +73,12 @@
 #power-poll: 1m
 ## How long an agent with no work stays up.
 #agent-idle: 10m
+
+## How long history is kept: 90 days, two years, a year and a day.
+#keep-tombstones: 2160h
+#keep-skipped-tombstones: 17520h
+#keep-audit: 8760h
+#keep-operations: 24h
 
 ## A folder of drivers named hostd-driver-SCHEME.
 #plugin-dir: /usr/local/lib/hostd/drivers
