@@ -129,7 +129,7 @@ func (b bmc) open() (*handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	if rejected := get[*rejectionRecord](s, b.p.rejectionOf(want).key()); rejected != nil {
+	if rejected := b.p.storedRejection(s, want); rejected != nil {
 		return nil, edit(&rejected.Error)
 	}
 

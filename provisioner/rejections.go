@@ -24,6 +24,14 @@ func (p *Provisioner) rejectionOf(o opening) *rejectionRecord {
 	return &rejectionRecord{Endpoint: o.endpoint, Login: p.digest("login", o.login.Username, o.login.Password.Reveal())}
 }
 
+// storedRejection returns nil if the login may be tried. Every call asks, so it hashes the login only if it must.
+func (p *Provisioner) storedRejection(s *state, o opening) *rejectionRecord {
+	if s.count(rejectionPrefix(o.endpoint)) == 0 {
+		return nil
+	}
+	return get[*rejectionRecord](s, p.rejectionOf(o).key())
+}
+
 func (p *Provisioner) rememberRejection(uid string, o opening, cause *api.Error) {
 	rejection := p.rejectionOf(o)
 	rejection.Error = *cause

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -65,6 +66,7 @@ func (s *service) run() (err error) {
 	for _, warning := range s.started.warnings {
 		s.log.Warn(warning)
 	}
+	paceCollector()
 	cfg := s.started.server
 	cfg.Provisioner.Log = s.log
 	if cfg.Provisioner.Drivers, err = loadDrivers(ctx, s.started, s.log); err != nil {
@@ -74,6 +76,7 @@ func (s *service) run() (err error) {
 		return s.started.locate(err)
 	}
 	s.notify(daemon.SdNotifyReady)
+	debug.FreeOSMemory() // loading leaves garbage that an idle daemon would hold for minutes
 	if limit, _ := daemon.SdWatchdogEnabled(false); limit > 0 {
 		go feedWatchdog(ctx, limit, s.server.Ready, func() { s.notify(daemon.SdNotifyWatchdog) }, s.log)
 	}

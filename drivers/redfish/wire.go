@@ -31,7 +31,8 @@ import (
 type wire struct {
 	address   address
 	verifier  *trust.Verifier
-	transport *http.Transport
+	transport *http.Transport // is only copied
+	open      atomic.Pointer[http.Transport]
 	client    *gofish.APIClient
 	limits    timeLimits
 	presented atomic.Pointer[string] // the fingerprint of the latest certificate
@@ -89,7 +90,22 @@ func (emptyRoot) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
 }
 
-func (w *wire) hangUp() { w.transport.CloseIdleConnections() }
+// connections returns the transport of the call in hand. It is dropped afterwards,
+// since one that has been used holds on to kilobytes, and there is one for each host.
+func (w *wire) connections() *http.Transport {
+	for {
+		if t := w.open.Load(); t != nil {
+			return t
+		}
+		w.open.CompareAndSwap(nil, w.transport.Clone())
+	}
+}
+
+func (w *wire) hangUp() {
+	if t := w.open.Swap(nil); t != nil {
+		t.CloseIdleConnections()
+	}
+}
 
 // sendOnce makes one request. Only the path and query of the link count: a BMC
 // behind NAT names itself wrongly, and a bad one could name anybody.
@@ -148,7 +164,7 @@ func (w *wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		req = req.Clone(req.Context())
 		req.Host = strings.TrimSuffix(req.URL.Host, ":"+port) // as a browser sends it
 	}
-	resp, err := w.transport.RoundTrip(req)
+	resp, err := w.connections().RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
