@@ -42,7 +42,14 @@ func startEstate(t *testing.T, machines int, flags ...string) estate {
 	t.Helper()
 	flags = append(flags, "--power-poll", "2400h") // so that only the step under test meets a fault
 	e := estate{startSite(t, sim.Config{Hosts: machines, Disks: []int64{smallDisk}}, flags...)}
-	ctx := t.Context()
+	e.furnish()
+	return e
+}
+
+// furnish makes the tenants, the pool and the image.
+func (e estate) furnish() {
+	t, ctx := e.t, e.t.Context()
+	t.Helper()
 	for _, tenant := range []string{lender.Tenant, borrower.Tenant} {
 		must(e.client.Tenants().Create(ctx, api.NewScope{NewMeta: called(tenant)}, anyway))(t)
 	}
@@ -53,7 +60,6 @@ func startEstate(t *testing.T, machines int, flags ...string) estate {
 	must(e.client.Images(lender).Create(ctx, api.NewImage{
 		NewMeta: called(imageName), Spec: api.ImageSpec{URL: e.imageURL, Checksum: e.checksum, Tenants: []string{borrower.Tenant}},
 	}, anyway))(t)
-	return e
 }
 
 func called(name string) api.NewMeta { return api.NewMeta{Name: name} }
