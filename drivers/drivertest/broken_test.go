@@ -61,6 +61,9 @@ type handle struct {
 
 // do reaches the machine and, unless the flaw is to skip it, makes a change.
 func (h *handle) do(ctx context.Context, skip string, change func()) error {
+	if permit := h.target.Permit; permit != nil && permit() != nil && h.flaw != "no heed of the permit" {
+		return permit()
+	}
 	h.requests++
 	dead, wrong := h.target.Address.Host == "dead", h.target.Login.Password != h.password
 	switch {
@@ -190,6 +193,7 @@ func TestEachFlawIsCaught(t *testing.T) {
 		"jobs that start again":                "Jobs",
 		"a deploy that leaves the machine off": "Jobs",
 		"no heed of the context":               "Cancelled",
+		"no heed of the permit":                "Permit",
 		"an error with no code":                "DeadBMC",
 		"a dead BMC as a permanent error":      "DeadBMC",
 		"no second Close":                      "Close",
