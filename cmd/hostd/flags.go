@@ -62,6 +62,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 	dhcpFlags(flags, &o.server.DHCP)
 	discoveryFlags(flags, &p.Discovery)
 	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds a folder for each ramdisk (default DATA-DIR/ramdisks)")
+	flags.StringVar(&p.Images.UploadDir, "upload-dir", "", "`folder` of uploaded images (default DATA-DIR/uploads)")
 	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
 	flags.DurationVar(&p.PowerPoll, "power-poll", time.Minute, "time between looks at each host's power")
 	flags.DurationVar(&p.AgentIdle, "agent-idle", 10*time.Minute, "how long an agent with no work stays up")

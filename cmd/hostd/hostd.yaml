@@ -66,6 +66,7 @@
 ## Folders. The systemd unit can write only to /var/lib/hostd.
 #data-dir: /var/lib/hostd
 #ramdisk-dir: /var/lib/hostd/ramdisks
+#upload-dir: /var/lib/hostd/uploads
 
 ## How many hosts are provisioned at once.
 #max-deploys: 50
