@@ -50,9 +50,9 @@ image=$(sed -n 's/.*"imagesURL": *"\([^"]*\)".*/\1/p' rack/rack.json)
 image=${image%/}/os.raw
 
 say "Enrol: each machine boots the agent and is inspected"
-while IFS=, read -r name bmc username _ mac; do
+sed 1d rack/rack.csv | while IFS=, read -r name bmc username _ mac; do
 	run hostctl host add "$name" --bmc "$bmc" --username "$username" --password-file rack/password --mac "$mac" --label rack=demo
-done <rack/rack.csv
+done
 run hostctl host wait -l rack=demo --for available --wait-timeout 1m
 run hostctl host list
 

@@ -112,7 +112,7 @@ func writeFile(path string, data []byte) error {
 }
 
 func (r *Rack) publish() error {
-	var rows [][]string
+	rows := [][]string{{"name", "bmc", "username", "password", "mac"}}
 	for _, h := range r.Hosts {
 		rows = append(rows, []string{h.Name, h.BMC, Username, h.Login().Password.Reveal(), h.MAC})
 	}

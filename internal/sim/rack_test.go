@@ -27,8 +27,9 @@ func TestRackDescribesItself(t *testing.T) {
 
 	distinct := map[string]bool{}
 	rows := strings.Fields(read("rack.csv"))
+	equal(t, "header", rows[0], "name,bmc,username,password,mac")
 	for i, h := range rack.Hosts {
-		equal(t, "row", rows[i], strings.Join([]string{h.Name, manifest.Hosts[i].BMC, "admin", read("password"), h.MAC}, ","))
+		equal(t, "row", rows[i+1], strings.Join([]string{h.Name, manifest.Hosts[i].BMC, "admin", read("password"), h.MAC}, ","))
 		id, err := connect(t, h).Identify(t.Context())
 		must(t, err)
 		equal(t, "power", id.Power, api.PowerOn)
