@@ -14,7 +14,7 @@ type Apply struct {
 type ApplyOptions struct {
 	// DryRun reports what would happen, and stores nothing.
 	DryRun bool
-	// AllowWrites permits new claims, each of which has a disk written.
+	// AllowWrites permits new claims, and changes that let an earlier write or wipe go ahead.
 	AllowWrites bool
 }
 
@@ -35,7 +35,7 @@ type Applied struct {
 	DryRun  bool          `json:"dryRun"`
 	Items   []AppliedItem `json:"items" nullable:"false" doc:"In the order of the request."`
 	Boots   []Ref         `json:"boots,omitempty" doc:"The hosts that are booted as a result. One that is found powered on waits, unless it has allowReboot."`
-	Resumes []Ref         `json:"resumes,omitempty" doc:"The hosts that go on with a write or wipe that was asked for earlier and had stopped."`
+	Resumes []Ref         `json:"resumes,omitempty" doc:"The hosts where a write or wipe that was asked for earlier goes ahead: it had stopped, or a claim waited for a host."`
 }
 
 // AppliedItem is what became of one resource.

@@ -34,12 +34,21 @@ func (p *Provisioner) Apply(ctx context.Context, call Call, scope api.Scope, ite
 	applied := api.Applied{DryRun: opts.DryRun, Items: make([]api.AppliedItem, len(items))}
 	err := p.update(ctx, func(tx *txn) error {
 		a.txn = tx
-		if refusals := a.applyAll(items, applied.Items); len(refusals) > 0 {
-			return &api.ApplyError{Refusals: refusals}
+		// What could be bound already is not this apply's doing.
+		if err := tx.bindWaiting(); err != nil {
+			return err
 		}
-		applied.Boots, applied.Resumes = tx.setInMotion()
-		if opts.DryRun {
+		earlier := len(tx.changes)
+		if err := a.applyAll(items, applied.Items); err != nil {
+			return err
+		}
+		applied.Boots, applied.Resumes = tx.setInMotion(tx.changes[earlier:])
+		switch {
+		case opts.DryRun:
 			return errDryRun
+		case len(applied.Resumes) > 0 && !opts.AllowWrites:
+			return api.Errorf(api.CodeWrongState, "nothing was applied: a write or wipe that was asked for earlier would go ahead on %s, "+
+				"which a dry run lists; that needs allowWrites", counted(len(applied.Resumes), "host"))
 		}
 		return nil
 	})
@@ -97,7 +106,8 @@ type applying struct {
 	newClaims int
 }
 
-func (a *applying) applyAll(items []api.ApplyItem, results []api.AppliedItem) (refusals []api.Refusal) {
+func (a *applying) applyAll(items []api.ApplyItem, results []api.AppliedItem) error {
+	var refusals []api.Refusal
 	for i, item := range items {
 		if !slices.ContainsFunc(a.kinds, func(k applicable) bool { return k.kind == item.Kind }) {
 			refusals = append(refusals, api.Refusal{Item: i, Error: *api.Errorf(api.CodeInvalid,
@@ -105,6 +115,13 @@ func (a *applying) applyAll(items []api.ApplyItem, results []api.AppliedItem) (r
 		}
 	}
 	for _, k := range a.kinds {
+		// Claims come last. Those that wait get what the other items have freed, here and not later, so that it is reported.
+		if k.kind == api.KindClaim {
+			if err := a.bindWaiting(); err != nil {
+				return err
+			}
+			a.caughtUp = true
+		}
 		for i, item := range items {
 			if item.Kind != k.kind {
 				continue
@@ -119,8 +136,11 @@ func (a *applying) applyAll(items []api.ApplyItem, results []api.AppliedItem) (r
 			}
 		}
 	}
+	if len(refusals) == 0 {
+		return nil
+	}
 	slices.SortFunc(refusals, func(a, b api.Refusal) int { return a.Item - b.Item })
-	return refusals
+	return &api.ApplyError{Refusals: refusals}
 }
 
 // savepoint returns a function that takes back all that the transaction does from now on.

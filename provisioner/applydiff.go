@@ -167,14 +167,19 @@ func startedBy(before, after object) string {
 	return ""
 }
 
-// setInMotion returns the hosts that the transaction leads to be booted, and
-// those whose stopped write or wipe it lets go on.
-func (tx *txn) setInMotion() (boots, resumes []api.Ref) {
+// setInMotion returns the hosts that changes lead to be booted, and those where
+// they let an earlier request write or wipe: one that had stopped, or a claim that waited.
+func (tx *txn) setInMotion(changes []change) (boots, resumes []api.Ref) {
 	working := func(h *hostRecord) bool {
 		return h != nil && h.Life.Busy() && !h.Life.Task.Halted && !h.Life.Task.Paused
 	}
-	seen := map[string]bool{}
-	for _, c := range tx.changes {
+	seen, newClaims := map[string]bool{}, map[string]bool{}
+	for _, c := range changes {
+		if claim, ok := c.after.(*claimRecord); ok && c.before == nil {
+			newClaims[claim.UID] = true
+		}
+	}
+	for _, c := range changes {
 		h, ok := c.after.(*hostRecord)
 		if !ok || seen[h.UID] {
 			continue
@@ -187,12 +192,12 @@ func (tx *txn) setInMotion() (boots, resumes []api.Ref) {
 			if h.Spec.Inspect == api.InspectAgent && !h.Spec.Adopt && !h.Spec.Protected && !h.Link.Capabilities.ByHand() && !h.Life.Deleting() {
 				boots = append(boots, h.Ref)
 			}
-		case !working(old):
+		case !working(old), old.Hold == nil && h.Hold != nil:
 			state := h.Life.State
 			if state == api.StateProvisioning || statemachine.NeedsRamdisk(h.Life, tx.p.env(tx.state, h)) {
 				boots = append(boots, h.Ref)
 			}
-			if old != nil && old.Life.State == state &&
+			if (h.Hold == nil || !newClaims[h.Hold.UID]) &&
 				(state == api.StateProvisioning || state == api.StateDeprovisioning || state == api.StateCleaning) {
 				resumes = append(resumes, h.Ref)
 			}

@@ -30,18 +30,29 @@ func (tx *txn) bindWaiting() error {
 		if pool == nil || empty[pool.UID] {
 			continue
 		}
-		picked, _ := tx.match(first)
-		if picked == nil {
-			empty[pool.UID] = viewPool(tx.state, pool).Status.Free == 0
-			continue
+		bound, err := tx.bindGroup(first, pool)
+		if err != nil {
+			return err
 		}
-		for i, c := range slices.SortedFunc(scanIndex[*claimRecord](tx.state, first.groupPrefix()), byNumber) {
-			if err := tx.bind(edit(c), edit(picked[i]), pool); err != nil {
-				return err
-			}
+		if !bound {
+			empty[pool.UID] = viewPool(tx.state, pool).Status.Free == 0
 		}
 	}
 	return nil
+}
+
+// bindGroup binds all the claims of a group, or none.
+func (tx *txn) bindGroup(first *claimRecord, pool *poolRecord) (bool, error) {
+	picked, _ := tx.match(first)
+	if picked == nil {
+		return false, nil
+	}
+	for i, c := range slices.SortedFunc(scanIndex[*claimRecord](tx.state, first.groupPrefix()), byNumber) {
+		if err := tx.bind(edit(c), edit(picked[i]), pool); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func (tx *txn) bind(c *claimRecord, h *hostRecord, pool *poolRecord) error {

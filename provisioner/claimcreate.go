@@ -130,6 +130,10 @@ func (tx *txn) addGroup(call Call, scope api.Scope, request api.NewClaimBatch) (
 		tx.put(c)
 		first = cmp.Or(first, c)
 	}
+	if tx.caughtUp {
+		_, err := tx.bindGroup(first, pool)
+		return tx.operation(first.Operation), err
+	}
 	// Claims that were already waiting go first.
 	return tx.operation(first.Operation), tx.bindWaiting()
 }

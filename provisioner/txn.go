@@ -22,6 +22,8 @@ type txn struct {
 	now     time.Time
 	writes  []store.Write
 	changes []change
+	// caughtUp is set while no claim that waits can be bound, so that a new one need not try them all again.
+	caughtUp bool
 }
 
 // change is a record before and after a transaction. Either can be nil.

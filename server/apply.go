@@ -14,7 +14,7 @@ import (
 type applyInput struct {
 	Request     located
 	DryRun      bool `query:"dryRun" doc:"Report what would happen. Store nothing, and contact no BMC."`
-	AllowWrites bool `query:"allowWrites" doc:"Permit new claims, each of which has a disk written."`
+	AllowWrites bool `query:"allowWrites" doc:"Permit new claims, and changes that let an earlier write or wipe go ahead."`
 	Body        api.Apply
 }
 

@@ -20,6 +20,10 @@ func censor[T any](who caller, value *T) bool {
 		v.Status.Error = publicFailure(v.Status.Error)
 	case *api.Claim:
 		v.Status.Error = publicFailure(v.Status.Error)
+	case *api.Applied:
+		// A claim's host can be another tenant's.
+		foreign := func(host api.Ref) bool { return host.Tenant != who.Tenant }
+		v.Boots, v.Resumes = slices.DeleteFunc(v.Boots, foreign), slices.DeleteFunc(v.Resumes, foreign)
 	case *api.Event:
 		v.Error = publicError(v.Error)
 	case *api.Explanation:

@@ -34,12 +34,13 @@ A file is hostd's own YAML or JSON, as -o yaml prints it; a CSV or TSV inventory
 with a header such as name,bmc,username,password,mac,labels; or Metal3's
 BareMetalHosts with their Secrets. What a file leaves out is kept.
 
-No disk is written or wiped, except for a new claim, which asks first.
+It asks first if a disk would be written or wiped: for a new claim, or because
+a change lets work go ahead that had stopped or was waiting.
 The limits are %d resources and %s.`, api.MaxApplyItems, byteSize(maxApplyBytes)),
 		Example: `  hostctl apply -f rack.csv --dry-run
   hostctl apply -f rack.csv --username admin --password-file pw --wait
   kubectl get baremetalhosts,secrets -n metal3 -o yaml | hostctl apply -f -`,
-		Args: exactly(0, "no arguments; give each file with its own -f, or their folder"),
+		Args: exactly(0, "no arguments (each file or folder needs its own -f)"),
 		RunE: a.online(func(ctx context.Context, _ []string) error { return ap.apply(ctx) }),
 	}
 	f := cmd.Flags()
@@ -50,7 +51,7 @@ The limits are %d resources and %s.`, api.MaxApplyItems, byteSize(maxApplyBytes)
 	f.StringVar(&ap.credential, "credential", "", "use the stored credential `NAME` for hosts that have no login in the files")
 	f.BoolVar(&ap.work.wait, "wait", false, "wait until the new hosts are enrolled and the new claims provisioned")
 	ap.work.registerTimeout(cmd, "wait-timeout")
-	f.BoolVarP(&ap.work.yes, "yes", "y", false, "do not ask before a new claim has a disk written")
+	f.BoolVarP(&ap.work.yes, "yes", "y", false, "do not ask before a disk is written or wiped")
 	return cmd
 }
 
@@ -72,11 +73,17 @@ func (ap *applier) apply(ctx context.Context) error {
 	}
 	opts := api.ApplyOptions{DryRun: ap.dryRun || len(files.Faults) > 0, AllowWrites: ap.work.yes}
 	if !opts.DryRun && !opts.AllowWrites && slices.ContainsFunc(files.Items, func(i api.ApplyItem) bool { return i.Kind == api.KindClaim }) {
-		if opts.AllowWrites, err = ap.confirmClaims(ctx, files); err != nil {
+		if opts.AllowWrites, err = ap.confirmWrites(ctx, files); err != nil {
 			return err
 		}
 	}
 	applied, err := ap.send(ctx, files, opts)
+	// Only the daemon knows what a change sets going. A trial of every apply would double its time.
+	if api.HasCode(err, api.CodeWrongState) && !opts.DryRun && !opts.AllowWrites {
+		if opts.AllowWrites, err = ap.confirmWrites(ctx, files); err == nil {
+			applied, err = ap.send(ctx, files, opts)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -115,16 +122,24 @@ func (ap *applier) send(ctx context.Context, files manifest.Result, opts api.App
 	return applied, err
 }
 
-// confirmClaims asks about the claims that are new, and reports whether any were agreed to.
-func (ap *applier) confirmClaims(ctx context.Context, files manifest.Result) (bool, error) {
+// confirmWrites asks about the disks that would be written or wiped, and reports whether any were agreed to.
+func (ap *applier) confirmWrites(ctx context.Context, files manifest.Result) (bool, error) {
 	trial, err := ap.send(ctx, files, api.ApplyOptions{DryRun: true})
 	claims := slices.DeleteFunc(trial.Items, func(item api.AppliedItem) bool { return !item.Writes })
-	if err != nil || len(claims) == 0 {
+	if err != nil || len(claims)+len(trial.Resumes) == 0 {
 		return false, err
 	}
-	ap.note("This will write an image to the disk of a host for each of these new claims:")
+	if len(claims) > 0 {
+		ap.note("This will write an image to the disk of a host for each of these new claims:")
+	}
 	for _, claim := range claims {
 		ap.note("  %s", ap.label(claim.Kind, claim.Ref))
+	}
+	if len(trial.Resumes) > 0 {
+		ap.note("This will let a write or wipe that was asked for earlier go ahead on these hosts:")
+	}
+	for _, host := range trial.Resumes {
+		ap.note("  %s", ap.label(api.KindHost, host))
 	}
 	if !ap.canAsk || ap.stdinTakenBy != "" {
 		return false, usageErrorf("nothing was changed: without a terminal to ask on, this needs --yes")
@@ -172,7 +187,7 @@ func (ap *applier) draw(t *table, applied api.Applied) {
 	if applied.DryRun {
 		list("These would be booted; a new host that is found powered on waits, unless it has allowReboot:", applied.Boots)
 	}
-	list("These "+will+" go on with a write or wipe that had stopped:", applied.Resumes)
+	list("These "+will+" go ahead with a write or wipe that was asked for earlier:", applied.Resumes)
 	t.row(fmt.Sprintf("%s%d created, %d changed, %d unchanged; %d to boot", when(applied.DryRun, "Dry run, so nothing is stored: "),
 		counts[api.ApplyCreated], counts[api.ApplyChanged], counts[api.ApplyUnchanged], len(applied.Boots)))
 }

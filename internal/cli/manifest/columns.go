@@ -62,7 +62,8 @@ var headings = sync.OnceValue(func() map[string]field {
 		fieldUsername: "username user login", fieldPassword: "password pass passwd pwd pw",
 		fieldCredential: "credential credentials credentialname credentialsname", fieldFingerprint: "fingerprint",
 		fieldLabels: "labels label tags", fieldNotes: "description",
-		fieldAddress: "address addresses ip ipaddress ipaddr ipv4 ipv4address cidr hostip osip staticip",
+		// Not "addresses": that is what -o csv reports of the OS, without its gateways, VLANs and bonds.
+		fieldAddress: "address ip ipaddress ipaddr ipv4 ipv4address cidr hostip osip staticip",
 		fieldNetmask: "netmask mask subnetmask prefix prefixlength",
 		fieldGateway: "gateway gateways gw defaultgateway router",
 		fieldDNS:     "dns dnsserver dnsservers nameserver nameservers", fieldVLAN: "vlan vlanid", fieldMTU: "mtu",
@@ -143,6 +144,8 @@ func synonym(f field, text string) string {
 		return "arm64"
 	case f == fieldBootMode && text == "bios":
 		return string(api.BootLegacy)
+	case f == fieldBootMode && text == "efi":
+		return string(api.BootUEFI)
 	case f == fieldInspect && text == "fast":
 		return string(api.InspectBMC)
 	case text == "disabled" || text == "no" || text == "off":
