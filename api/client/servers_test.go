@@ -25,7 +25,7 @@ func TestSeveralServersGetARequestOnce(t *testing.T) {
 	up := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		served.Add(1)
 		body, _ := io.ReadAll(r.Body)
-		_, _ = fmt.Fprintf(w, `{"name": %q}`, r.URL.Path+" "+string(body))
+		_, _ = fmt.Fprintf(w, `{"name": %q}`, r.URL.Path+" "+string(body)) //nolint:gosec // no browser reads it
 	}))
 	defer up.Close()
 	down.Close()
