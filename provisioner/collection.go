@@ -76,16 +76,20 @@ func (r Reader[T]) ListFor(call Call, scope api.Scope, opts api.ListOptions) (ap
 	if err != nil {
 		return list, api.Errorf(api.CodeInvalid, "after must be the next of an earlier page")
 	}
-	var last object
+	var page []object
 	for o := range scanAfter[object](s, r.table.prefix(scope), string(after)) {
 		if !selector.Matches(o.meta().Labels) || !found(o) {
 			continue
 		}
-		if len(list.Items) == limit {
-			list.Next = base64.RawURLEncoding.EncodeToString([]byte(last.key()))
+		if len(page) == limit {
+			list.Next = base64.RawURLEncoding.EncodeToString([]byte(page[limit-1].key()))
 			break
 		}
-		list.Items, last = append(list.Items, r.view(s, o)), o
+		page = append(page, o)
+	}
+	list.Items = make([]T, len(page)) // views are large, and growing the list would copy them often
+	for i, o := range page {
+		list.Items[i] = r.view(s, o)
 	}
 	return list, nil
 }

@@ -95,7 +95,7 @@ END
 
 # In MiB: the partition table, the EFI system partition, the root, the backup table.
 esp_size=64
-root_size=958
+root_size=1982
 disk=$work/disk.raw
 truncate -s $((1 + esp_size + root_size + 1))M "$disk"
 sgdisk -n "1:1M:+${esp_size}M" -t 1:ef00 -n "2:0:+${root_size}M" -t 2:8304 "$disk" >&2

@@ -84,7 +84,7 @@ func agentHandler(boots provisioner.Boots) http.Handler {
 		}
 		defer image.Close()
 		w.Header().Set("Content-Type", "application/octet-stream")
-		http.ServeContent(w, r, "", time.Time{}, image)
+		http.ServeContent(batched(w, r), r, "", time.Time{}, image)
 		return nil
 	}))
 	return router

@@ -181,7 +181,7 @@ func (s *Server) listen(cfg Config, boot, agent, tcp net.Listener) error {
 		if err != nil {
 			return err
 		}
-		s.serve(tls.NewListener(netutil.LimitListener(agent, maxAgentConnections), config), s.handler(doorAgent), machineHeaderBytes)
+		s.serve(tls.NewListener(batchingListener{netutil.LimitListener(agent, maxAgentConnections)}, config), s.handler(doorAgent), machineHeaderBytes)
 	}
 	if cfg.MetricsListen != "" {
 		l, err := net.Listen("tcp", cfg.MetricsListen)
@@ -210,6 +210,7 @@ func (s *Server) serve(l net.Listener, handler http.Handler, headerBytes int) {
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    headerBytes,
+		ConnContext:       rememberConn,
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // mostly handshakes that a client gave up
 	}

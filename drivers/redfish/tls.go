@@ -32,13 +32,16 @@ func (w *wire) tlsConfig() *tls.Config {
 
 // dialTLS does the handshake itself, to tell its failures from all others.
 func (w *wire) dialTLS(ctx context.Context, network, hostPort string) (net.Conn, error) {
-	plain, err := w.transport.DialContext(ctx, network, hostPort)
+	plain, err := w.dial(ctx, network, hostPort)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, w.limits.connect)
 	defer cancel()
-	conn := tls.Client(plain, w.tlsConfig())
+	config := w.tlsConfig()
+	// A post-quantum key share costs each poll CPU time and a kilobyte of hello.
+	config.CurvePreferences = []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384, tls.CurveP521}
+	conn := tls.Client(plain, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = plain.Close()
 		return nil, w.handshakeFailure(err)

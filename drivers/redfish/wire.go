@@ -31,9 +31,8 @@ import (
 type wire struct {
 	address   address
 	verifier  *trust.Verifier
-	transport *http.Transport // is only copied
-	open      atomic.Pointer[http.Transport]
-	client    *gofish.APIClient
+	permit    fence.Permit
+	open      atomic.Pointer[line]
 	limits    timeLimits
 	presented atomic.Pointer[string] // the fingerprint of the latest certificate
 }
@@ -61,18 +60,27 @@ func newWire(a address, t drivers.Trust, permit fence.Permit, limits timeLimits)
 	if err != nil {
 		return nil, err
 	}
-	w := &wire{address: a, verifier: verifier, limits: limits}
-	w.transport = &http.Transport{
-		DialContext:            permit.Guard((&net.Dialer{Timeout: limits.connect}).DialContext),
-		DialTLSContext:         w.dialTLS,
-		DisableCompression:     true, // iLO answers 406 to some values of Accept-Encoding
-		MaxResponseHeaderBytes: maxHeaderBytes,
-		IdleConnTimeout:        5 * time.Second,
+	w := &wire{address: a, verifier: verifier, permit: permit, limits: limits}
+	defer w.hangUp()
+	_, err = w.line()
+	return w, err
+}
+
+// line is the means of the call in hand. It is dropped afterwards, since it
+// holds on to kilobytes and there is a wire for each host.
+type line struct {
+	transport *http.Transport
+	client    *gofish.APIClient
+}
+
+func (w *wire) line() (*line, error) {
+	if l := w.open.Load(); l != nil {
+		return l, nil
 	}
 	// gofish fetches the service root while it connects, and fails on any field
 	// of the wrong type. It is given an empty one; the session reads the real one.
-	w.client, err = gofish.Connect(gofish.ClientConfig{
-		Endpoint:          a.origin(),
+	client, err := gofish.Connect(gofish.ClientConfig{
+		Endpoint:          w.address.origin(),
 		HTTPClient:        &http.Client{Transport: emptyRoot{}},
 		NoModifyTransport: true,
 		ReuseConnections:  true,
@@ -80,8 +88,19 @@ func newWire(a address, t drivers.Trust, permit fence.Permit, limits timeLimits)
 	if err != nil {
 		return nil, api.Errorf(api.CodeInvalid, "the BMC address cannot be used: %v", err)
 	}
-	w.client.HTTPClient = &http.Client{Transport: w, CheckRedirect: checkRedirect}
-	return w, nil
+	client.HTTPClient = &http.Client{Transport: w, CheckRedirect: checkRedirect}
+	w.open.CompareAndSwap(nil, &line{client: client, transport: &http.Transport{
+		DialContext:            w.dial,
+		DialTLSContext:         w.dialTLS,
+		DisableCompression:     true, // iLO answers 406 to some values of Accept-Encoding
+		MaxResponseHeaderBytes: maxHeaderBytes,
+		IdleConnTimeout:        5 * time.Second,
+	}})
+	return w.line()
+}
+
+func (w *wire) dial(ctx context.Context, network, hostPort string) (net.Conn, error) {
+	return w.permit.Guard((&net.Dialer{Timeout: w.limits.connect}).DialContext)(ctx, network, hostPort)
 }
 
 type emptyRoot struct{}
@@ -90,20 +109,9 @@ func (emptyRoot) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
 }
 
-// connections returns the transport of the call in hand. It is dropped afterwards,
-// since one that has been used holds on to kilobytes, and there is one for each host.
-func (w *wire) connections() *http.Transport {
-	for {
-		if t := w.open.Load(); t != nil {
-			return t
-		}
-		w.open.CompareAndSwap(nil, w.transport.Clone())
-	}
-}
-
 func (w *wire) hangUp() {
-	if t := w.open.Swap(nil); t != nil {
-		t.CloseIdleConnections()
+	if l := w.open.Swap(nil); l != nil {
+		l.transport.CloseIdleConnections()
 	}
 }
 
@@ -130,9 +138,13 @@ func (w *wire) sendOnce(ctx context.Context, r request) (reply, error) {
 	header := map[string]string{"OData-Version": "4.0", "User-Agent": userAgent}
 	maps.Copy(header, r.header)
 
+	l, err := w.line()
+	if err != nil {
+		return reply{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, w.limits.request)
 	defer cancel()
-	resp, err := w.client.WithContext(ctx).RunRawRequestWithHeaders(r.method, u.RequestURI(), body, contentType, header)
+	resp, err := l.client.WithContext(ctx).RunRawRequestWithHeaders(r.method, u.RequestURI(), body, contentType, header)
 	if err != nil {
 		if f, ok := errors.AsType[*failure](err); ok {
 			return reply{}, f
@@ -164,7 +176,11 @@ func (w *wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		req = req.Clone(req.Context())
 		req.Host = strings.TrimSuffix(req.URL.Host, ":"+port) // as a browser sends it
 	}
-	resp, err := w.connections().RoundTrip(req)
+	l, err := w.line()
+	if err != nil {
+		return nil, err
+	}
+	resp, err := l.transport.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}

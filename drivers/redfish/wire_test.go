@@ -139,7 +139,9 @@ func TestRequestsStayWithTheBMC(t *testing.T) {
 	r = newRig(t, on(http.MethodGet, "/Systems", redirect("/redfish/v1/Systems/", 308)), linkTo(other.URL+"/redfish/v1/Systems"))
 	r.must(r.power(r.open()))
 	equal(t, "another host got a request", strayed.Load(), false)
-	equal(t, "uses a proxy", r.open().wire.transport.Proxy != nil, false)
+	l, err := r.open().wire.line()
+	r.must(err)
+	equal(t, "uses a proxy", l.transport.Proxy != nil, false)
 }
 
 func TestEndlessRepliesAreCutOff(t *testing.T) {
