@@ -105,11 +105,28 @@ func (c *Cluster) Export(ctx context.Context, read func(store.Store) error) erro
 	})
 }
 
+// vacant reports whether an import would lose nothing. A daemon that was
+// refused because its database had not been migrated leaves an empty store.
+func (s *termStore) vacant(ctx context.Context, format string) (bool, error) {
+	if format != string(currentFormat.Value) {
+		return format == "" || format == formatCopying, nil
+	}
+	v := view{s: s}
+	for _, span := range []op{below(dataDir), only(publishedKey)} {
+		if found, err := v.fetch(ctx, span, 1, clientv3.WithKeysOnly()); len(found) > 0 || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // Import makes a store, which no daemon accepts unless fill succeeds. It refuses
-// a prefix that holds anything but an earlier import that was cut off.
+// a prefix that holds anything but an empty store or an import that was cut off.
 func (c *Cluster) Import(ctx context.Context, fill func(store.Store) error) error {
 	return c.alone(ctx, func(s *termStore, format string) error {
-		if format != "" && format != formatCopying {
+		if vacant, err := s.vacant(ctx, format); err != nil {
+			return err
+		} else if !vacant {
 			return fmt.Errorf("etcd already has a store at %s; choose another prefix, or delete the keys of that one", c.prefix)
 		}
 		err := s.write(ctx, op{Key: formatKey, Value: []byte(formatCopying)}, firstRevision,

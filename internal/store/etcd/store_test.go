@@ -165,3 +165,19 @@ func TestPeerImportThatIsCutOff(t *testing.T) {
 	}
 	m.Check(t, lead(t, connect(t, cfg), "a").Store())
 }
+
+func TestPeerImportReplacesOnlyAnEmptyStore(t *testing.T) {
+	t.Parallel()
+	cfg := Config{Endpoints: etcdtest.Start(t, 1).Endpoints}
+	lead(t, connect(t, cfg), "refused").Resign()
+	m := new(storetest.Model)
+	fill := func(s store.Store) error {
+		m.Commit(t, s, storetest.Many(store.Records, "only", 1, "v")...)
+		return nil
+	}
+	if err := connect(t, cfg).Import(patient(t), fill); err != nil {
+		t.Fatal(err)
+	}
+	wantError(t, connect(t, cfg).Import(patient(t), fill), "already has a store")
+	m.Check(t, lead(t, connect(t, cfg), "a").Store())
+}
