@@ -101,10 +101,10 @@ peers:
 race:
 	CGO_ENABLED=1 $(GO) test -trimpath -race $$($(GO) list ./... | grep -v /internal/e2e)
 
-# These settings share what the other targets have compiled.
+# These settings share what the other targets have compiled. The linter's cache holds paths, so each checkout has its own.
 lint:
 	CGO_ENABLED=0 $(GO) vet -trimpath -tags e2e,peers,browser ./...
-	CGO_ENABLED=0 GOFLAGS=-trimpath golangci-lint run ./...
+	CGO_ENABLED=0 GOFLAGS=-trimpath GOLANGCI_LINT_CACHE='$(CURDIR)/build/lint' golangci-lint run ./...
 
 clean:
 	rm -rf bin build
