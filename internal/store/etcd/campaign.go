@@ -55,12 +55,12 @@ func (c *Cluster) lead(ctx context.Context, self []byte) (*Term, error) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), quickCall)
 	defer cancel()
 	sent := time.Now()
-	lease, err := c.client.Grant(ctx, int64(leaseTTL/time.Second))
+	lease, err := c.client.Load().Grant(ctx, int64(leaseTTL/time.Second))
 	if err != nil {
 		return nil, c.explain(err)
 	}
 	key := c.prefix + leaderKey
-	made, err := c.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
+	made, err := c.client.Load().Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
 		Then(clientv3.OpPut(key, string(self), clientv3.WithLease(lease.ID))).Commit()
 	if err == nil && !made.Succeeded {
 		err = errTaken

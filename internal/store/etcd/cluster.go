@@ -59,7 +59,7 @@ type Cluster struct {
 	closing sync.Mutex
 
 	// client is set before the first sighting without an error.
-	client *clientv3.Client
+	client atomic.Pointer[clientv3.Client]
 	seen   atomic.Pointer[sighting]
 	term   atomic.Pointer[Term]
 	// lastFailure is gRPC's account of the last call, if it failed. The client hides that behind "deadline exceeded".
@@ -122,6 +122,10 @@ func (c *Cluster) observe(conf clientv3.Config) {
 	for ok := true; ok; ok = wait(c.ctx, pause) {
 		last := *c.seen.Load()
 		next, err := c.look(conf)
+		if err != nil && last.err != nil && conf.Username != "" && c.client.Load() != nil {
+			// After a restart etcd can leave calls with an old token hanging, and then the client never logs in again.
+			next, err = c.dial(conf)
+		}
 		switch failing := last.err != nil && !errors.Is(last.err, errNoAnswer); {
 		case c.ctx.Err() != nil:
 			return
@@ -138,16 +142,34 @@ func (c *Cluster) observe(conf clientv3.Config) {
 }
 
 func (c *Cluster) look(conf clientv3.Config) (sighting, error) {
-	if c.client == nil {
-		client, err := clientv3.New(conf) // with a password, this needs etcd to be up
-		if err != nil {
-			return sighting{}, err
-		}
-		c.client = client
+	if client := c.client.Load(); client != nil {
+		return c.lookWith(client)
 	}
+	return c.dial(conf)
+}
+
+// dial makes a client, which takes the place of an earlier one only if it works.
+func (c *Cluster) dial(conf clientv3.Config) (sighting, error) {
+	client, err := clientv3.New(conf) // with a password, this needs etcd to be up
+	if err != nil {
+		return sighting{}, err
+	}
+	s, err := c.lookWith(client)
+	if err != nil && c.client.Load() != nil {
+		_ = client.Close()
+	} else if old := c.client.Swap(client); old != nil {
+		c.spawn(func() {
+			wait(c.ctx, slowCall) // for the calls that it has in hand
+			_ = old.Close()
+		})
+	}
+	return s, err
+}
+
+func (c *Cluster) lookWith(client *clientv3.Client) (sighting, error) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(c.ctx), quickCall)
 	defer cancel()
-	got, err := c.client.Get(ctx, c.prefix+leaderKey)
+	got, err := client.Get(ctx, c.prefix+leaderKey)
 	if err != nil {
 		return sighting{}, err
 	}
@@ -181,8 +203,8 @@ func (c *Cluster) Close() error {
 	c.cancel(errClosed)
 	c.closing.Unlock()
 	c.tasks.Wait()
-	if c.client != nil {
-		_ = c.client.Close() // it can only say that it was cancelled
+	if client := c.client.Load(); client != nil {
+		_ = client.Close() // it can only say that it was cancelled
 	}
 	return nil
 }

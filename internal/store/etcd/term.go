@@ -105,7 +105,7 @@ func (t *Term) renew() {
 	defer cancel()
 	giveUp := time.AfterFunc(renewWait, cancel)
 	defer giveUp.Stop()
-	stream, err := pb.NewLeaseClient(t.cluster.client.ActiveConnection()).LeaseKeepAlive(ctx)
+	stream, err := pb.NewLeaseClient(t.cluster.client.Load().ActiveConnection()).LeaseKeepAlive(ctx)
 	for ok := err == nil; ok; ok = wait(ctx, renewEvery) {
 		giveUp.Reset(renewWait)
 		sent := time.Now()
@@ -133,7 +133,7 @@ func (t *Term) renew() {
 func (c *Cluster) revoke(lease clientv3.LeaseID) {
 	for ok := true; ok; ok = wait(c.ctx, pause) {
 		ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(c.ctx), quickCall)
-		_, err := c.client.Revoke(ctx, lease)
+		_, err := c.client.Load().Revoke(ctx, lease)
 		cancel()
 		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			return

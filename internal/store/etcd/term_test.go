@@ -83,7 +83,8 @@ func TestPeerAnswerThatIsLost(t *testing.T) {
 	client := server.Client()
 	link := &lossy{KVClient: pb.NewKVClient(client.ActiveConnection())}
 	client.KV = clientv3.NewKVFromKVClient(link, client)
-	through := &Term{cluster: &Cluster{prefix: DefaultPrefix, client: client}, created: term.created, ctx: term.ctx, end: term.end, deadline: time.Now().Add(time.Hour)}
+	through := &Term{cluster: &Cluster{prefix: DefaultPrefix}, created: term.created, ctx: term.ctx, end: term.end, deadline: time.Now().Add(time.Hour)}
+	through.cluster.client.Store(client)
 	s := &termStore{term: through, prefix: DefaultPrefix, beforeWrite: func() error { link.lose.Store(true); return nil }}
 	must(s.format(t.Context()))(t)
 	m.Commit(t, s, oneWrite...)

@@ -23,7 +23,7 @@ func (t *Term) txn(ctx context.Context, ops []clientv3.Op, conditions ...clientv
 	conditions = append(conditions, clientv3.Compare(clientv3.CreateRevision(t.cluster.prefix+leaderKey), "=", t.created))
 	for limit := quickCall; ; limit, repeated = 2*limit, true {
 		attempt, stop := context.WithTimeout(ctx, limit)
-		reply, err = t.cluster.client.Txn(attempt).If(conditions...).Then(ops...).Commit()
+		reply, err = t.cluster.client.Load().Txn(attempt).If(conditions...).Then(ops...).Commit()
 		if stop(); err == nil {
 			return reply, repeated, nil
 		}
