@@ -36,16 +36,14 @@ func (s *Server) metricsHandler(site ...prometheus.Collector) http.Handler {
 		info(listenerMetric, "A port that is served, and the setting that opened it.", prometheus.Labels{"setting": p.setting, "address": p.String()})
 	}
 	registry.MustRegister(site...)
-	if s.member != nil {
-		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "hostd_leader", Help: "1 if this daemon leads, and 0 if it follows.",
-		}, func() float64 {
-			if s.leading() == nil {
-				return 0
-			}
-			return 1
-		}))
-	}
+	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "hostd_leader", Help: "1 if this daemon leads or runs alone, and 0 if it follows.",
+	}, func() float64 {
+		if s.member != nil && s.leading() == nil {
+			return 0
+		}
+		return 1
+	}))
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if cfg.API.Listen != "" {
 		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
