@@ -50,12 +50,10 @@ func parseAddress(u *url.URL) (address, error) {
 	if a.host, ok = hostname.Normal(u); !ok {
 		return invalid("needs a host name or IP address after //, with an IPv6 address in brackets")
 	}
-	if u.Port() != "" || strings.HasSuffix(u.Host, ":") {
-		port, err := strconv.ParseUint(u.Port(), 10, 16)
-		if err != nil || port == 0 {
-			return invalid("needs a port from 1 to 65535")
-		}
-		a.port = strconv.FormatUint(port, 10)
+	if port, ok := hostname.Port(u); !ok {
+		return invalid("needs a port from 1 to 65535")
+	} else if port != 0 {
+		a.port = strconv.Itoa(port)
 	}
 	options, err := url.ParseQuery(strings.ToLower(u.RawQuery))
 	ok = err == nil
