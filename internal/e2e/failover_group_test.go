@@ -176,17 +176,7 @@ func TestPeerFollowerServesAsTheLeaderWould(t *testing.T) {
 	}
 	h = g.rack.Hosts[1]
 	g.ctl(g.add(h, "--bmc", h.IPMI, "--inspect", "none")...)
-	screen, ended := &screenUntil{text: "a line for the console", stop: stop}, make(chan error, 1)
-	go func() { ended <- g.client.Hosts(home).Console(limited, h.Name, strings.NewReader(""), screen) }()
-	serial := must(os.OpenFile(h.Console, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600))(t)
-	defer serial.Close()
-	eventually(t, "the console ends", func() bool {
-		must(serial.WriteString(screen.text + "\n"))(t)
-		return len(ended) > 0
-	})
-	if err := <-ended; !strings.Contains(screen.String(), screen.text) {
-		t.Errorf("the console showed %q, and ended with %v", screen.String(), err)
-	}
+	g.wantConsole(t, h)
 
 	// A daemon without the key is turned away, whether it would follow or lead.
 	stranger := g.others(leader)[1]

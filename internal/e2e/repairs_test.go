@@ -155,15 +155,9 @@ func (w *screenUntil) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestConsoleReachesTheClientThroughTheDaemon(t *testing.T) {
-	t.Parallel()
-	s := startSite(t, sim.Config{Hosts: 2, BMC: sim.Both})
-	h := s.rack.Hosts[0]
-	s.ctl(s.add(h, "--bmc", h.IPMI, "--inspect", "none")...)
-	s.ctl(s.add(s.rack.Hosts[1], "--inspect", "none")...)
-	s.expect(1, "cannot reach a serial console", "host", "console", "host-2")
-	s.expect(0, "power,boot-device,inventory,console", "driver", "list")
-
+// wantConsole checks that what a machine prints reaches a client.
+func (s *site) wantConsole(t *testing.T, h *sim.Host) {
+	t.Helper()
 	ctx, stop := context.WithTimeout(t.Context(), patience)
 	defer stop()
 	screen, ended := &screenUntil{text: "a line for the console", stop: stop}, make(chan error, 1)
@@ -177,5 +171,17 @@ func TestConsoleReachesTheClientThroughTheDaemon(t *testing.T) {
 	if err := <-ended; !strings.Contains(screen.String(), screen.text) {
 		t.Errorf("the console showed %q, and ended with %v", screen.String(), err)
 	}
+}
+
+func TestConsoleReachesTheClientThroughTheDaemon(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{Hosts: 2, BMC: sim.Both})
+	h := s.rack.Hosts[0]
+	s.ctl(s.add(h, "--bmc", h.IPMI, "--inspect", "none")...)
+	s.ctl(s.add(s.rack.Hosts[1], "--inspect", "none")...)
+	s.expect(1, "cannot reach a serial console", "host", "console", "host-2")
+	s.expect(0, "power,boot-device,inventory,console", "driver", "list")
+
+	s.wantConsole(t, h)
 	eventually(t, "its session is closed", func() bool { return h.Counters().OpenSessions <= 1 })
 }
