@@ -125,7 +125,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 soak:
 	CGO_ENABLED=0 $(GO) test -trimpath -c -o build/soak.test ./provisioner
 	seq $(JOBS) | GOMAXPROCS=1 GOGC=800 xargs -P $(JOBS) -I @ sh -c 'from=$$(((@ - 1) * $(SEEDS) / $(JOBS))); exec build/soak.test -test.v \
-		-test.run "TestSimulation$$" -sim.first $$(($(FIRST) + from)) -sim.seeds $$((@ * $(SEEDS) / $(JOBS) - from))'
+		-test.run "TestSimulation$$" -sim.go-on -sim.first $$(($(FIRST) + from)) -sim.seeds $$((@ * $(SEEDS) / $(JOBS) - from))'
 
 # Our drivers, simulator and network data against cloud-init, ipmi_sim, Ironic, ipmitool, redfishtool and sushy. Needs the packages in .ci/run.
 peers:
