@@ -158,7 +158,7 @@ func (d *simDaemon) Commit(_ context.Context, revision uint64, writes []store.Wr
 func (d *simDaemon) Read(_ context.Context, key string) ([]byte, error) {
 	d.s.mu.Lock()
 	defer d.s.mu.Unlock()
-	return d.s.db.tables[store.Records][key], nil
+	return slices.Clone(d.s.db.tables[store.Records][key]), nil
 }
 
 func (*simDaemon) Snapshot(context.Context, func(store.Write) error) (uint64, error) {

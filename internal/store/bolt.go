@@ -31,7 +31,7 @@ func checksum(key, value []byte) uint32 {
 }
 
 func withChecksum(key, value []byte) []byte {
-	return binary.BigEndian.AppendUint32(slices.Clip(value), checksum(key, value))
+	return binary.BigEndian.AppendUint32(value, checksum(key, value))
 }
 
 func checked(key, stored []byte) ([]byte, error) {
@@ -39,7 +39,7 @@ func checked(key, stored []byte) ([]byte, error) {
 	if n < 0 || binary.BigEndian.Uint32(stored[n:]) != checksum(key, stored[:n]) {
 		return nil, fmt.Errorf("the stored %.80q has a bad checksum", key[:min(len(key), 80)])
 	}
-	return stored[:n], nil
+	return slices.Clip(stored[:n]), nil // what follows is the file itself, and is not to be appended to
 }
 
 func visitAll(tx *bbolt.Tx, visit func(Write) error, tables ...Table) (uint64, error) {

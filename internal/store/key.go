@@ -68,14 +68,14 @@ func (k *Key) Derive(parts ...string) []byte {
 	return mac.Sum(nil)
 }
 
-// Seal encrypts a secret so that it opens only for the same owner.
+// Seal encrypts a secret so that it opens only for the same owner. It may overwrite the secret.
 func (k *Key) Seal(owner string, secret []byte) []byte {
-	return k.aead.Seal(nil, nil, secret, []byte(owner))
+	return k.aead.Seal(secret[:0], nil, secret, []byte(owner))
 }
 
-// Open decrypts what Seal returned.
+// Open decrypts what Seal returned, and overwrites it.
 func (k *Key) Open(owner string, sealed []byte) ([]byte, error) {
-	secret, err := k.aead.Open(nil, nil, sealed, []byte(owner))
+	secret, err := k.aead.Open(sealed[:0], nil, sealed, []byte(owner))
 	if err != nil {
 		return nil, errors.New("a sealed secret does not open: the database is damaged, or the key is another's")
 	}

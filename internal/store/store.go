@@ -24,6 +24,7 @@ const (
 type Write struct {
 	Table Table
 	Key   string
+	// Value gives its spare capacity to the store, so that a large one need not be copied.
 	Value []byte
 	// Prefix makes a delete take every key that starts with Key.
 	Prefix bool
@@ -42,7 +43,7 @@ type Store interface {
 	Load(ctx context.Context, visit func(key string, value []byte) error) (revision uint64, err error)
 	// Commit makes all the writes durable, in order, or none.
 	Commit(ctx context.Context, revision uint64, writes []Write) error
-	// Read returns a record, or nil if there is none.
+	// Read returns a copy of a record, or nil if there is none.
 	Read(ctx context.Context, key string) ([]byte, error)
 	// Scan returns, in order, up to limit records that start with prefix and sort after after.
 	Scan(ctx context.Context, prefix, after string, limit int) ([]Entry, error)

@@ -93,10 +93,10 @@ func TestSealing(t *testing.T) {
 	sealed := key.Seal("owner", []byte("hunter2"))
 	again, err := ReadKey(path)
 	expect.NoError(t, err)
-	if got, err := again.Open("owner", sealed); err != nil || string(got) != "hunter2" || bytes.Contains(sealed, got) {
+	if got, err := again.Open("owner", bytes.Clone(sealed)); err != nil || string(got) != "hunter2" || bytes.Contains(sealed, got) {
 		t.Errorf("opened %q, %v", got, err)
 	}
-	if _, err := again.Open("thief", sealed); err == nil {
+	if _, err := again.Open("thief", bytes.Clone(sealed)); err == nil {
 		t.Error("it opened for another owner")
 	}
 	if _, err := NewKey().Open("owner", sealed); err == nil {

@@ -44,7 +44,7 @@ func (db *DB) FirstBoot(ctx context.Context, deployment string) (boot api.FirstB
 		if err != nil || data == nil {
 			return api.FirstBoot{}, cmp.Or[error](err, rules.ErrRedeployed)
 		}
-		if boot, err = record.Sealed[api.FirstBoot](data).Open(db.Site.Key, where.Data); err != nil {
+		if boot, err = record.Sealed[api.FirstBoot](data).Take(db.Site.Key, where.Data); err != nil {
 			return boot, err
 		}
 		if len(data) > 64<<10 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 )
 
 // These are the keys of data that is read on demand, and is not held in memory.
@@ -52,4 +53,13 @@ func JSON[T any](value T) []byte {
 		panic(err)
 	}
 	return data
+}
+
+// JSONText is JSON as a string, with one copy fewer than a conversion. That counts for first-boot data.
+func JSONText[T any](value T) string {
+	var text strings.Builder
+	if err := json.NewEncoder(&text).Encode(value); err != nil {
+		panic(err)
+	}
+	return strings.TrimSuffix(text.String(), "\n")
 }

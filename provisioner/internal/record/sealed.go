@@ -3,9 +3,10 @@ package record
 import (
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 )
 
-// Key is the sealing key, which is kept outside the store.
+// Key is the sealing key, which is kept outside the store. Seal and Open work in place.
 type Key interface {
 	Seal(owner string, secret []byte) []byte
 	Open(owner string, sealed []byte) ([]byte, error)
@@ -20,7 +21,10 @@ type Sealed[T any] []byte
 func Seal[T any](key Key, owner string, value T) Sealed[T] { return key.Seal(owner, JSON(value)) }
 
 // Open decrypts the value.
-func (s Sealed[T]) Open(key Key, owner string) (value T, err error) {
+func (s Sealed[T]) Open(key Key, owner string) (T, error) { return slices.Clone(s).Take(key, owner) }
+
+// Take is Open for a large value that nothing else holds. It overwrites s, which saves a copy.
+func (s Sealed[T]) Take(key Key, owner string) (value T, err error) {
 	plain, err := key.Open(owner, s)
 	if err != nil {
 		return value, err

@@ -55,7 +55,7 @@ func once[Body any](tx *Tx, r Request[Body], key string, start func() (*record.O
 	}
 	sent := record.IdempotencyKey{
 		Key:     record.Digest(tx.Key, "idempotency", tx.TenantUID(r.Target.Tenant), r.Target.Namespace, r.IdempotencyKey),
-		Request: record.Digest(tx.Key, "request", string(r.Verb), key, string(record.JSON(r.Body))),
+		Request: record.Digest(tx.Key, "request", string(r.Verb), key, record.JSONText(r.Body)),
 	}
 	if op := record.Find[*record.Operation](tx.State, record.ByIdempotencyKey(sent.Key)); op != nil {
 		if slices.Contains(op.Keys, sent) {
