@@ -66,6 +66,9 @@ func (s *simulation) restore() {
 	}
 	s.objects, s.all, s.operations = maps.Clone(b.ledger.objects), slices.Clone(b.ledger.all), slices.Clone(b.ledger.operations)
 	for o, was := range b.values {
+		for _, i := range s.live(o) { // those of a host that has been removed since
+			i.endedAt, i.endedBy = time.Now(), "a restore"
+		}
 		intents := o.intents
 		if *o = was; o.goneAt.IsZero() {
 			o.due, o.ownDue, o.released, o.simDeletes, o.intents, o.touched = time.Time{}, time.Time{}, false, simDeletes{}, intents, true
@@ -76,11 +79,6 @@ func (s *simulation) restore() {
 		m.distrust()
 		for _, d := range m.disks {
 			d.host = nil
-		}
-		if m.host != nil {
-			for _, i := range s.live(m.host) { // those of a host that has been removed since
-				i.endedAt, i.endedBy = time.Now(), "a restore"
-			}
 		}
 	}
 
