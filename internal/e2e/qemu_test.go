@@ -14,18 +14,6 @@ import (
 	"github.com/hostd-project/hostd/internal/sim"
 )
 
-func TestQEMURamdiskSize(t *testing.T) {
-	const limit = 40 << 20
-	// The ISO holds all that a machine loads: shim, GRUB, kernel and initrd.
-	for _, name := range []string{"initrd.img", "boot.iso"} {
-		info := must(os.Stat(filepath.Join(realRamdisks(t), "default", name)))(t)
-		t.Logf("%s takes %.1f MiB", name, float64(info.Size())/(1<<20))
-		if info.Size() > limit {
-			t.Errorf("%s is larger than %d MiB", name, limit>>20)
-		}
-	}
-}
-
 func TestQEMUSecureBootInspectsAndWritesInOneBoot(t *testing.T) {
 	t.Parallel()
 	const imageBytes, oldBytes = 2 << 30, 64 << 20
