@@ -19,7 +19,31 @@ type Interface struct {
 type Bond struct {
 	Mode    BondMode `json:"mode" enum:"active-backup,802.3ad,balance-rr,balance-xor,broadcast,balance-tlb,balance-alb"`
 	Members []string `json:"members" doc:"MAC addresses."`
+
+	HashPolicy HashPolicy `json:"hashPolicy,omitempty" enum:"layer2,layer2+3,layer3+4,encap2+3,encap3+4" doc:"For 802.3ad, balance-xor, balance-tlb and balance-alb. Linux's default is layer2."`
+	LACPRate   LACPRate   `json:"lacpRate,omitempty" enum:"slow,fast" doc:"For 802.3ad. Linux's default is slow."`
 }
+
+// HashPolicy says which headers of a packet pick the member that sends it. It is Linux's xmit_hash_policy.
+type HashPolicy string
+
+// The hash policies.
+const (
+	HashLayer2  HashPolicy = "layer2"
+	HashLayer23 HashPolicy = "layer2+3"
+	HashLayer34 HashPolicy = "layer3+4"
+	HashEncap23 HashPolicy = "encap2+3"
+	HashEncap34 HashPolicy = "encap3+4"
+)
+
+// LACPRate is how often a bond asks the switch to send LACP packets.
+type LACPRate string
+
+// The LACP rates: every 30 seconds, and every second.
+const (
+	LACPSlow LACPRate = "slow"
+	LACPFast LACPRate = "fast"
+)
 
 // BondMode is how a bond uses its members, by the name that Linux has for it.
 type BondMode string

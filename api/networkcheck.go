@@ -28,6 +28,8 @@ const (
 
 var (
 	bondModes     = []BondMode{BondActiveBackup, BondLACP, BondRoundRobin, BondXOR, BondBroadcast, BondTLB, BondALB}
+	hashingModes  = []BondMode{BondLACP, BondXOR, BondTLB, BondALB}
+	hashPolicies  = []HashPolicy{HashLayer2, HashLayer23, HashLayer34, HashEncap23, HashEncap34}
 	domainPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}(\.[A-Za-z0-9_][A-Za-z0-9_-]{0,62})*\.?$`)
 )
 
@@ -154,7 +156,17 @@ func (c *networkCheck) bond(at string, in Bond) *Bond {
 		c.fail(at+".members", "give the MAC address of each NIC")
 	}
 	c.limit(at+".members", len(in.Members), maxBondMembers)
-	out := &Bond{Mode: in.Mode}
+	switch {
+	case in.HashPolicy != "" && !slices.Contains(hashPolicies, in.HashPolicy):
+		c.fail(at+".hashPolicy", "%.40q is not one of %v", in.HashPolicy, hashPolicies)
+	case in.HashPolicy != "" && !slices.Contains(hashingModes, in.Mode):
+		c.fail(at+".hashPolicy", "the mode %s has none; it is for %v", in.Mode, hashingModes)
+	case in.LACPRate != "" && in.LACPRate != LACPSlow && in.LACPRate != LACPFast:
+		c.fail(at+".lacpRate", "%.40q is not slow or fast", in.LACPRate)
+	case in.LACPRate != "" && in.Mode != BondLACP:
+		c.fail(at+".lacpRate", "the mode %s has none; it is for %s", in.Mode, BondLACP)
+	}
+	out := &Bond{Mode: in.Mode, HashPolicy: in.HashPolicy, LACPRate: in.LACPRate}
 	for _, member := range in.Members {
 		out.Members = append(out.Members, c.mac(at+".members", member))
 	}

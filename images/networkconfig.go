@@ -28,8 +28,10 @@ type configEntry struct {
 }
 
 type configBond struct {
-	Mode    api.BondMode `json:"bond-mode"`
-	Monitor int          `json:"bond-miimon"`
+	Mode    api.BondMode   `json:"bond-mode"`
+	Monitor int            `json:"bond-miimon"`
+	Hash    api.HashPolicy `json:"bond-xmit-hash-policy,omitempty"`
+	Rate    api.LACPRate   `json:"bond-lacp-rate,omitempty"`
 }
 
 type configSubnet struct {
@@ -58,7 +60,7 @@ func NetworkConfig(n *api.Network) ([]byte, error) {
 		e := configEntry{Type: link.Type, MAC: cmp.Or(link.MAC, link.VLANMAC), MTU: link.MTU}
 		switch link.Type {
 		case "bond":
-			e.Name, e.Bond, bonds = fmt.Sprint("bond", bonds), configBond{link.BondMode, link.BondMonitor}, bonds+1
+			e.Name, e.Bond, bonds = fmt.Sprint("bond", bonds), configBond{link.BondMode, link.BondMonitor, link.BondHash, link.BondRate}, bonds+1
 			for _, member := range link.BondLinks {
 				e.Members = append(e.Members, names[member])
 			}

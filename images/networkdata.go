@@ -21,16 +21,18 @@ type networkData struct {
 }
 
 type dataLink struct {
-	ID          string       `json:"id"`
-	Type        string       `json:"type"`
-	MAC         string       `json:"ethernet_mac_address,omitempty"`
-	MTU         int          `json:"mtu,omitempty"`
-	BondLinks   []string     `json:"bond_links,omitempty"`
-	BondMode    api.BondMode `json:"bond_mode,omitempty"`
-	BondMonitor int          `json:"bond_miimon,omitempty"`
-	VLANLink    string       `json:"vlan_link,omitempty"`
-	VLANID      int          `json:"vlan_id,omitempty"`
-	VLANMAC     string       `json:"vlan_mac_address,omitempty"`
+	ID          string         `json:"id"`
+	Type        string         `json:"type"`
+	MAC         string         `json:"ethernet_mac_address,omitempty"`
+	MTU         int            `json:"mtu,omitempty"`
+	BondLinks   []string       `json:"bond_links,omitempty"`
+	BondMode    api.BondMode   `json:"bond_mode,omitempty"`
+	BondMonitor int            `json:"bond_miimon,omitempty"`
+	BondHash    api.HashPolicy `json:"bond_xmit_hash_policy,omitempty"`
+	BondRate    api.LACPRate   `json:"bond_lacp_rate,omitempty"`
+	VLANLink    string         `json:"vlan_link,omitempty"`
+	VLANID      int            `json:"vlan_id,omitempty"`
+	VLANMAC     string         `json:"vlan_mac_address,omitempty"`
 }
 
 type dataNetwork struct {
@@ -77,6 +79,7 @@ func newNetworkData(n *api.Network) (*networkData, error) {
 				d.Links, link.BondLinks = append(d.Links, member), append(link.BondLinks, member.ID)
 			}
 			link.Type, link.MAC, link.BondMode, link.BondMonitor = "bond", bond.Members[0], bond.Mode, bondMonitorMillis
+			link.BondHash, link.BondRate = bond.HashPolicy, bond.LACPRate
 		}
 		if err := d.addLink(link, nic.LinkSettings, n); err != nil {
 			return d, err

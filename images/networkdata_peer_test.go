@@ -57,6 +57,11 @@ var networkShapes = map[string]struct {
 			"parameters:{mii-monitor-interval:100,mode:active-backup}"},
 		[]string{"iface eth1 inet manual bond-master bond0", "iface bond0 inet static address 192.0.2.5/24", "mode active-backup", "miimon 100"},
 	},
+	"hash policy and LACP rate": {
+		`{"interfaces":[{"bond":{"mode":"802.3ad","hashPolicy":"layer3+4","lacpRate":"fast",` + twoMembers + `},"dhcp4":true}]}`,
+		[]string{"parameters:{lacp-rate:fast,mii-monitor-interval:100,mode:802.3ad,transmit-hash-policy:layer3+4}"},
+		[]string{"rate fast", "policy layer3+4"},
+	},
 	"VLAN": {
 		`{"interfaces":[{"vlans":[{"id":40,"dhcp4":true}]}]}`,
 		[]string{"vlans:{eth0.40:{dhcp4:true,id:40,link:eth0,macaddress:52:54:00:00:00:01}}"},

@@ -27,6 +27,7 @@ type networkFlags struct {
 	addresses, gateways, dns []string
 	vlan, mtu                int
 	bond                     *api.Bond
+	hashPolicy, lacpRate     string
 
 	// These are what the files held.
 	network, agent *api.Network
@@ -51,18 +52,20 @@ func (n *networkFlags) register(cmd *cobra.Command) {
 		n.bond = &api.Bond{Mode: api.BondMode(mode), Members: strings.Split(members, ",")}
 		return nil
 	})
+	f.StringVar(&n.hashPolicy, "bond-hash-policy", "", "the `POLICY` that spreads a bond's traffic: layer2, layer2+3, layer3+4, encap2+3 or encap3+4")
+	f.StringVar(&n.lacpRate, "bond-lacp-rate", "", "the LACP `RATE` of an 802.3ad bond: slow or fast")
 	f.StringVar(&n.file, "network", "", "all the network settings, from `FILE` in YAML or JSON")
 	f.StringVar(&n.agentFile, "agent-network", "", "the agent's network settings, if they differ, from `FILE` in YAML or JSON")
 }
 
 // editsLink reports whether any of the one-by-one flags was given.
 func (n *networkFlags) editsLink() bool {
-	return slices.ContainsFunc([]string{"address", "gateway", "dns", "vlan", "bond", "mtu"}, n.flags.Changed)
+	return slices.ContainsFunc([]string{"address", "gateway", "dns", "vlan", "bond", "bond-hash-policy", "bond-lacp-rate", "mtu"}, n.flags.Changed)
 }
 
 func (n *networkFlags) load(ctx context.Context, a *app) (err error) {
 	if n.flags.Changed("network") && n.editsLink() {
-		return usageErrorf("--network replaces all the settings, so it cannot go with --address, --gateway, --dns, --vlan, --bond or --mtu")
+		return usageErrorf("--network replaces all the settings, so it cannot go with --address, --gateway, --dns, --vlan, --mtu or the flags of a bond")
 	}
 	if n.file != "" {
 		if n.network, err = readFile(ctx, a, "network", n.file, maxNetworkFileBytes, parseNetwork); err != nil {
@@ -122,14 +125,15 @@ func (n *networkFlags) edit(old *api.Network) (*api.Network, error) {
 		"dns":     func() { network.DNS = n.dns },
 		"vlan":    func() { link.ID = n.vlan },
 		"mtu":     func() { nic.MTU, link.MTU = n.mtu, 0 },
-		"bond":    func() { nic.Bond = n.bond },
 	} {
 		if n.flags.Changed(flag) {
 			change()
 		}
 	}
-	if nic.Bond != nil {
+	if nic.Bond = n.editBond(nic.Bond); nic.Bond != nil {
 		nic.MAC = ""
+	} else if n.hashPolicy+n.lacpRate != "" {
+		return nil, errors.New("it has no bond, so --bond-hash-policy and --bond-lacp-rate need --bond")
 	}
 	if n.flags.Changed("address") || !addressed(link.LinkSettings) {
 		link.DHCP4 = len(link.Addresses) == 0
@@ -145,6 +149,28 @@ func (n *networkFlags) edit(old *api.Network) (*api.Network, error) {
 	}
 	network.Interfaces = []api.Interface{nic}
 	return &network, nil
+}
+
+// editBond returns the bond with the flags that were given changed. A new mode drops the options of the old one.
+func (n *networkFlags) editBond(old *api.Bond) *api.Bond {
+	given := old
+	if n.flags.Changed("bond") {
+		given = n.bond
+	}
+	if given == nil {
+		return nil
+	}
+	bond := *given
+	if old != nil && old.Mode == bond.Mode {
+		bond.HashPolicy, bond.LACPRate = old.HashPolicy, old.LACPRate
+	}
+	if n.flags.Changed("bond-hash-policy") {
+		bond.HashPolicy = api.HashPolicy(n.hashPolicy)
+	}
+	if n.flags.Changed("bond-lacp-rate") {
+		bond.LACPRate = api.LACPRate(n.lacpRate)
+	}
+	return &bond
 }
 
 func addressed(s api.LinkSettings) bool {
@@ -196,8 +222,9 @@ func networkLines(n *api.Network, ownMAC string) (lines []string) {
 	}
 	for _, nic := range n.Interfaces {
 		name := cmp.Or(nic.MAC, ownMAC)
-		if nic.Bond != nil {
-			name = fmt.Sprintf("%s bond of %s", nic.Bond.Mode, strings.Join(nic.Bond.Members, " + "))
+		if bond := nic.Bond; bond != nil {
+			name = join(", ", fmt.Sprintf("%s bond of %s", bond.Mode, strings.Join(bond.Members, " + ")),
+				prefixed("hash policy ", string(bond.HashPolicy)), prefixed("LACP rate ", string(bond.LACPRate)))
 		}
 		lines = append(lines, linkText(name, nic.LinkSettings))
 		for _, vlan := range nic.VLANs {

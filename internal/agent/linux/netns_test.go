@@ -203,13 +203,13 @@ func TestNetnsVLAN(t *testing.T) {
 
 func TestNetnsVLANOnABondWhoseFirstMemberIsLate(t *testing.T) {
 	inNetns(t, api.Network{Interfaces: []api.Interface{{
-		Bond: &api.Bond{Mode: api.BondLACP, Members: []string{mac1, mac2}}, LinkSettings: api.LinkSettings{MTU: 9000},
-		VLANs: []api.VLAN{{ID: 40, LinkSettings: dualStack}},
+		Bond:         &api.Bond{Mode: api.BondLACP, Members: []string{mac1, mac2}, HashPolicy: api.HashLayer34, LACPRate: api.LACPFast},
+		LinkSettings: api.LinkSettings{MTU: 9000}, VLANs: []api.VLAN{{ID: 40, LinkSettings: dualStack}},
 	}}}, func(l lab) {
 		l.needs("bond", "name trial2 type bond")
 		l.needs("vlan", "link trial0 name trial2 type vlan id 1")
 		l.plug("eth1", mac2)
-		l.shows("-d link show dev bond1", "link/ether "+mac1, "mode 802.3ad", "miimon 100")
+		l.shows("-d link show dev bond1", "link/ether "+mac1, "mode 802.3ad", "miimon 100", "xmit_hash_policy layer3+4", "lacp_rate fast")
 		l.shows("-d link show dev vlan1.40", "vlan1.40@bond1", "802.1Q id 40")
 		l.showsDualStack("vlan1.40")
 		l.plug("eth0", mac1)

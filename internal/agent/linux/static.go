@@ -121,14 +121,25 @@ func ensureLink(link netlink.Link) (netlink.Link, error) {
 	return netlink.LinkByName(name)
 }
 
-// joinBond makes the bond for whichever member comes first, so one dead NIC does not hold it up.
-func joinBond(member netlink.Link, name string, want api.Bond) (netlink.Link, error) {
+// bondLink describes a bond to the kernel. What is not set keeps the kernel's default.
+func bondLink(name string, want api.Bond) *netlink.Bond {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name = name
 	attrs.HardwareAddr, _ = net.ParseMAC(want.Members[0]) // Resolve has checked it
 	spec := netlink.NewLinkBond(attrs)
 	spec.Mode, spec.Miimon = netlink.StringToBondMode(string(want.Mode)), bondMonitorMillis
-	bond, err := ensureLink(spec)
+	if want.HashPolicy != "" {
+		spec.XmitHashPolicy = netlink.StringToBondXmitHashPolicy(string(want.HashPolicy))
+	}
+	if want.LACPRate != "" {
+		spec.LacpRate = netlink.StringToBondLacpRate(string(want.LACPRate))
+	}
+	return spec
+}
+
+// joinBond makes the bond for whichever member comes first, so one dead NIC does not hold it up.
+func joinBond(member netlink.Link, name string, want api.Bond) (netlink.Link, error) {
+	bond, err := ensureLink(bondLink(name, want))
 	if err != nil || member.Attrs().MasterIndex == bond.Attrs().Index {
 		return bond, err
 	}
