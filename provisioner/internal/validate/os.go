@@ -55,15 +55,11 @@ func driveForm(form api.ConfigDrive) error {
 
 // ConfigDrive refuses first-boot data that its form of drive would never bring to the OS.
 func ConfigDrive(boot api.FirstBoot) error {
-	var network struct{ Links json.RawMessage }
-	switch {
-	case boot.ConfigDrive == api.ConfigDriveNone && firstBootBytes(boot) > 0:
+	if boot.ConfigDrive == api.ConfigDriveNone && firstBootBytes(boot) > 0 {
 		return api.Errorf(api.CodeInvalid, "with no config drive the OS cannot be given SSH keys, user data, network data or metadata; "+
 			"leave them out, or deprovision the host if a rebuild would keep them")
-	case boot.ConfigDrive == api.ConfigDriveNoCloud && json.Unmarshal(boot.NetworkData, &network) == nil && network.Links != nil:
-		return api.Errorf(api.CodeInvalid, "the network data is in OpenStack's form, and a nocloud drive needs cloud-init's network-config, version 1 or 2")
 	}
-	return driveForm(boot.ConfigDrive)
+	return cmp.Or(driveForm(boot.ConfigDrive), networkData(boot.NetworkData, cmp.Or(boot.ConfigDrive, api.ConfigDriveOpenStack)))
 }
 
 var hostnamePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?)*$`)
