@@ -202,4 +202,7 @@ func TestListPagesAndOnlyReads(t *testing.T) {
 	if !reflect.DeepEqual(got, want) || all[0].Spec.BMC.Address != m.address() || m.writes != 0 {
 		t.Errorf("got %q and %+v, with %d writes", got, all, m.writes)
 	}
+	m.notIronic = true
+	_, err = List(t.Context(), strings.Replace(m.base(), "/NODE", "/v1", 1), right, drivers.Trust{})
+	wantCode(t, err, api.CodeBMCRefused)
 }

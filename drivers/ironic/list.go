@@ -54,6 +54,9 @@ func List(ctx context.Context, base string, login api.Login, t drivers.Trust) ([
 		if err != nil {
 			return nil, err
 		}
+		if page.Nodes == nil {
+			return nil, api.Errorf(api.CodeBMCRefused, "the answer has no list of nodes; check that this is Ironic's URL")
+		}
 		for _, n := range page.Nodes {
 			if seen[n.UUID] || !segmentPattern.MatchString(n.UUID) || len(all) == maxNodes {
 				return nil, api.Errorf(api.CodeBMCRefused, "Ironic's list repeats a node, has one without a UUID, or has more than %d", maxNodes)

@@ -30,6 +30,7 @@ type mock struct {
 
 	auth           string // "", "basic" or "keystone"
 	oldest, newest int
+	notIronic      bool
 	projectGone    bool
 	nodes          map[string]object
 	// locked is how many writes are still to meet a lock, and fail the error of the next work.
@@ -113,6 +114,9 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		for _, id := range ids {
 			page["nodes"] = append(page["nodes"].([]object), m.nodes[id])
+		}
+		if m.notIronic {
+			page = object{"status": "ok"}
 		}
 		_ = json.NewEncoder(w).Encode(page)
 	default:

@@ -71,6 +71,9 @@ func (ap *applier) apply(ctx context.Context) error {
 	for _, note := range files.Notes {
 		ap.note("%s: note: %s", note.Place, note.Text)
 	}
+	if files.Blank {
+		return usageErrorf("found no host or other resource to apply in %s", shorten(strings.Join(ap.paths, ", "), 200))
+	}
 	opts := api.ApplyOptions{DryRun: ap.dryRun || len(files.Faults) > 0, AllowWrites: ap.work.yes}
 	if !opts.DryRun && !opts.AllowWrites && slices.ContainsFunc(files.Items, func(i api.ApplyItem) bool { return i.Kind == api.KindClaim }) {
 		if opts.AllowWrites, err = ap.confirmWrites(ctx, files); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/cli/manifest"
 )
 
 // provisionFlags say what to write to a host.
@@ -28,7 +29,7 @@ func (p *provisionFlags) register(cmd *cobra.Command) {
 	f.StringVar(&p.request.Hostname, "hostname", "", "the `NAME` that the OS takes")
 	f.StringArrayVar(&p.keyFiles, "ssh-key", nil, "authorise the public keys in `FILE`; repeatable")
 	f.String("user-data", "", "cloud-init user data from `FILE`, byte for byte; - is stdin")
-	f.String("network-data", "", "network_data.json, or nocloud's network-config, from `FILE`, in JSON or YAML")
+	f.String("network-data", "", "network_data.json or, with --config-drive nocloud, cloud-init's network-config, from `FILE`, in JSON or YAML")
 	f.String("meta-data", "", "additions to meta_data.json from `FILE`, in JSON or YAML")
 }
 
@@ -65,6 +66,9 @@ func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) e
 				return err
 			}
 		}
+	}
+	if warning := manifest.UserDataWarning(p.request.UserData); warning != "" {
+		a.note("warning: %s", warning)
 	}
 	return nil
 }

@@ -21,9 +21,12 @@ const (
 	fieldUsername  field = "username"
 	fieldPassword  field = "password"
 	fieldLabels    field = "labels"
+	fieldTags      field = "tags"
 	fieldLabel     field = "label"
 	fieldNotes     field = "description"
 	fieldAddress   field = "address"
+	fieldAddress4  field = "IPv4 address"
+	fieldAddress6  field = "IPv6 address"
 	fieldNetmask   field = "netmask"
 	fieldGateway   field = "gateway"
 	fieldDNS       field = "dns"
@@ -62,9 +65,10 @@ var headings = sync.OnceValue(func() map[string]field {
 		fieldTenant: "tenant", fieldNamespace: "namespace ns",
 		fieldUsername: "username user login", fieldPassword: "password pass passwd pwd pw",
 		fieldCredential: "credential credentials credentialname credentialsname", fieldFingerprint: "fingerprint",
-		fieldLabels: "labels label tags", fieldNotes: "description",
+		fieldLabels: "labels label", fieldTags: "tags", fieldNotes: "description",
 		// Not "addresses": that is what -o csv reports of the OS, without its gateways, VLANs and bonds.
-		fieldAddress: "address ip ipaddress ipaddr ipv4 ipv4address cidr hostip osip staticip",
+		fieldAddress:  "address ip ipaddress ipaddr cidr hostip osip staticip primaryip",
+		fieldAddress4: "ipv4 ipv4address primaryipv4 primaryip4", fieldAddress6: "ipv6 ipv6address primaryipv6 primaryip6",
 		fieldNetmask: "netmask mask subnetmask prefix prefixlength",
 		fieldGateway: "gateway gateways gw defaultgateway router",
 		fieldDNS:     "dns dnsserver dnsservers nameserver nameservers", fieldVLAN: "vlan vlanid", fieldMTU: "mtu",
@@ -153,8 +157,23 @@ func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || r == '|' || isBlank(r) })
 }
 
-// parseLabels reads K=V pairs. A space parts them only where a value could not hold it.
-func parseLabels(text string, into object) error {
+var notInKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^A-Za-z0-9]+|[^A-Za-z0-9._/-]+`) })
+
+// tagKey makes a label's key of a tag, which is free text. Needs Repair becomes needs-repair, as its slug in NetBox does.
+func (r *Reader) tagKey(line int, tag string) string {
+	if !notInKey().MatchString(tag) {
+		return tag
+	}
+	key := strings.Trim(strings.ToLower(notInKey().ReplaceAllString(tag, "-")), "-")
+	if key == "" {
+		return tag // the daemon says what a key may hold
+	}
+	r.note(line, "the tag %.60q becomes the label %.60s", tag, key)
+	return key
+}
+
+// parseLabels reads K=V pairs, and passes each key through keyOf. A space parts them only where a value could not hold it.
+func parseLabels(text string, into object, keyOf func(string) string) error {
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(",;|\n", r) }) {
 		pairs := []string{part}
 		if strings.Count(part, "=") > 1 {
@@ -165,7 +184,7 @@ func parseLabels(text string, into object) error {
 			if !ok {
 				key, value, _ = strings.Cut(pair, ":")
 			}
-			key, value = trim(key), trim(value)
+			key, value = keyOf(trim(key)), trim(value)
 			switch old, twice := into[key]; {
 			case trim(pair) == "":
 			case key == "" || strings.ContainsFunc(key, isBlank):

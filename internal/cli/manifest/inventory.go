@@ -27,7 +27,7 @@ func (r *Reader) readInventory(text string) {
 		row, closed := t.next()
 		switch {
 		case len(row) == 0, slices.EqualFunc(row, header, func(a, b cell) bool { return trim(a.text) == trim(b.text) }):
-		case isComment(row, columns):
+		case isComment(row, columns), isMarkdown(row):
 		default:
 			r.draft(api.KindHost, line, func(d *draft) {
 				switch {
@@ -48,6 +48,14 @@ func isComment(row []cell, columns []column) bool {
 	first := row[0].text
 	return strings.HasPrefix(first, "#") && checkIntact("", first) == nil &&
 		(len(row) == 1 || columns[0].field == fieldName || columns[0].field == fieldBMC)
+}
+
+// isMarkdown reports whether a row is the fence of a code block, or the rule below a table's header.
+func isMarkdown(row []cell) bool {
+	if len(row) == 1 && (strings.HasPrefix(row[0].text, "```") || strings.HasPrefix(row[0].text, "~~~")) {
+		return true
+	}
+	return !slices.ContainsFunc(row, func(c cell) bool { return strings.Trim(c.text, "-:") != "" })
 }
 
 func (r *Reader) columns(line int, header []cell) (columns []column, ok bool) {
@@ -131,12 +139,14 @@ func (r *Reader) setCell(d *draft, col column, text string, network map[field]st
 			return errors.New("it has more than one line; look for a stray quote")
 		}
 	case fieldLabels:
-		return parseLabels(text, d.labels)
+		return parseLabels(text, d.labels, func(key string) string { return key })
+	case fieldTags:
+		return parseLabels(text, d.labels, func(tag string) string { return r.tagKey(d.at.Line, tag) })
 	case fieldLabel:
 		d.labels[col.label] = text
 	case fieldNotes:
 		d.annotations[path] = text
-	case fieldAddress, fieldNetmask, fieldGateway, fieldDNS, fieldVLAN, fieldMTU:
+	case fieldAddress, fieldAddress4, fieldAddress6, fieldNetmask, fieldGateway, fieldDNS, fieldVLAN, fieldMTU:
 		network[col.field] = text
 	case fieldBMC:
 		text, err = bmcAddress(text)
@@ -180,19 +190,27 @@ func (r *Reader) rootDisk(text string) (object, error) {
 // setNetwork makes a host's one interface from a row's cells.
 func setNetwork(spec object, cells map[field]string) error {
 	var link api.LinkSettings
-	if cells[fieldAddress] == "" {
+	// NetBox's IP Address repeats one of its IPv4 Address and IPv6 Address.
+	addresses := trim(cells[fieldAddress] + " " + cells[fieldAddress4] + " " + cells[fieldAddress6])
+	if addresses == "" {
 		return errors.New("the row has network settings and no address; give one, or write dhcp as the address")
 	}
-	for _, text := range splitList(strings.NewReplacer(" /", "/", "/ ", "/").Replace(cells[fieldAddress])) {
+	for _, text := range splitList(strings.NewReplacer(" /", "/", "/ ", "/").Replace(addresses)) {
 		if strings.EqualFold(text, "dhcp") {
 			link.DHCP4 = true
 			continue
 		}
-		address, err := withPrefix(text, cells[fieldNetmask])
+		netmask := cells[fieldNetmask]
+		if strings.Contains(text, ":") && strings.Contains(addresses, ".") {
+			netmask = "" // it is the IPv4 address's
+		}
+		address, err := withPrefix(text, netmask)
 		if err != nil {
 			return err
 		}
-		link.Addresses = append(link.Addresses, address)
+		if !slices.Contains(link.Addresses, address) {
+			link.Addresses = append(link.Addresses, address)
+		}
 	}
 	link.Gateways = splitList(cells[fieldGateway])
 	vlan, vlanErr := wholeNumber(fieldVLAN, cells)
@@ -214,7 +232,7 @@ func withPrefix(address, netmask string) (string, error) {
 		return address, nil //nolint:nilerr // it has its prefix, or the daemon says what is wrong
 	}
 	if netmask == "" {
-		return "", fmt.Errorf("the address %s needs its prefix length, such as /24, or a netmask column; "+
+		return "", fmt.Errorf("the address %s needs its prefix length, such as /24 or /64, or a netmask column; "+
 			"if it is the BMC's address, call the column bmc", address)
 	}
 	if mask := net.ParseIP(netmask).To4(); mask != nil {

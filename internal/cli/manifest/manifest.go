@@ -50,6 +50,8 @@ type Result struct {
 	// Places has where each item begins.
 	Places        []Place
 	Faults, Notes []Message
+	// Blank says that the files held nothing that was understood, whether sound or not.
+	Blank bool
 }
 
 // object is a JSON merge patch while it is put together.
@@ -114,6 +116,8 @@ type Reader struct {
 	// spent is how much YAML has been walked, which aliases can multiply.
 	spent int
 	full  bool
+	// emptyList is set by a list that says that there are no resources, as -o yaml can print.
+	emptyList bool
 }
 
 // NewReader returns a reader that has read nothing.
@@ -235,6 +239,7 @@ func (r *Reader) Finish() Result {
 			r.result.Notes[i].Text += fmt.Sprintf(" (and %d more like it)", more)
 		}
 	}
+	r.result.Blank = len(r.result.Items)+len(r.result.Faults) == 0 && !r.emptyList
 	return r.result
 }
 

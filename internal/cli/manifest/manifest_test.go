@@ -98,6 +98,8 @@ func TestOneHostInManySpellings(t *testing.T) {
 		"sep=;\n" + separated(";"), "sep=^\n" + separated("^"),
 		"Rack 1: \"new\" hosts,,,\n\n" + header + ",,,,\n# a comment\n" + row + "\n,,\n",
 		"\"Rack 1\n" + header + row,
+		"```csv\n" + header + row + "```\n", "~~~\n" + header + row + "~~~",
+		"| " + strings.NewReplacer(",", " | ", "\n", " |\n| ").Replace(header+"---,:--,--:,---,---,---,---\n"+row),
 		"," + strings.ReplaceAll(header, "\n", ",,\n") + "," + row,
 		"Host Name,iDRAC IP,BMC_User,Password (BMC),MAC Address,Label:k,Adopted?\na,https://192.0.2.1/,u,0123,52-54-00-AB-00-01,v w,X",
 		header + `"a" , "https://192.0.2.1:443/login.html",u,="0123",5254.00ab.0001,k: v w,TRUE`,
@@ -151,25 +153,27 @@ func TestFaultsNameTheCauseAndNoPassword(t *testing.T) {
 		bomb += fmt.Sprintf("x%d: &x%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*x%d,", i), 30))
 	}
 	for text, want := range map[string]string{
-		"PK\x03\x04\x14\x00":                   "f: it is a workbook (.xlsx",
-		"a,b\n1,2":                             "f: found no header",
-		"name,ip,address\n":                    `f:1: the columns "ip" and "address" both mean`,
-		login + "a,u,1.2E+11":                  "f:2: password: a spreadsheet has turned it into a number",
-		login + "\na,u,#NAME?":                 "f:3: password: it is a spreadsheet's error",
-		login + "a,u,hush,hush":                "f:2: the row has 4 values, and the header 3",
-		login + "a,u,\"hush\nb,u,p":            "f:2: a value begins with a quote",
-		login + "a,u":                          "f:2: host \"a\" has a username and no password",
-		login + ",u,hush":                      "f:2: this host has no name",
-		login + "a,u,hush\na,u,hush2":          `f:3: host "a" is also at f:2`,
-		login + "1-Feb,u,hush":                 "turned it into a date",
-		"name;mac\na;5,254E+11":                "scientific notation",
-		"name,mac\na,1122334455":               "dropped the zeros",
-		"name,bmc\na,192168100101":             "dropped an IP address's dots",
-		"name,bmc\na,https://u:hush@192.0.2.1": "it holds a login",
-		"name,bmc\na,http://192.0.2.1":         "in the clear",
-		"name,ip\na,192.0.2.1":                 "if it is the BMC's address, call the column bmc",
-		"name,gateway\na,192.0.2.1":            "no address",
-		"name,adopt\na,maybe":                  `adopt is "maybe": want yes or no`,
+		"PK\x03\x04\x14\x00":                                "f: it is a workbook (.xlsx",
+		"a,b\n1,2":                                          "f: found no header",
+		"name,ip,address\n":                                 `f:1: the columns "ip" and "address" both mean`,
+		login + "a,u,1.2E+11":                               "f:2: password: a spreadsheet has turned it into a number",
+		login + "\na,u,#NAME?":                              "f:3: password: it is a spreadsheet's error",
+		login + "a,u,hush,hush":                             "f:2: the row has 4 values, and the header 3",
+		login + "a,u,\"hush\nb,u,p":                         "f:2: a value begins with a quote",
+		login + "a,u":                                       "f:2: host \"a\" has a username and no password",
+		login + ",u,hush":                                   "f:2: this host has no name",
+		login + "a,u,hush\na,u,hush2":                       `f:3: host "a" is also at f:2`,
+		login + "1-Feb,u,hush":                              "turned it into a date",
+		"name;mac\na;5,254E+11":                             "scientific notation",
+		"name,mac\na,1122334455":                            "dropped the zeros",
+		"name,bmc\na,192168100101":                          "dropped an IP address's dots",
+		"name,bmc\na,https://u:hush@192.0.2.1":              "it holds a login",
+		"name,bmc\na,http://192.0.2.1":                      "in the clear",
+		"name,ip\na,192.0.2.1":                              "if it is the BMC's address, call the column bmc",
+		"name,ipv4,ipv6,prefix\na,192.0.2.1,2001:db8::1,24": "2001:db8::1 needs its prefix length",
+		"name,labels\na,rack r1":                            "want KEY=VALUE",
+		"name,gateway\na,192.0.2.1":                         "no address",
+		"name,adopt\na,maybe":                               `adopt is "maybe": want yes or no`,
 
 		"kind: Host\nname: a\nspec:\n  adpot: true":                       `f:4: spec has no field "adpot"`,
 		"kind: Host\nname: a\nname: b":                                    `f:3: "name" is already on line 2`,
@@ -207,4 +211,34 @@ func TestAnyQuotedPasswordArrives(t *testing.T) {
 			t.Fatalf("%q was lost: %v", password, result.Faults)
 		}
 	})
+}
+
+func TestNetBoxExport(t *testing.T) {
+	const header = "Name,Status,Site,Rack,IP Address,IPv4 Address,IPv6 Address,OOB IP,Tags\n"
+	for row, want := range map[string]string{
+		`db-01,Active,North 1,R07,,,,192.0.2.11/24,"prod,Needs Repair"`: `"labels":{"needs-repair":"","prod":""},"spec":{"bmc":{"address":"192.0.2.11"}}`,
+		`db-01,Active,,,2001:db8::5/64,198.51.100.5/24,2001:db8::5/64,2001:db8:1::11/64,"GPU,R&D (old),env: prod"`: `"labels":{"GPU":"","env":"prod","r-d-old":""},` +
+			`"spec":{"bmc":{"address":"2001:db8:1::11"},"network":{"interfaces":[{"addresses":["2001:db8::5/64","198.51.100.5/24"]}]}}`,
+	} {
+		expect.Equal(t, row, items(t, "netbox_devices.csv", header+row), `[{"kind":"Host","tenant":"default","namespace":"default","name":"db-01",`+want+"}]")
+	}
+}
+
+func TestUserDataWarning(t *testing.T) {
+	for data, want := range map[string]string{
+		"": "", "#!/bin/sh\n: {": "", "\x1f\x8b\x08\x00": "", "## template: jinja\n#cloud-config\n{% if x %}": "",
+		"#cloud-config": "", "#cloud-config\r\na: 1\r\na: 2\r\n": "", "#cloud-config\n---\na: 1\n...\n": "", "#cloud-config-archive\n- a": "",
+		"#cloud-config\nusers:\n\t- hush":  "not YAML at line 3; indent with spaces",
+		"\n#Cloud-Config\npassword: *hush": "not YAML",
+		"#cloud-config\na: b: hush":        "not YAML at line 2",
+		"#cloud-config\na: gr\xfcn hush":   "not YAML",
+		"#cloud-config\npassword:hush":     "not a YAML mapping",
+		"#cloud-config\na: 1\n---\nb: 2":   "more than one",
+		"\ufeff#cloud-config\na: 1":        "byte order mark",
+		"\xff\xfe" + strings.Join(strings.Split("#cloud-config\n", ""), "\x00") + "\x00": "byte order mark",
+	} {
+		if got := UserDataWarning([]byte(data)); !strings.Contains(got, want) || (got == "") != (want == "") || strings.Contains(got, "hush") {
+			t.Errorf("%q gave %q, want %q", data, got, want)
+		}
+	}
 }

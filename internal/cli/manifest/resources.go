@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"path/filepath"
 	"reflect"
@@ -28,6 +29,7 @@ func (r *Reader) readResource(n *yaml.Node, depth int) {
 		r.giveUp(n.Line, "lists are nested more than %d deep", maxNesting)
 		return
 	case n.Kind == yaml.SequenceNode:
+		r.emptyList = r.emptyList || len(n.Content) == 0
 		for _, item := range n.Content {
 			r.readResource(item, depth+1)
 		}
@@ -107,6 +109,9 @@ func (r *Reader) readOwn(d *draft, entries []entry) {
 		case key == "firstboot" && d.kind == api.KindClaim:
 			// It has been read by its own type, so it fits.
 			_ = json.Unmarshal(r.object(e.value, reflect.TypeFor[api.FirstBoot](), "firstBoot").raw(), &d.firstBoot)
+			if warning := UserDataWarning(cmp.Or(d.firstBoot, &api.FirstBoot{}).UserData); warning != "" {
+				r.note(e.line, "%s", warning)
+			}
 		default:
 			r.fault(e.line, "a %s has no field %.60q; it has kind, name, tenant, namespace, labels, annotations and spec, "+
 				"a host has login, and a claim firstBoot", strings.ToLower(string(d.kind)), e.key)

@@ -3,6 +3,7 @@ package manifest
 import (
 	"bytes"
 	"errors"
+	"net/netip"
 	"net/url"
 	"strings"
 	"unicode"
@@ -47,11 +48,15 @@ func parseBool(text string) (bool, error) {
 	return false, errors.New("want yes or no")
 }
 
-// bmcAddress turns what is pasted from a browser into an address. Its errors
+// bmcAddress turns what is pasted from a browser or an address manager into an address. Its errors
 // quote nothing, as a URL can hold a password.
 func bmcAddress(text string) (string, error) {
 	if strings.Trim(text, "0123456789, ") == "" && text != "" {
 		return "", errors.New("it is a number, so a spreadsheet may have dropped an IP address's dots; format the column as text, and enter it again")
+	}
+	// An address manager such as NetBox gives the subnet's prefix length too.
+	if prefix, err := netip.ParsePrefix(text); err == nil {
+		return prefix.Addr().String(), nil
 	}
 	u, err := url.Parse(text)
 	if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Host == "" {
