@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,6 +46,32 @@ func (s *Server) ReloadCertificate(certFile, keyFile string) error {
 		s.log.Info("read the API's certificate", "fingerprint", fingerprint)
 	}
 	return err
+}
+
+// bootCertificate returns the operator's certificate for the boot listener, or else the daemon's own.
+// BMCs may have been told to trust that, so it is made anew only if it does not name the advertised address.
+func (s *Server) bootCertificate() (tls.Certificate, error) {
+	if s.cfg.BootTLSCert != "" {
+		cert, err := tls.LoadX509KeyPair(s.cfg.BootTLSCert, s.cfg.BootTLSKey)
+		if err != nil {
+			return cert, fmt.Errorf("--boot-tls-cert and --boot-tls-key: %w", err)
+		}
+		return cert, nil
+	}
+	advertised, err := url.Parse(s.cfg.Provisioner.BootURL)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	dir, host := s.cfg.Provisioner.DataDir, advertised.Hostname()
+	certFile, keyFile := filepath.Join(dir, "boot-cert.pem"), filepath.Join(dir, "boot-key.pem")
+	if cert, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil && cert.Leaf.VerifyHostname(host) == nil {
+		return cert, nil
+	}
+	if err := makeCertificate(certFile, keyFile, []string{host}); err != nil {
+		return tls.Certificate{}, fmt.Errorf("make the boot listener's certificate: %w", err)
+	}
+	s.log.Info("made a certificate for boot files over HTTPS", "file", certFile, "for", host)
+	return tls.LoadX509KeyPair(certFile, keyFile)
 }
 
 // ownNames returns the names and addresses by which a client may reach this machine.

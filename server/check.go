@@ -221,21 +221,27 @@ func (c *checker) certificate() {
 		_, err := imageRoots(c.cfg.ImageCA)
 		c.addResult("image authorities", c.cfg.ImageCA, errors.Join(err, c.owner.reads(c.cfg.ImageCA)))
 	}
-	if c.cfg.TLSCert == "" || c.cfg.TLSKey == "" {
+	c.keyPair("certificate", "--tls", c.cfg.TLSCert, c.cfg.TLSKey, "reload")
+	c.keyPair("boot certificate", "--boot-tls", c.cfg.BootTLSCert, c.cfg.BootTLSKey, "restart")
+}
+
+// keyPair checks the files of the flags PREFIX-cert and PREFIX-key. then is what puts new ones into use.
+func (c *checker) keyPair(name, prefix, certFile, keyFile, then string) {
+	if certFile == "" || keyFile == "" {
 		return
 	}
-	cert, err := tls.LoadX509KeyPair(c.cfg.TLSCert, c.cfg.TLSKey)
+	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
 	if err != nil {
-		c.add("certificate", Broken, "--tls-cert and --tls-key: %v", err)
+		c.add(name, Broken, "%s-cert and %[1]s-key: %v", prefix, err)
 		return
 	}
 	ends := cert.Leaf.NotAfter.Format(time.DateOnly)
 	switch left := time.Until(cert.Leaf.NotAfter); {
 	case left <= 0:
-		c.add("certificate", Broken, "--tls-cert ended on %s; renew it and reload", ends)
+		c.add(name, Broken, "%s-cert ended on %s; renew it and %s", prefix, ends, then)
 	case left < 14*24*time.Hour:
-		c.add("certificate", Doubtful, "it ends on %s; renew it and reload", ends)
+		c.add(name, Doubtful, "it ends on %s; renew it and %s", ends, then)
 	default:
-		c.addResult("certificate", "valid until "+ends, errors.Join(c.owner.reads(c.cfg.TLSCert), c.owner.reads(c.cfg.TLSKey)))
+		c.addResult(name, "valid until "+ends, errors.Join(c.owner.reads(certFile), c.owner.reads(keyFile)))
 	}
 }

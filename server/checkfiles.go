@@ -39,7 +39,7 @@ func checkModes(dir string, folder fs.FileInfo) error {
 	if folder.Mode()&0o002 != 0 {
 		faults = append(faults, fmt.Errorf("anyone can write in %s; run `chmod o-w %[1]s`", dir))
 	}
-	for _, name := range []string{"hostd.db", "seal.key", "api-key.pem", "api-cert.pem", "images"} {
+	for _, name := range []string{"hostd.db", "seal.key", "api-key.pem", "api-cert.pem", "boot-key.pem", "boot-cert.pem", "images"} {
 		path := filepath.Join(dir, name)
 		info, err := os.Stat(path)
 		if err != nil {
@@ -48,7 +48,7 @@ func checkModes(dir string, folder fs.FileInfo) error {
 		if want := ownerOf(folder); want.Uid != 0 && ownerOf(info).Uid != want.Uid {
 			faults = append(faults, fmt.Errorf("%s is not the folder's owner's; run `chown -R %d:%d %[1]s`", path, want.Uid, want.Gid))
 		}
-		if !info.IsDir() && name != "api-cert.pem" && info.Mode()&0o077 != 0 {
+		if !info.IsDir() && !strings.HasSuffix(name, "-cert.pem") && info.Mode()&0o077 != 0 {
 			faults = append(faults, fmt.Errorf("%s is open to other users; run `chmod 600 %[1]s`", path))
 		}
 	}

@@ -26,6 +26,8 @@ type Config struct {
 	API Endpoint
 	// TLSCert and TLSKey are the API's PEM files. Without them it makes its own.
 	TLSCert, TLSKey string
+	// BootTLSCert and BootTLSKey are the same for the boot listener, which serves HTTPS beside HTTP.
+	BootTLSCert, BootTLSKey string
 	// ImageCA is a PEM file of authorities to trust for images, besides the system's.
 	ImageCA string
 	// MetricsListen is a HOST:PORT for metrics and readiness, with no TLS or token.

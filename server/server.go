@@ -170,7 +170,12 @@ func (s *Server) listen(boot, agent, tcp net.Listener) error {
 		s.log.Info("listening", "for", "api", "address", tcp.Addr().String(), "fingerprint", fingerprint)
 	}
 	if boot != nil {
-		s.serve(netutil.LimitListener(boot, maxBootConnections), s.services.Handler(cluster.Boot), machineHeaderBytes)
+		cert, err := s.bootCertificate()
+		if err != nil {
+			return err
+		}
+		secure := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
+		s.serve(machine.EitherListener{Listener: netutil.LimitListener(boot, maxBootConnections), TLS: secure}, s.services.Handler(cluster.Boot), machineHeaderBytes)
 	}
 	if agent != nil {
 		batching := machine.BatchingListener{Listener: netutil.LimitListener(agent, maxAgentConnections)}

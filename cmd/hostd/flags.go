@@ -59,6 +59,8 @@ func (o *options) flagSet() *pflag.FlagSet {
 	o.imageFlags(flags)
 	flags.StringVar(&o.server.Boot.Listen, "boot-listen", "", "serve boot files to BMCs and firmware on this `HOST:PORT`")
 	flags.StringVar(&o.server.Boot.Advertise, "boot-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
+	flags.StringVar(&o.server.BootTLSCert, "boot-tls-cert", "", "the certificate chain for BMCs that fetch by HTTPS, a PEM `file` (default: self-made)")
+	flags.StringVar(&o.server.BootTLSKey, "boot-tls-key", "", "its key, a PEM `file`")
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
 	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs; with etcd, every daemon's, with commas")
 	dhcpFlags(flags, &o.server.DHCP)

@@ -11,6 +11,9 @@
 ## The addresses that machines are told, if those differ.
 #boot-advertise: 192.0.2.1
 #agent-advertise: 192.0.2.1
+## For BMCs that fetch by HTTPS. Without these, hostd makes a certificate.
+#boot-tls-cert: /etc/hostd/boot-cert.pem
+#boot-tls-key: /etc/hostd/boot-key.pem
 
 ## DHCP and TFTP: off, proxy (beside another DHCP server) or full.
 ## Virtual media needs neither.

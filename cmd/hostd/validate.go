@@ -25,6 +25,8 @@ func (o *options) validate() (faults []error) {
 	s, p := &o.server, &o.server.Provisioner
 	refuse(p.DataDir == "", "--data-dir cannot be empty")
 	refuse((s.TLSCert == "") != (s.TLSKey == "") || s.TLSCert != "" && s.API.Listen == "", "--tls-cert and --tls-key go together, and need --listen")
+	refuse((s.BootTLSCert == "") != (s.BootTLSKey == "") || s.BootTLSCert != "" && s.Boot.Listen == "",
+		"--boot-tls-cert and --boot-tls-key go together, and need --boot-listen")
 	refuse(p.MaxDeploys < 1, "--max-deploys must be at least 1")
 	refuse(p.TenantLimits.PendingClaims < 1 || p.TenantLimits.Objects < 1, "--tenant-max-pending and --tenant-max-objects must be at least 1")
 	refuse(p.PowerPoll < 10*time.Millisecond, "--power-poll must be at least 10ms")

@@ -73,7 +73,7 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 }
 
 func (m *Machine) loadBootConfig(ctx context.Context, boot machine.Boot, bootURL string) ([]byte, error) {
-	f := &fetcher{ctx, &http.Client{Transport: &http.Transport{}, Timeout: patience}}
+	f := &fetcher{ctx, &http.Client{Transport: machine.MediaTransport(), Timeout: patience}}
 	defer f.client.CloseIdleConnections()
 	if boot.Device != drivers.DeviceNetwork {
 		return images.ReadBootConfig(remoteFile{f, boot.MediaURL})

@@ -70,7 +70,8 @@ func fetchMedia(ctx context.Context, mediaURL, path string) (err error) {
 		return err
 	}
 	// A BMC knows nothing of this process's proxy settings.
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Transport: machine.MediaTransport()}
+	defer client.CloseIdleConnections()
 	resp, err := client.Do(req)
 	if err != nil {
 		return err
