@@ -64,6 +64,8 @@ const (
 	CodeTimeout             Code = "Timeout"
 	CodeLapsed              Code = "Lapsed"
 	CodeCancelled           Code = "Cancelled"
+	// CodeSettingsPending means that the BMC takes no boot device until the machine has started and applied earlier settings.
+	CodeSettingsPending Code = "SettingsPending"
 	// CodeRestored is the error of work that was under way when a backup was taken, once that is restored.
 	CodeRestored Code = "Restored"
 )
@@ -90,7 +92,7 @@ const (
 // Class returns the class of the code. One that is not known is permanent.
 func (c Code) Class() Class {
 	switch c {
-	case CodeBMCUnreachable, CodeBMCBusy, CodeImageUnreachable, CodeAgentLost, CodeUnavailable, CodeInternal:
+	case CodeBMCUnreachable, CodeBMCBusy, CodeSettingsPending, CodeImageUnreachable, CodeAgentLost, CodeUnavailable, CodeInternal:
 		return ClassTransient
 	case CodeCredentialsRejected:
 		return ClassRejected

@@ -16,6 +16,14 @@ func Deadline(h Host, env Env) time.Time {
 	return m.stepDeadline()
 }
 
+// settingsLimit is for a machine that applies pending settings, which can include new firmware.
+const settingsLimit = time.Hour
+
+// SettingsPending reports whether the current step last failed because the machine has settings to apply.
+func (h Host) SettingsPending() bool {
+	return h.Error != nil && h.Error.Code == api.CodeSettingsPending && h.Error.Step == string(h.Task.Step)
+}
+
 // stepStart is when the step's clock started. It starts again with the daemon, so that downtime does not count.
 func (m *machine) stepStart() time.Time {
 	return slices.MaxFunc([]time.Time{m.Task.StepSince, m.env.Started}, time.Time.Compare)
@@ -27,6 +35,9 @@ func (m *machine) stepDeadline() time.Time {
 	since, limit := m.stepStart(), steps[m.Task.Step].limit
 	if m.Task.Step == StepWaitAgent && m.env.Driver.ByHand() {
 		limit = IntentLifetime
+	}
+	if m.SettingsPending() {
+		limit = settingsLimit
 	}
 	if !m.Deleting() {
 		return since.Add(limit)

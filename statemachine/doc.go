@@ -30,6 +30,7 @@
 // Deletes:
 //   - A stored delete ends in Decision.Remove by its deadline, whatever else is true
 //     of the host. A deadline that passed during downtime is extended once, by [Grace].
+//   - Cleanup gives up on a BMC's refusal before the step's time is over only if the refusal is known to be final.
 //
 // Flags. [Host.Phase] sums up the flags of a [Task]. A new task starts with all of them
 // clear, with two exceptions: a deploy that replaces a halted one keeps its Begun, and

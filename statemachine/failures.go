@@ -40,6 +40,8 @@ func (m *machine) fail(err *api.Error) {
 	switch p, known := policies[err.Code.Class()]; {
 	case err.Code == api.CodeAgentLost:
 		m.reboot(err)
+	case m.mayPass(err):
+		m.backOff(err)
 	case !known:
 		m.halt(err)
 	case p.onlyIf != nil && !p.onlyIf(m):
@@ -47,6 +49,13 @@ func (m *machine) fail(err *api.Error) {
 	default:
 		p.act(m, err)
 	}
+}
+
+// mayPass reports whether cleanup should outwait a refusal. A BMC that is starting or stuck refuses in
+// ways that no driver can list, and giving up leaves data and power behind. A driver that knows
+// a refusal to be final gives it another code. A backend's job that has failed stays failed.
+func (m *machine) mayPass(err *api.Error) bool {
+	return err.Code == api.CodeBMCRefused && m.cleaningUp() && steps[m.Task.Step].place == onBMC
 }
 
 // undoing reports whether the current step is cleanup other than a wipe or the boot that leads to one.
@@ -60,7 +69,7 @@ func (m *machine) cleaningUp() bool { return states[m.State].cleansUp }
 // backOff tries the step again after a wait, until its deadline.
 func (m *machine) backOff(err *api.Error) {
 	limit := maxBackoff
-	if m.Deleting() {
+	if m.Deleting() || err.Code == api.CodeSettingsPending { // the machine is to be stopped before its old OS is up
 		limit = maxCleanupBackoff
 	}
 	m.Run++
