@@ -66,7 +66,9 @@ const (
 	CausePasswordRejected   Cause = "PasswordRejected"
 	CauseCertificateChanged Cause = "CertificateChanged"
 	CauseCertificateInvalid Cause = "CertificateInvalid"
-	CauseFoundPoweredOn     Cause = "FoundPoweredOn"
+	// CauseUnhealthy is a host with no error, whose BMC reported a fault of the hardware.
+	CauseUnhealthy      Cause = "Unhealthy"
+	CauseFoundPoweredOn Cause = "FoundPoweredOn"
 
 	CauseRamdiskMissing    Cause = "RamdiskMissing"
 	CauseNotConfigured     Cause = "NotConfigured"

@@ -79,6 +79,7 @@ type Hardware struct {
 	MemoryBytes int64    `json:"memoryBytes,omitempty"`
 	DiskBytes   []int64  `json:"diskBytes,omitempty" doc:"The size of each disk."`
 	MACs        []string `json:"macs,omitempty"`
+	Health      string   `json:"health,omitempty" doc:"As the BMC rated the machine at its last inspection: OK, Warning or Critical."`
 }
 
 // DiskHints picks the root disk, which must match every hint that is set.

@@ -79,8 +79,11 @@ type Identity struct {
 	// System is the machine's id at its BMC, spelled as Location.System is.
 	System   string
 	Hardware api.System
-	MACs     []string
-	Power    api.Power
+	// BoardSerial is set if the BMC has a second serial number, which earlier
+	// versions of hostd took for the machine's. A Dell's is not its service tag.
+	BoardSerial string
+	MACs        []string
+	Power       api.Power
 	// Fingerprint is set only if the certificate was accepted on first contact.
 	Fingerprint string
 	// Address, if it is set, is the one to reach the machine by from now on.
@@ -128,16 +131,18 @@ type Boot struct {
 	Failures int
 }
 
-// BootSetter picks what the machine boots next.
+// BootSetter picks what the machine boots next. If the BMC takes no override until the machine has
+// started once, the error is api.CodeSettingsPending. hostd then powers it on and keeps asking.
 type BootSetter interface {
 	SetBoot(ctx context.Context, boot Boot) error
 }
 
 // VirtualMedia attaches an ISO by URL.
 type VirtualMedia interface {
-	// InsertMedia replaces whatever the virtual CD drive holds.
+	// InsertMedia replaces whatever the virtual CD drive holds. hostd serves an
+	// http:// URL over HTTPS too, on the same port, for a BMC that takes only that.
 	InsertMedia(ctx context.Context, isoURL string) error
-	// EjectMedia succeeds if the drive is empty already.
+	// EjectMedia succeeds if the drive is empty already. It may end an override that boots from the drive.
 	EjectMedia(ctx context.Context) error
 }
 

@@ -119,7 +119,7 @@ func TestNewPasswordIsKeptIfOnlyTheLoginAfterItIsRefused(t *testing.T) {
 		h := lab.Ref("h")
 		s.enrol(h).fail(identify, api.CodeBMCRefused)
 		op := must(s.ChangePassword(s.t.Context(), admin, h, api.ChangePassword{Password: "new"}))(s)
-		s.failed(op, api.CodeCredentialsRejected, "h-bmc-2 holds the new one")
+		s.failed(op, api.CodeBMCBusy, "h-bmc-2 holds the new one")
 		want(s, "credentials", s.credentials(), []string{"h-bmc", "h-bmc-2"})
 	})
 }

@@ -31,6 +31,7 @@ var simGoals = []string{
 	"state quarantined", "queued for a slot", "deadline hit", "minute after downtime",
 	"wipe done", "wipe skipped", "power-off skipped", "eject done", "eject skipped",
 	"commit failed", "crash", "restart", "fault transient", "fault lost reply", "fault permanent",
+	"fault refused", "refused until the deadline", "pending settings applied",
 	"fault rejected", "fault terminating", "fault hang", "fault deaf hang",
 	"disk added", "disk removed", "disk swapped", "disk returned", "disk from another machine", "disk changed hot", "disk kept",
 	"disk that hostd cannot know of", "claim bound with an unnoticed disk", "claim sent back to pending", "claim bound again",

@@ -152,8 +152,9 @@ func (s *simulation) watchHost(h *record.Host) {
 type simTombstone struct {
 	UID    string
 	Status struct {
-		Reason  string
-		Cleanup []api.CleanupStep
+		Reason      string
+		Cleanup     []api.CleanupStep
+		RequestedAt time.Time
 	}
 }
 
@@ -173,6 +174,7 @@ func (s *simulation) checkTombstone(t simTombstone) {
 		if step.Reason == "the deadline passed" {
 			s.reached["deadline hit"] = true
 		}
+		s.checkRefusalWasOutwaited(host, step, t.Status.RequestedAt)
 		done := step.Outcome == api.OutcomeDone
 		switch statemachine.Step(step.Step) {
 		case statemachine.StepWipe:
@@ -188,6 +190,20 @@ func (s *simulation) checkTombstone(t simTombstone) {
 			}
 		default:
 		}
+	}
+}
+
+// checkRefusalWasOutwaited fails if a step was skipped for a BMC's refusal while the delete still had time for it.
+func (s *simulation) checkRefusalWasOutwaited(host *simObject, step api.CleanupStep, requestedAt time.Time) {
+	onBMC := !host.machine.backend || step.Step == string(statemachine.StepPowerOff)
+	h := s.daemon.p.db.State().Host(host.UID)
+	if !onBMC || step.Error == nil || step.Error.Code != api.CodeBMCRefused || h == nil || !h.Life.Deleting() || step.Reason != "it failed" {
+		return
+	}
+	s.reached["refused until the deadline"] = true
+	const leastStepTime = 10 * time.Minute
+	if d := h.Life.Deletion; time.Until(d.Deadline) > d.Allowed/4 && time.Since(requestedAt) < leastStepTime {
+		s.failf("the %s of %s was skipped for a refusal, %s before the deadline", step.Step, host.machine.name, time.Until(d.Deadline))
 	}
 }
 

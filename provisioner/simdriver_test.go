@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"time"
@@ -12,9 +13,11 @@ import (
 type simFault string
 
 const (
-	simTransient   simFault = "transient"
-	simLostReply   simFault = "lost reply"
-	simPermanent   simFault = "permanent"
+	simTransient simFault = "transient"
+	simLostReply simFault = "lost reply"
+	simPermanent simFault = "permanent"
+	// simRefused is a refusal that may or may not pass.
+	simRefused     simFault = "refused"
 	simRejected    simFault = "rejected"
 	simTerminating simFault = "terminating"
 	simHang        simFault = "hang"
@@ -22,7 +25,7 @@ const (
 	simDeafHang simFault = "deaf hang"
 )
 
-var simFaults = []simFault{simTransient, simLostReply, simPermanent, simRejected, simTerminating, simHang, simDeafHang}
+var simFaults = []simFault{simTransient, simLostReply, simPermanent, simRefused, simRejected, simTerminating, simHang, simDeafHang}
 
 const simLongestHang = 10 * time.Minute
 
@@ -97,8 +100,10 @@ func (h *simHandle) call(ctx context.Context, name string, work func()) error {
 		return context.Canceled
 	case fault == simTransient:
 		return api.Errorf(api.CodeBMCUnreachable, "simulated")
-	case fault == simPermanent:
+	case fault == simRefused:
 		return api.Errorf(api.CodeBMCRefused, "simulated")
+	case fault == simPermanent:
+		return api.Errorf(api.CodeInvalid, "simulated")
 	case fault == simRejected:
 		return api.Errorf(api.CodeCredentialsRejected, "simulated")
 	case fault == simTerminating:
@@ -148,7 +153,15 @@ func (h *simHandle) Shutdown(ctx context.Context) error {
 }
 
 func (h *simHandle) SetBoot(ctx context.Context, boot drivers.Boot) error {
-	return h.call(ctx, "set boot", func() { h.m.nextBoot = boot.Device })
+	var pending error
+	err := h.call(ctx, "set boot", func() {
+		if h.m.settingsPending() {
+			pending = api.Errorf(api.CodeSettingsPending, "simulated")
+		} else {
+			h.m.nextBoot = boot.Device
+		}
+	})
+	return cmp.Or(err, pending)
 }
 
 func (h *simHandle) InsertMedia(ctx context.Context, isoURL string) error {

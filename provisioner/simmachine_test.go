@@ -48,6 +48,9 @@ type simMachine struct {
 	faultOneIn int
 	fault      simFault
 	faultUntil time.Time
+	// settingsTake is how long the machine has to be on before its BMC takes a boot device again.
+	settingsTake time.Duration
+	onSince      time.Time
 }
 
 // simWork is what a job does to the disks, if anything. Every request to write
@@ -118,8 +121,15 @@ func (m *simMachine) setPower(want api.Power) {
 		go m.runAgent(ctx, m.media)
 	}
 	if want == api.PowerOn {
-		m.nextBoot = drivers.DeviceDisk
+		m.nextBoot, m.onSince = drivers.DeviceDisk, time.Now()
 	}
+}
+
+func (m *simMachine) settingsPending() bool {
+	if m.settingsTake > 0 && m.power == api.PowerOn && time.Since(m.onSince) > m.settingsTake {
+		m.settingsTake, m.s.reached["pending settings applied"] = 0, true
+	}
+	return m.settingsTake > 0
 }
 
 // begin starts a job in place of any other.

@@ -268,6 +268,11 @@ func (s *simulation) editPool() {
 
 func (s *simulation) breakBMC() {
 	m, d := s.someMachine(), upTo(s.dice, anyOf(s.dice, 20*time.Second, 3*time.Minute))
+	if s.oneIn(5) {
+		m.settingsTake = d
+		s.logf("%s has settings pending, which take %s", m.name, d)
+		return
+	}
 	m.fault, m.faultUntil = anyOf(s.dice, simFaults...), time.Now().Add(d)
 	s.logf("every call to %s meets a fault for %s: %s", m.name, d, m.fault)
 }

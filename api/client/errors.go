@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/certs"
 )
 
 // problem reads the error in a reply that is not a success.
@@ -51,8 +52,8 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	}
 	server := c.config.Server
 	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return api.Errorf(api.CodeCertificateInvalid,
-			"the certificate of %s is not trusted (%v); give its CA or its fingerprint", server, e.Err)
+		return api.Errorf(api.CodeCertificateInvalid, "the certificate of %s is not trusted (%v); give its CA or, if you have checked it, its fingerprint %s",
+			server, e.Err, certs.Fingerprint(e.UnverifiedCertificates[0].Raw))
 	}
 	if e, ok := errors.AsType[*net.OpError](err); ok && e.Op == "dial" {
 		return dialError(server, e.Err)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
@@ -45,14 +46,20 @@ func TestResourceThatRefusesEverySessionLeaksNone(t *testing.T) {
 }
 
 func TestFullTableWithoutBasicAuth(t *testing.T) {
+	var basic atomic.Int32
 	r := newRig(t,
-		on(http.MethodPost, "/Sessions", atFirst(1, answer(503, `{"error":{"@Message.ExtendedInfo":[{"MessageId":"IDRAC.2.1.RAC0218"}]}}`))),
+		on(http.MethodPost, "/Sessions", atFirst(2, answer(503, `{"error":{"@Message.ExtendedInfo":[{"MessageId":"IDRAC.2.1.RAC0218"}]}}`))),
 		func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Header.Get("Authorization") != "" && r.URL.Path != rootPath+"/" {
+				basic.Add(1)
+			}
 			r.Header.Del("Authorization")
 			next.ServeHTTP(w, r)
 		})
 	h := r.open()
-	r.fails(r.power(h), api.CodeCredentialsRejected, "no session to spare")
+	r.fails(r.power(h), api.CodeBMCBusy, "no session to spare")
+	r.fails(r.power(h), api.CodeBMCBusy, "no session to spare")
+	expect.Equal(t, "tries with basic auth", basic.Load(), 1)
 	r.must(r.power(h))
 }
 

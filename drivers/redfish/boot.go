@@ -12,6 +12,7 @@ import (
 
 // The values of BootSourceOverrideEnabled.
 const (
+	overrideDisabled   = "Disabled"
 	overrideOnce       = "Once"
 	overrideContinuous = "Continuous"
 )
@@ -59,42 +60,86 @@ func (h *handle) SetBoot(ctx context.Context, boot drivers.Boot) error {
 		h.hideMedia(boot.URL)
 	}
 	return h.callOnSystem(ctx, "set the boot device to "+string(boot.Device), func(ctx context.Context, sys system) error {
-		now, err := h.overrides(ctx, sys)
-		if err != nil {
-			return err
+		err := h.setBoot(ctx, sys, boot)
+		if pending(err) {
+			const what = "the BMC holds a configuration job, which runs only while the machine starts"
+			return &failure{code: api.CodeSettingsPending, what: what, quote: classify(err).quote}
 		}
-		v, err := h.vendor(ctx)
-		if err != nil {
-			return err
-		}
-		targets := now.targets(boot, v, sys.Model, h.wire.address.cd)
-		if len(targets) == 0 {
-			return failf(api.CodeUnsupported, "the BMC offers no UEFI HTTP boot; use a redfish-virtualmedia:// or redfish:// address")
-		}
-		if v.maker == makerDell && targets[0] != dellVirtualCD {
-			if err := h.clearDellBoot(ctx, v); err != nil {
-				return err
-			}
-		}
-
-		var worst error
-		for _, target := range targets {
-			if target == dellVirtualCD {
-				err = h.setDellBoot(ctx, v, now, boot)
-			} else {
-				err = h.setOverride(ctx, now, target, boot)
-			}
-			if target == dellVirtualCD && absent(err) && len(targets) > 1 {
-				continue
-			}
-			// Try the next target only if this one was refused, since another may boot a different device.
-			if !declined(err) || target == dellVirtualCD {
-				return err
-			}
-			worst = moreRelevant(worst, err)
-		}
-		return worst
+		return err
 	})
+}
+
+func (h *handle) setBoot(ctx context.Context, sys system, boot drivers.Boot) error {
+	now, err := h.overrides(ctx, sys)
+	if err != nil {
+		return err
+	}
+	v, err := h.vendor(ctx)
+	if err != nil {
+		return err
+	}
+	targets := now.targets(boot, v, sys.Model, h.wire.address.cd)
+	if len(targets) == 0 {
+		return failf(api.CodeUnsupported, "the BMC offers no UEFI HTTP boot; use a redfish-virtualmedia:// or redfish:// address")
+	}
+	if v.maker == makerDell && targets[0] != dellVirtualCD {
+		if err := h.clearDellBoot(ctx, v); err != nil {
+			return err
+		}
+	}
+
+	var worst error
+	for _, target := range targets {
+		if target == dellVirtualCD {
+			err = h.setDellBoot(ctx, v, now, boot)
+		} else {
+			err = h.setOverride(ctx, now, target, boot)
+		}
+		if target == dellVirtualCD && absent(err) && len(targets) > 1 {
+			continue
+		}
+		// Try the next target only if this one was refused, since another may boot a different device.
+		if !declined(err) || target == dellVirtualCD {
+			return err
+		}
+		worst = moreRelevant(worst, err)
+	}
+	return worst
+}
+
+// endCDBoot ends an override that would make every boot look for a CD, as a live ISO's does.
+func (h *handle) endCDBoot(ctx context.Context, sys system) error {
+	var err error
+	if sys.Boot.Enabled == overrideContinuous && slices.Contains(bootTargets[drivers.DeviceCD], sys.Boot.Target) {
+		err = h.endOverride(ctx, sys)
+	}
+	if err != nil && !answered(err) {
+		return err
+	}
+	v, err := h.vendor(ctx)
+	if err != nil || v.maker != makerDell {
+		return err
+	}
+	return h.clearDellBoot(ctx, v)
+}
+
+func (h *handle) endOverride(ctx context.Context, sys system) error {
+	now, err := h.overrides(ctx, sys)
+	if err != nil {
+		return err
+	}
+	bodies := []override{{Target: "None", Enabled: overrideDisabled, Mode: now.Mode}, {Enabled: overrideDisabled}}
+	for _, path := range now.paths {
+		c := h.overrideChange(ctx, []string{path}, override{}, bodies)
+		c.limit, c.shows = h.briefly(), func(bool) (bool, error) {
+			got, err := h.bootAt(ctx, path)
+			return err == nil && (got.Enabled == overrideDisabled || got.Target == "None"), err
+		}
+		if err = h.apply(ctx, c); !answered(err) || notYet(err) {
+			break
+		}
+	}
+	return err
 }
 
 // overrides adds the settings object, where Nokia and iDRAC10 take the override
@@ -196,7 +241,7 @@ func (h *handle) restoreMode(ctx context.Context, path string, want override) er
 		bodies := []override{{Mode: want.Mode, Enabled: want.Enabled}, {Mode: want.Mode}, want}
 		err = h.apply(ctx, h.overrideChange(ctx, []string{path}, want, bodies))
 	}
-	if declined(err) {
+	if declined(err) || pending(err) { // the job can be the one that sets the mode
 		return nil
 	}
 	return err

@@ -153,3 +153,39 @@ func TestHTTPBoot(t *testing.T) {
 	r = newRig(t, edit(systemSuffix, func(d doc) { d["Boot"].(doc)["BootSourceOverrideTarget@Redfish.AllowableValues"] = []string{"Pxe"} }))
 	r.fails(r.open().SetBoot(t.Context(), boot), api.CodeUnsupported, "HTTP boot")
 }
+
+func TestPendingJobIsNotWaitedOut(t *testing.T) {
+	noAttributes := on(http.MethodPatch, "/Attributes", answer(404, ""))
+	for id, quirks := range map[string][]quirk{"SYS011": nil, "LC068": {noAttributes}} {
+		r := newVendorRig(t, "dell", quirks...)
+		h := r.open()
+		r.bmc.SetFaults(bmc.Faults{PendingJob: true})
+		r.fails(h.SetBoot(t.Context(), fromCD), api.CodeSettingsPending, id)
+		if n := r.bmc.Counters().Requests; n > 20 {
+			t.Errorf("%s: %d requests", id, n)
+		}
+		r.must(h.SetPower(t.Context(), api.PowerOn))
+		r.must(h.SetBoot(t.Context(), fromCD))
+	}
+}
+
+func TestEjectEndsAnOverrideToTheCD(t *testing.T) {
+	for _, profile := range append(bmc.Profiles(), "") {
+		r := newVendorRig(t, profile)
+		h := r.open()
+		r.boots(h, drivers.Boot{Device: drivers.DeviceDisk, Persistent: true})
+		before := r.bmc.Override()
+		r.must(h.EjectMedia(t.Context()))
+		expect.Equal(t, string(profile)+": an override to the disk", r.bmc.Override(), before)
+
+		r.boots(h, drivers.Boot{Device: drivers.DeviceCD, Persistent: true})
+		r.must(h.EjectMedia(t.Context()))
+		expect.Equal(t, string(profile), r.bmc.Override(), bmc.Override{Mode: api.BootUEFI, Span: bmc.Disabled})
+	}
+
+	r := newRig(t)
+	h := r.open()
+	r.boots(h, drivers.Boot{Device: drivers.DeviceCD, Persistent: true})
+	r.bmc.SetFaults(bmc.Faults{Fail: bmc.CallBoot, FailStatus: 400})
+	r.must(h.EjectMedia(t.Context()))
+}

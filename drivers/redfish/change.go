@@ -26,7 +26,7 @@ const (
 
 // notYetIDs refuse a write that the BMC will take in a while.
 var notYetIDs = []string{
-	"ActionParameterValueConflict", "LC068", "RAC0679", // Dell iDRAC
+	"ActionParameterValueConflict", "RAC0679", // Dell iDRAC
 	"InvalidOperationForSystemState", "UnableToModifyDuringSystemPOST", // HPE iLO
 	"ResourceInStandby",
 }
@@ -58,7 +58,10 @@ func ignored(err error) bool {
 	return ok
 }
 
-func notYet(err error) bool { return err != nil && classify(err).hasID(notYetIDs...) }
+func notYet(err error) bool { return err != nil && classify(err).hasID(notYetIDs...) || pending(err) }
+
+// pending reports whether iDRAC refuses a write because it holds a job, which runs only while the machine starts.
+func pending(err error) bool { return err != nil && classify(err).hasID("LC068", "SYS011") }
 
 // apply makes a change. It repeats a write only after reading that it has not worked.
 func (h *handle) apply(ctx context.Context, c change) error {
@@ -95,7 +98,7 @@ func (h *handle) apply(ctx context.Context, c change) error {
 			err = &f
 		}
 		mayPass := !declined(err) || c.dependsOnState && f.status != 0
-		if !passes && (!mayPass || try >= quickTries) || !time.Now().Before(giveUp) {
+		if !passes && (!mayPass || try >= quickTries) || pending(err) || !time.Now().Before(giveUp) {
 			return err
 		}
 		// The last pause is cut short, so that a slow BMC gets the whole limit.

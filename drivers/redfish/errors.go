@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers/internal/redact"
@@ -21,7 +23,8 @@ type failure struct {
 	what  string
 	quote string // from the BMC; shown only by explain
 
-	badLogin bool // the BMC counts it towards locking the account
+	badLogin  bool // the BMC counts it towards locking the account
+	noService bool // something answers, but not as Redfish does
 
 	// Set if the BMC answered with an error.
 	retryAfter time.Duration
@@ -69,8 +72,8 @@ func (m *messages) UnmarshalJSON(data []byte) error {
 	return decode(data, (*[]message)(m))
 }
 
-// newRefusal reads an error reply of any shape. A body that is not Redfish's
-// JSON, such as an HTML page, is left out.
+// newRefusal reads an error reply of any shape. A body without Redfish's
+// messages is quoted as it is, unless it is a web page or has no words.
 func newRefusal(resp *http.Response, body []byte) *failure {
 	status := resp.StatusCode
 	var doc struct {
@@ -91,6 +94,9 @@ func newRefusal(resp *http.Response, body []byte) *failure {
 	specific := f.quote
 	f.add(messages{{MessageID: doc.Error.Code, Message: doc.Error.Message}})
 	f.quote = cmp.Or(specific, f.quote) // beside inner messages, the outer one only says to see them
+	if text := strings.TrimSpace(string(body)); f.quote == "" && isProse(text) {
+		f.quote, f.hints = text, text
+	}
 
 	switch {
 	case f.hasID(mustChangeID):
@@ -107,17 +113,21 @@ func newRefusal(resp *http.Response, body []byte) *failure {
 	return f
 }
 
+func isProse(text string) bool {
+	return utf8.ValidString(text) && !strings.HasPrefix(text, "<") && strings.ContainsFunc(text, unicode.IsLetter)
+}
+
 const (
 	mustChangeID   = "PasswordChangeRequired"
 	mustChangeText = "the BMC wants the account's password changed first; use `hostctl credential rotate`, or change it there and update the credential"
 )
 
-// notReadyIDs mean that the request was not run, and will be soon. SYS518 is iDRAC's.
-var notReadyIDs = []string{"SYS518", "ServiceTemporarilyUnavailable"}
+// notReadyIDs mean that the request was not run, and will be soon. SYS518 and SWC0700 are iDRAC's.
+var notReadyIDs = []string{"SYS518", "SWC0700", "ServiceTemporarilyUnavailable"}
 
 // busyIDs mean "not yet", whatever status they come with.
 var busyIDs = []string{
-	"SessionLimitExceeded", "CreateLimitReachedForResource", "ResourceInUse",
+	"ServiceShuttingDown", "SessionLimitExceeded", "CreateLimitReachedForResource", "ResourceInUse",
 	"InvalidOperationForSystemState", "UnableToModifyDuringSystemPOST", // HPE iLO
 }
 
@@ -162,6 +172,9 @@ func (h *handle) explain(doing string, err error) error {
 		return nil
 	}
 	f := classify(err)
+	if f.noService && h.identified { // a BMC's web server can be up before its Redfish is
+		f = failf(api.CodeBMCRefused, "its Redfish service is missing; the BMC may be starting, or Redfish has been turned off")
+	}
 	text := fmt.Sprintf("cannot %s at %s: %s", doing, h.wire.address.endpoint(), f.what)
 	if quote := h.clean(f.quote); quote != "" {
 		text += ": " + quote

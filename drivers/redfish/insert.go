@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
@@ -15,6 +16,12 @@ var (
 	// unfetchedIDs say that the BMC could not read the image.
 	unfetchedIDs = []string{"RAC0904", "RAC0720", "SYS446", "CouldNotEstablishConnection"}
 )
+
+type insertAction struct {
+	action
+	Protocols []string `json:"TransferProtocolType@Redfish.AllowableValues"`
+	Info      string   `json:"@Redfish.ActionInfo"`
+}
 
 type insertRequest struct {
 	Image                string
@@ -51,7 +58,7 @@ func (h *handle) InsertMedia(ctx context.Context, isoURL string) error {
 		var worst error
 		for _, s := range v.bootable(slots) {
 			// Cisco lists drives that only its own console may use.
-			err := h.insert(ctx, s, isoURL, strings.ToUpper(iso.Scheme))
+			err := h.insertByProtocol(ctx, s, isoURL, iso)
 			if !answered(err) || ignored(err) || notYet(err) {
 				return err
 			}
@@ -65,11 +72,42 @@ func (h *handle) InsertMedia(ctx context.Context, isoURL string) error {
 	})
 }
 
+// insertByProtocol prefers HTTP, which needs no certificate, and turns to HTTPS if the BMC lists
+// only that or refuses the URL. OpenBMC takes no HTTP, and lists nothing.
+func (h *handle) insertByProtocol(ctx context.Context, s slot, isoURL string, iso *url.URL) error {
+	if iso.Scheme != "http" || iso.Port() == "" { // without a port, another scheme would mean another server
+		return h.insert(ctx, s, isoURL, strings.ToUpper(iso.Scheme))
+	}
+	listed, err := allowedValues(ctx, h, s.Actions.Insert.Protocols, s.Actions.Insert.Info, "TransferProtocolType")
+	if err != nil && !answered(err) {
+		return err
+	}
+	var plain error
+	if slices.Contains(listed, "HTTP") || !slices.Contains(listed, "HTTPS") {
+		plain = h.insert(ctx, s, isoURL, "HTTP")
+		if !declined(plain) || absent(plain) || classify(plain).hasID(unfetchedIDs...) {
+			return plain
+		}
+	}
+	secure := *iso
+	secure.Scheme = "https"
+	err = h.insert(ctx, s, secure.String(), "HTTPS")
+	if !answered(err) || ignored(err) {
+		return err
+	}
+	if plain != nil && declined(err) && !classify(plain).hasID("ResourceAtUriInUnknownFormat") {
+		return plain // nothing says that the protocol was at fault
+	}
+	f := *classify(err)
+	f.what += " to an HTTPS URL; check that it can reach hostd's boot listener, and trusts its certificate"
+	return &f
+}
+
 func (h *handle) insert(ctx context.Context, s slot, isoURL, protocol string) error {
 	body, now := insertRequest{Image: isoURL}, s
 	send := func() (rep reply, err error) {
 		if s.Actions.Insert.Target != "" {
-			if rep, err = body.negotiate(protocol, func() (reply, error) { return h.post(ctx, s.Actions.Insert, body) }); !absent(err) {
+			if rep, err = body.negotiate(protocol, func() (reply, error) { return h.post(ctx, s.Actions.Insert.action, body) }); !absent(err) {
 				return rep, err
 			}
 		}

@@ -3,6 +3,8 @@ package redfish
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"path"
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
@@ -130,6 +132,8 @@ func (h *handle) nics(ctx context.Context, sys system) ([]api.NIC, error) {
 }
 
 type drive struct {
+	controller string // its id
+
 	ID, Name, Manufacturer, Model, SerialNumber, MediaType string
 	CapacityBytes                                          number
 	Identifiers                                            []struct{ DurableName, DurableNameFormat string }
@@ -138,13 +142,12 @@ type drive struct {
 
 func (h *handle) disks(ctx context.Context, sys system) ([]api.Disk, error) {
 	drives, err := h.drives(ctx, sys)
+	drives = slices.DeleteFunc(drives, func(d drive) bool { return d.Status.absent() || d.CapacityBytes == 0 })
+	names := driveNames(drives)
 	var disks []api.Disk
-	for _, d := range drives {
-		if d.Status.absent() || d.CapacityBytes == 0 {
-			continue
-		}
+	for i, d := range drives {
 		disk := api.Disk{
-			Name: tidy(cmp.Or(d.ID, d.Name)), SizeBytes: int64(d.CapacityBytes), Rotational: d.MediaType == "HDD",
+			Name: names[i], SizeBytes: int64(d.CapacityBytes), Rotational: d.MediaType == "HDD",
 			Vendor: tidy(d.Manufacturer), Model: tidy(d.Model), Serial: tidy(d.SerialNumber),
 		}
 		for _, id := range d.Identifiers {
@@ -157,14 +160,39 @@ func (h *handle) disks(ctx context.Context, sys system) ([]api.Disk, error) {
 	return disks, err
 }
 
+// driveNames gives each drive a name of its own. An id is unique only at its
+// controller, so if any repeats, every name starts with the controller's.
+func driveNames(drives []drive) []string {
+	names := make([]string, len(drives))
+	for i, d := range drives {
+		names[i] = tidy(cmp.Or(d.ID, d.Name))
+	}
+	if len(unique(names)) == len(names) {
+		return names
+	}
+	seen := map[string]int{}
+	for i, d := range drives {
+		names[i] = tidy(path.Join(d.controller, names[i]))
+		if seen[names[i]]++; seen[names[i]] > 1 { // SimpleStorage has no ids, and may name drives by their model
+			names[i] += fmt.Sprintf(" (%d)", seen[names[i]])
+		}
+	}
+	return names
+}
+
 // drives reads Storage, or else the older SimpleStorage, which repeats it.
 func (h *handle) drives(ctx context.Context, sys system) ([]drive, error) {
-	controllers, err := getAll[struct{ Drives []link }](ctx, h, sys.Storage)
+	controllers, err := getAll[struct {
+		ID     string
+		Drives []link
+	}](ctx, h, sys.Storage)
 	if err != nil {
 		return nil, err
 	}
+	var drives []drive
 	var links []link
 	for _, c := range controllers {
+		first := len(links)
 		for _, l := range c.Drives {
 			if len(links) == maxMembers {
 				return nil, failf(api.CodeBMCRefused, "the BMC lists more than %d drives", maxMembers)
@@ -173,14 +201,29 @@ func (h *handle) drives(ctx context.Context, sys system) ([]drive, error) {
 				links = append(links, l)
 			}
 		}
+		found, err := getEach[drive](ctx, h, links[first:])
+		if err != nil {
+			return nil, err
+		}
+		drives = appendDrives(drives, c.ID, found)
 	}
-	drives, err := getEach[drive](ctx, h, links)
-	if err != nil || len(drives) > 0 {
-		return drives, err
+	if len(drives) > 0 {
+		return drives, nil
 	}
-	simple, err := getAll[struct{ Devices []drive }](ctx, h, sys.SimpleStorage)
+	simple, err := getAll[struct {
+		ID      string
+		Devices []drive
+	}](ctx, h, sys.SimpleStorage)
 	for _, c := range simple {
-		drives = append(drives, c.Devices...)
+		drives = appendDrives(drives, c.ID, c.Devices)
 	}
 	return drives[:min(len(drives), maxMembers)], err
+}
+
+func appendDrives(drives []drive, controller string, more []drive) []drive {
+	for _, d := range more {
+		d.controller = controller
+		drives = append(drives, d)
+	}
+	return drives
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -41,11 +42,16 @@ func (s *session) logIn(ctx context.Context, w *wire) error {
 	f, _ := errors.AsType[*failure](err)
 	s.tableFull = f != nil && f.hasID("SessionLimitExceeded", "CreateLimitReachedForResource", "RAC0218")
 	switch {
+	case s.tableFull && s.basicRefused:
+		return noSessionToSpare(f)
 	case s.tableFull, absent(err):
 		s.basic = true
 		return nil
-	case refusal(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusBadRequest) != nil && f.code != api.CodeBMCBusy && f.code != api.CodeUnsupported:
-		return rejected(f) // iLO says so with 400
+	case f != nil && f.blamesLogin():
+		return rejected(f)
+	case refusal(err, http.StatusForbidden, http.StatusBadRequest) != nil && f.code == api.CodeBMCRefused:
+		f.what += " to the login, and did not say that the password is wrong"
+		return f
 	case err != nil:
 		return cmp.Or(ctx.Err(), err)
 	}
@@ -60,7 +66,7 @@ func (s *session) logIn(ctx context.Context, w *wire) error {
 	if s.location == "" && created.ID != "" {
 		s.location = strings.TrimRight(s.collection, "/") + "/" + url.PathEscape(created.ID)
 	}
-	s.basic = s.token == ""
+	s.basic, s.basicRefused = s.token == "", false
 	s.hide(s.token)
 
 	s.mustChange = failf(api.CodeCredentialsRejected, mustChangeText)
@@ -68,6 +74,21 @@ func (s *session) logIn(ctx context.Context, w *wire) error {
 		s.mustChange = nil
 	}
 	return nil
+}
+
+// wrongLoginIDs and wrongLoginText are how a BMC says with 400 or 403, as iLO does, that a login is wrong.
+var (
+	wrongLoginIDs  = []string{"UnauthorizedLoginAttempt", "LoginFailed", "ResourceAtUriUnauthorized", "AccessUnauthorized", "NoValidSession", "AuthorizationFailed", mustChangeID}
+	wrongLoginText = regexp.MustCompile(`(?i)\b(invalid|incorrect|wrong|bad) (user|password|credential|login)|` +
+		`(password|credentials?) (is |are )?(invalid|incorrect|wrong)|authentication fail|account (is |has been )?locked`)
+)
+
+// blamesLogin reports whether the answer to a login shows that the username or the password is at fault.
+func (f *failure) blamesLogin() bool {
+	if f.code == api.CodeBMCBusy || f.code == api.CodeUnsupported {
+		return false
+	}
+	return f.status == http.StatusUnauthorized || f.hasID(wrongLoginIDs...) || wrongLoginText.MatchString(f.hints)
 }
 
 // readRoot reads the service root without credentials, so that a web server
@@ -79,16 +100,18 @@ func readRoot(ctx context.Context, w *wire) (serviceRoot, error) {
 		rep, err = w.send(ctx, request{method: http.MethodGet, link: rootPath})
 	}
 	switch {
-	case refusal(err, http.StatusUnauthorized, http.StatusForbidden) != nil && classify(err).code != api.CodeUnsupported:
+	case refusal(err, http.StatusUnauthorized, http.StatusForbidden) != nil && classify(err).code == api.CodeBMCRefused:
 		root.SessionService.Path = rootPath + "/SessionService" // some BMCs guard even the root
 		return root, nil
-	case refusal(err, http.StatusNotFound, http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusGone) != nil && !classify(err).hasID(notReadyIDs...):
+	case refusal(err, http.StatusNotFound, http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusGone) != nil && classify(err).code != api.CodeBMCBusy:
 	case err != nil:
 		return root, err
 	case decode(rep.body, &root) == nil && cmp.Or(root.Self, root.RedfishVersion, root.Systems.Path) != "":
 		return root, nil
 	}
-	return root, failf(api.CodeUnsupported, "there is no Redfish service at %s; check the address, and that Redfish is enabled", rootPath)
+	f := failf(api.CodeUnsupported, "there is no Redfish service at %s; check the address, and that Redfish is enabled", rootPath)
+	f.noService = true
+	return root, f
 }
 
 // renew logs in afresh, after it has logged out so as to hold one session at most.

@@ -28,8 +28,8 @@ type slot struct {
 	ConnectedVia string
 	Inserted     *bool
 	Actions      struct {
-		Insert action `json:"#VirtualMedia.InsertMedia"`
-		Eject  action `json:"#VirtualMedia.EjectMedia"`
+		Insert insertAction `json:"#VirtualMedia.InsertMedia"`
+		Eject  action       `json:"#VirtualMedia.EjectMedia"`
 	}
 }
 
@@ -48,11 +48,17 @@ func (s slot) occupied() bool {
 	return s.Image != "" && s.ConnectedVia != "NotConnected"
 }
 
-// EjectMedia empties every virtual CD drive.
+// EjectMedia empties every virtual CD drive, and then stops the machine from booting from one.
 func (h *handle) EjectMedia(ctx context.Context) error {
-	return h.call(ctx, "eject virtual media", func(ctx context.Context) error {
-		_, err := h.emptySlots(ctx)
-		return err
+	return h.callOnSystem(ctx, "eject virtual media", func(ctx context.Context, sys system) error {
+		if _, err := h.emptySlots(ctx); err != nil {
+			return err
+		}
+		// Firmware moves on from an empty drive, so a BMC that will not end the override does not fail the eject.
+		if err := h.endCDBoot(ctx, sys); !answered(err) {
+			return err
+		}
+		return nil
 	})
 }
 

@@ -71,3 +71,29 @@ func TestMediaThatStaysIsAnError(t *testing.T) {
 	r.fails(h.EjectMedia(t.Context()), api.CodeBMCRefused)
 	r.fails(h.InsertMedia(t.Context(), isoURL), api.CodeBMCRefused)
 }
+
+func TestMediaProtocolIsOneThatTheBMCTakes(t *testing.T) {
+	lists := func(key string, value any) quirk {
+		return edit("/VirtualMedia/CD", func(d doc) { d["Actions"].(doc)["#VirtualMedia.InsertMedia"].(doc)[key] = value })
+	}
+	const inline = "TransferProtocolType@Redfish.AllowableValues"
+	info := on(http.MethodGet, "/info", answer(200, `{"Parameters":[{"Name":"TransferProtocolType","AllowableValues":["CIFS","HTTPS"]}]}`))
+	for name, c := range map[string]struct {
+		quirks []quirk
+		want   string
+	}{
+		"both listed":       {[]quirk{lists(inline, []string{"HTTPS", "HTTP"})}, isoURL},
+		"neither listed":    {[]quirk{lists(inline, []string{"NFS"})}, isoURL},
+		"only HTTPS listed": {[]quirk{lists(inline, []string{"HTTPS"})}, secureISOURL},
+		"listed elsewhere":  {[]quirk{lists("@Redfish.ActionInfo", "/info"), info}, secureISOURL},
+		"HTTP is refused":   {[]quirk{ifBody("http://", answer(400, ""))}, secureISOURL},
+	} {
+		r := newRig(t, c.quirks...)
+		r.must(r.open().InsertMedia(t.Context(), isoURL))
+		expect.Equal(t, name, r.bmc.Media(), c.want)
+	}
+
+	// OpenBMC says no more than this of a certificate that it does not trust.
+	r := newVendorRig(t, "openbmc", ifBody("https://", answer(500, errorWith("Base.1.16.InternalError", ""))))
+	r.fails(r.open().InsertMedia(t.Context(), isoURL), api.CodeBMCBusy, "HTTPS", "trusts its certificate")
+}

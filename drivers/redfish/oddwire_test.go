@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -179,6 +180,8 @@ func TestErrorShapes(t *testing.T) {
 		`{"error":{"code":7,"message":"No."}}`:                         {api.CodeBMCRefused, "No."},
 		`{"Messages":[{"MessageID":"Base.0.10.X","MessageArgs":[1]}]}`: {api.CodeBMCRefused, "(X)"},
 		`<?xml version="1.0"?><html>Forbidden</html>`:                  {api.CodeBMCRefused, "403"},
+		"Locked down for " + password + "\n":                           {api.CodeBMCRefused, "Forbidden: Locked down for [hidden]"},
+		`{"error":"Locked down"}`:                                      {api.CodeBMCRefused, "Locked down"},
 	} {
 		r := newRig(t, on(http.MethodGet, systemSuffix, answer(403, body)))
 		r.fails(r.power(r.open()), want.code, want.word)
@@ -206,6 +209,27 @@ func TestOldTLSNeedsItsOption(t *testing.T) {
 			r.target.Trust.Fingerprint = r.bmc.Fingerprint()
 			r.fails(r.power(r.open()), api.CodeCertificateChanged)
 		})
+	}
+}
+
+func TestLegacyTLSIsAdvisedOnlyWhereItHelps(t *testing.T) {
+	broken := httptest.NewUnstartedServer(http.NotFoundHandler())
+	broken.Config.ErrorLog = log.New(io.Discard, "", 0)
+	broken.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, io.ErrNoProgress }}
+	broken.StartTLS()
+	defer broken.Close()
+	hangsUp := httptest.NewUnstartedServer(http.NotFoundHandler())
+	hangsUp.Config.ConnState = func(conn net.Conn, _ http.ConnState) { _ = conn.Close() }
+	hangsUp.Start()
+	defer hangsUp.Close()
+	for server, code := range map[*httptest.Server]api.Code{broken: api.CodeBMCRefused, hangsUp: api.CodeBMCUnreachable} {
+		r := newRig(t)
+		r.target.Address.Host = server.Listener.Addr().String()
+		err := r.power(r.open())
+		r.fails(err, code, "TLS handshake")
+		if strings.Contains(err.Error(), "legacy") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 

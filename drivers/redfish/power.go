@@ -106,7 +106,7 @@ func (h *handle) usableResets(ctx context.Context, sys system, types []schemas.R
 	if len(types) == 1 {
 		return types, nil
 	}
-	allowed, err := h.resetTypes(ctx, sys.Actions.Reset)
+	allowed, err := allowedValues(ctx, h, sys.Actions.Reset.Allowed, sys.Actions.Reset.Info, "ResetType")
 	if err != nil && !answered(err) {
 		return nil, err
 	}
@@ -120,23 +120,4 @@ func (h *handle) reset(ctx context.Context, sys system, types []schemas.ResetTyp
 	return firstAccepted(types, func(t schemas.ResetType) (reply, error) {
 		return h.post(ctx, sys.Actions.Reset.action, map[string]schemas.ResetType{"ResetType": t})
 	})
-}
-
-// resetTypes follows the link that Supermicro, AMI and OpenBMC give in place of a list.
-func (h *handle) resetTypes(ctx context.Context, a resetAction) ([]schemas.ResetType, error) {
-	if len(a.Allowed) > 0 || a.Info == "" {
-		return a.Allowed, nil
-	}
-	info, err := get[struct {
-		Parameters []struct {
-			Name            string
-			AllowableValues []schemas.ResetType
-		}
-	}](ctx, h, a.Info)
-	for _, p := range info.Parameters {
-		if p.Name == "ResetType" {
-			return p.AllowableValues, nil
-		}
-	}
-	return nil, err
 }

@@ -58,7 +58,8 @@ func (d *Driver) Open(target drivers.Target) (drivers.Machine, error) {
 		return nil, err
 	}
 	s := d.sessions.Acquire(sessionKey{origin: a.origin(), login: target.Login, basic: a.basicAuth}, newSession)
-	return &handle{driver: d, wire: w, session: s, systemPath: cmp.Or(a.system, target.System)}, nil
+	identified := target.System != "" && !target.Trust.FirstContact
+	return &handle{driver: d, wire: w, session: s, systemPath: cmp.Or(a.system, target.System), identified: identified}, nil
 }
 
 // handle is one machine at one BMC.
@@ -67,6 +68,8 @@ type handle struct {
 	wire    *wire
 	session *session
 	closed  atomic.Bool
+	// identified says that this address has answered as a Redfish BMC before.
+	identified bool
 
 	knownVendor atomic.Pointer[vendorInfo]
 

@@ -36,7 +36,7 @@ func (r *rig) lifecycle() {
 		r.must(step())
 	}
 	want := []machine.Boot{
-		{Device: drivers.DeviceCD, Mode: api.BootUEFI, MediaURL: isoURL},
+		{Device: drivers.DeviceCD, Mode: api.BootUEFI, MediaURL: r.media},
 		{Device: drivers.DeviceNetwork, Mode: api.BootUEFI},
 	}
 	if !reflect.DeepEqual(r.box.boots, want) {

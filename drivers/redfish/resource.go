@@ -47,6 +47,26 @@ func get[T any](ctx context.Context, h *handle, path string) (T, error) {
 	return resource, err
 }
 
+// allowedValues returns what an action's parameter can be. It follows the link to
+// the action's description, which Supermicro, AMI and OpenBMC give in place of a list.
+func allowedValues[T ~string](ctx context.Context, h *handle, listed []T, infoPath, parameter string) ([]T, error) {
+	if len(listed) > 0 || infoPath == "" {
+		return listed, nil
+	}
+	info, err := get[struct {
+		Parameters []struct {
+			Name            string
+			AllowableValues []T
+		}
+	}](ctx, h, infoPath)
+	for _, p := range info.Parameters {
+		if p.Name == parameter {
+			return p.AllowableValues, nil
+		}
+	}
+	return nil, err
+}
+
 // members lists a collection. One that is not linked is empty.
 func (h *handle) members(ctx context.Context, collection link) ([]link, error) {
 	var all []link

@@ -28,7 +28,8 @@ const (
 	password  = `pa"ss w&rd/0123`
 	isoSecret = "k3y5ecret0fThisBoot"
 	// Nothing fetches it: the rig's machine has no firmware.
-	isoURL = "http://127.0.0.1:1/boot/42/" + isoSecret + "/boot.iso"
+	isoURL       = "http://127.0.0.1:1/boot/42/" + isoSecret + "/boot.iso"
+	secureISOURL = "https://127.0.0.1:1/boot/42/" + isoSecret + "/boot.iso"
 )
 
 var hardware = api.Inventory{
@@ -83,12 +84,17 @@ type rig struct {
 	bmc    *bmc.BMC
 	box    *box
 	target drivers.Target
+	// media is the URL by which the BMC is to get the ISO.
+	media string
 }
 
 func newRig(t *testing.T, quirks ...quirk) *rig { return newVendorRig(t, "", quirks...) }
 
 func newVendorRig(t *testing.T, profile bmc.Profile, quirks ...quirk) *rig {
-	r := &rig{T: t, driver: New(), box: &box{}}
+	r := &rig{T: t, driver: New(), box: &box{}, media: isoURL}
+	if profile == "openbmc" {
+		r.media = secureISOURL
+	}
 	cert, err := bmc.NewCertificate()
 	r.must(err)
 	login := api.Login{Username: "admin", Password: password}

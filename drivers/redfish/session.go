@@ -24,15 +24,18 @@ type session struct {
 	key sessionKey
 
 	// turn is held for each request, and guards what follows.
-	turn       *semaphore.Weighted
-	basic      bool
-	tableFull  bool // which is why basic is set
-	ended      bool
-	token      string
-	collection string // where the session was made
-	location   string
-	mustChange *failure // what the login said about the password
-	lastWire   *wire    // the latest that worked, to log out through
+	turn      *semaphore.Weighted
+	basic     bool
+	tableFull bool // which is why basic is set
+	// basicRefused is set once basic auth has failed in place of a session. It may be
+	// turned off, or the password may be wrong, and then more tries would lock the account.
+	basicRefused bool
+	ended        bool
+	token        string
+	collection   string // where the session was made
+	location     string
+	mustChange   *failure // what the login said about the password
+	lastWire     *wire    // the latest that worked, to log out through
 
 	mu     sync.Mutex
 	hidden []string // the latest tokens and new passwords, to keep out of errors
@@ -54,7 +57,7 @@ func (s *session) send(ctx context.Context, w *wire, r request) (reply, error) {
 
 	if s.key.login.Username == "" {
 		rep, err := w.send(ctx, r)
-		if refusal(err, http.StatusUnauthorized, http.StatusForbidden) != nil {
+		if refusal(err, http.StatusUnauthorized, http.StatusForbidden) != nil && classify(err).code == api.CodeBMCRefused {
 			err = failf(api.CodeCredentialsRejected, "the BMC needs a username and password")
 		}
 		return rep, err
@@ -81,15 +84,13 @@ func (s *session) send(ctx context.Context, w *wire, r request) (reply, error) {
 	case f == nil:
 		return rep, err
 	case s.tableFull:
-		s.basic, s.tableFull = false, false
-		f = rejected(f)
-		f.what = "the BMC has no session to spare and rejected basic auth; close some of its sessions, and check the host's credential"
-		return rep, f
+		s.basic, s.tableFull, s.basicRefused = false, false, true
+		return rep, noSessionToSpare(f)
 	case s.basic:
 		return rep, rejected(f)
 	default:
 		return rep, &failure{
-			code: api.CodeCredentialsRejected, quote: f.quote,
+			code: api.CodeBMCRefused, quote: f.quote,
 			what: "the BMC accepted the login and then refused its session; try ?auth=basic in the address",
 		}
 	}
@@ -114,10 +115,14 @@ func unauthorised(err error) *failure {
 	if f := refusal(err, http.StatusForbidden); f != nil && f.hasID("NoValidSession") {
 		return f
 	}
-	if f := refusal(err, http.StatusUnauthorized); f != nil && !f.hasID(mustChangeID) {
+	if f := refusal(err, http.StatusUnauthorized); f != nil && !f.hasID(mustChangeID) && f.code != api.CodeBMCBusy {
 		return f
 	}
 	return nil
+}
+
+func noSessionToSpare(f *failure) *failure {
+	return &failure{code: api.CodeBMCBusy, quote: f.quote, what: "the BMC has no session to spare and refused basic auth; close some of its sessions"}
 }
 
 func rejected(f *failure) *failure {

@@ -3,6 +3,7 @@ package redfish
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -85,12 +86,12 @@ func TestWrongPasswordCostsOneFailedLogin(t *testing.T) {
 						r.must(err)
 						return
 					}
-					r.fails(err, api.CodeCredentialsRejected)
 					r.must(h.Close(t.Context()))
-					want := 1
+					code, want := api.CodeCredentialsRejected, 1
 					if query == "" && n == 3 && name != "Survey" && name != "CheckLogin" {
-						want = 0 // the token of a moment ago is refused, and a call logs in once
+						code, want = api.CodeBMCRefused, 0 // the token of a moment ago is refused, and a call logs in once
 					}
+					r.fails(err, code)
 					expect.Equal(t, "failed logins", r.bmc.Counters().FailedLogins, want)
 				}
 			})
@@ -125,5 +126,51 @@ func TestLoginRefusals(t *testing.T) {
 	r.fails(r.power(r.open()), api.CodeCredentialsRejected, "changed first")
 
 	r = newRig(t, on(http.MethodGet, "/Systems", answer(401, "")))
-	r.fails(r.power(r.open()), api.CodeCredentialsRejected, "?auth=basic")
+	r.fails(r.power(r.open()), api.CodeBMCRefused, "?auth=basic")
+}
+
+func TestPasswordIsBlamedOnlyWhenTheBMCDoes(t *testing.T) {
+	starting := errorWith("IDRAC.1.6.SWC0700", "Not ready.")
+	for _, c := range []struct {
+		status int
+		body   string
+		want   api.Code
+	}{
+		{401, "", api.CodeCredentialsRejected},
+		{400, errorWith("iLO.0.10.LoginFailed", ""), api.CodeCredentialsRejected},
+		{403, "Invalid username or password", api.CodeCredentialsRejected},
+		{400, "", api.CodeBMCRefused},
+		{400, errorWith("Oem.1.0.X42", "Still loading."), api.CodeBMCRefused},
+		{400, errorWith("Base.1.0.PropertyMissing", "Password"), api.CodeBMCRefused},
+		{403, "<html>This address is blocked.</html>", api.CodeBMCRefused},
+		{400, starting, api.CodeBMCBusy},
+		{401, starting, api.CodeBMCBusy},
+	} {
+		r := newRig(t, on(http.MethodPost, "/Sessions", answer(c.status, c.body)))
+		r.driver.limits.notReady = 0
+		err := r.power(r.open())
+		r.fails(err, c.want)
+		expect.Equal(t, c.body+": blames the credential", strings.Contains(err.Error(), "credential"), c.want == api.CodeCredentialsRejected)
+	}
+}
+
+func TestStartingBMCIsWaitedFor(t *testing.T) {
+	for _, query := range []string{"", "auth=basic"} {
+		r := newRig(t)
+		r.target.Address.RawQuery = query
+		r.bmc.SetFaults(bmc.Faults{Starting: true})
+		r.bmc.Observe(func(*http.Request) {
+			if r.bmc.Counters().Requests == 4 {
+				r.bmc.SetFaults(bmc.Faults{})
+			}
+		})
+		r.must(r.power(r.open()))
+	}
+}
+
+func TestMissingServiceIsFinalOnlyAtANewAddress(t *testing.T) {
+	r := newRig(t, answer(404, ""))
+	r.fails(r.power(r.open()), api.CodeUnsupported, "no Redfish service")
+	r.target.System, r.target.Trust = bmc.SystemPath, drivers.Trust{Fingerprint: r.bmc.Fingerprint()}
+	r.fails(r.power(r.open()), api.CodeBMCRefused, "may be starting")
 }

@@ -37,7 +37,7 @@ func (h *handle) survey(ctx context.Context, survey *drivers.Survey) error {
 	hosts := hostsAmong(all)
 	for _, sys := range all {
 		s := drivers.SurveyedSystem{
-			ID: shortName(sys.path), Model: tidy(sys.Model), Serial: tidy(sys.SerialNumber), Power: sys.power(),
+			ID: shortName(sys.path), Model: tidy(sys.Model), Serial: sys.serial(), Power: sys.power(),
 			Bootable: slices.ContainsFunc(hosts, func(host system) bool { return host.path == sys.path }),
 		}
 		if s.Bootable && err == nil {

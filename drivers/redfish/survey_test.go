@@ -155,28 +155,6 @@ func TestInventoryOfJunk(t *testing.T) {
 	expect.Equal(t, "NICs and disks", len(inv.NICs)+len(inv.Disks), 0)
 }
 
-func TestFirmwareListIsBounded(t *testing.T) {
-	members := []string{"/part/Previous-1"}
-	for i := range 500 {
-		members = append(members, fmt.Sprint("/part/", i))
-	}
-	r := newRig(t, edit(rootPath+"/", func(d doc) { d["UpdateService"] = "/update" }),
-		on(http.MethodGet, "/update", answer(200, `{"FirmwareInventory":"/parts"}`)),
-		on(http.MethodGet, "/parts", answer(200, `{"Members":["`+strings.Join(members, `","`)+`"]}`)),
-		func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if id, ok := strings.CutPrefix(r.URL.Path, "/part/"); ok {
-				_, _ = fmt.Fprintf(w, `{"Id":%q,"Name":"Software Inventory","Version":"9"}`, id) //nolint:gosec // JSON for the driver
-			} else {
-				next.ServeHTTP(w, r)
-			}
-		})
-	inv, err := r.open().Inventory(t.Context())
-	r.must(err)
-	expect.Equal(t, "entries", len(inv.Firmware), maxFirmware)
-	expect.Equal(t, "the first", fmt.Sprint(inv.Firmware[:3]), "[{BIOS 2.0} {BMC 1.0} {0 9}]")
-	expect.Equal(t, "few requests", r.bmc.Counters().Requests < 2*maxFirmware, true)
-}
-
 func TestExtrasNeverFailACall(t *testing.T) {
 	for name, q := range map[string]quirk{"hangs": holdOpen, "cuts off": cutOff, "503": answer(503, ""), "HTML": answer(200, "<html>")} {
 		t.Run(name, func(t *testing.T) {

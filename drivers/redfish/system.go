@@ -12,6 +12,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/identity"
 )
 
 // system is the part of a ComputerSystem that the driver uses.
@@ -20,7 +21,7 @@ type system struct {
 
 	Self                                    string `json:"@odata.id"`
 	Manufacturer, Model, SerialNumber, UUID string
-	BiosVersion                             string
+	SKU, BiosVersion                        string
 	Status                                  status
 	PowerState                              schemas.PowerState
 	Boot                                    bootState
@@ -50,6 +51,9 @@ func (h *handle) Identify(ctx context.Context) (drivers.Identity, error) {
 			id.System = own
 		}
 		id.Hardware, id.Power = sys.identity(), sys.power()
+		if board := tidy(sys.SerialNumber); board != id.Hardware.Serial {
+			id.BoardSerial = board
+		}
 
 		// A machine whose NICs cannot be listed can still be powered and deleted.
 		return h.optional(ctx, func(ctx context.Context) error {
@@ -68,9 +72,19 @@ func (s system) identity() api.System {
 	return api.System{
 		Manufacturer: tidy(s.Manufacturer),
 		Model:        tidy(s.Model),
-		Serial:       tidy(s.SerialNumber),
+		Serial:       s.serial(),
 		UUID:         strings.ToLower(tidy(s.UUID)),
 	}
+}
+
+// serial is the number on the machine's label, which its OS sees too. On a Dell that is
+// the service tag, in SKU, and SerialNumber is the board's. The path tells a rebranded one.
+func (s system) serial() string {
+	isDell := makerOf(s.Manufacturer) == makerDell || path.Base(s.path) == "System.Embedded.1"
+	if tag := tidy(s.SKU); isDell && !identity.Placeholder(tag) {
+		return tag
+	}
+	return tidy(s.SerialNumber)
 }
 
 // system reads the machine: in one request, once it has been found.

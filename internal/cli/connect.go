@@ -112,8 +112,8 @@ func (a *app) connect(cmd *cobra.Command) (err error) {
 	who, err := a.client.WhoAmI(cmd.Context())
 	switch {
 	case api.HasCode(err, api.CodeCertificateInvalid):
-		return fmt.Errorf("%w\nPass --ca-cert FILE, or --server-fingerprint sha256:HEX. hostd logs its fingerprint when it starts, "+
-			"and keeps a self-made certificate as api-cert.pem in its data directory", err)
+		return fmt.Errorf("%w\nPass --ca-cert FILE, or --server-fingerprint if that is the one that hostd logs when it starts. "+
+			"It keeps a self-made certificate as api-cert.pem in its data directory", err)
 	case api.HasCode(err, api.CodeUnauthenticated) && config.Token == "":
 		return fmt.Errorf("%w\nPass it with --token-file FILE, or in $%s", err, envToken)
 	}

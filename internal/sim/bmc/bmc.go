@@ -231,6 +231,7 @@ func (b *BMC) nextBoot() (machine.Boot, error) {
 	if b.closed {
 		return machine.Boot{}, errors.New("the BMC has been stopped")
 	}
+	b.faults.PendingJob = false
 	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, MediaURL: b.bootMedia()}
 	if b.override.Span != Disabled {
 		boot.Device = cmp.Or(b.override.Device, boot.Device)

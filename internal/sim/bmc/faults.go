@@ -51,6 +51,10 @@ type Faults struct {
 	MediaNeverFetched bool `json:"mediaNeverFetched,omitempty"`
 	// PasswordChangeRequired refuses all but the account service until the password is changed there.
 	PasswordChangeRequired bool `json:"passwordChangeRequired,omitempty"`
+	// Starting answers every request as an iDRAC does that is not ready yet.
+	Starting bool `json:"starting,omitempty"`
+	// PendingJob refuses a boot override, as iDRAC does while it holds a job. A power-on runs the job, which clears the fault.
+	PendingJob bool `json:"pendingJob,omitempty"`
 	// Health is the system's: Warning or Critical.
 	Health string `json:"health,omitempty"`
 }
@@ -108,6 +112,14 @@ func (x exchange) injectFault(call Call) answer {
 	switch {
 	case ctx.Err() != nil || b.faults.Dead:
 		panic(http.ErrAbortHandler) // no reply, which a departing client could still read
+	case b.faults.Starting:
+		return refusal{http.StatusBadRequest, "IDRAC.1.6.SWC0700", "The controller is not ready. Try again in a few minutes."}
+	case b.faults.PendingJob && call == CallBoot:
+		id := "IDRAC.2.9.SYS011"
+		if x.r.Method == http.MethodPost {
+			id = "IDRAC.2.9.LC068"
+		}
+		return refusal{http.StatusBadRequest, id, "Other configuration values are pending."}
 	case b.faults.Fail.covers(call):
 		return refusal{cmp.Or(b.faults.FailStatus, http.StatusInternalServerError), "InternalError", "The request failed because of an injected fault."}
 	}

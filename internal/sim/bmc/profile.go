@@ -66,6 +66,7 @@ type profile struct {
 	insertNeeds     []string // parameters
 	imageOnly       bool
 	plainISOURL     bool
+	httpsOnly       bool
 	occupied, empty answer
 	fussyEject      bool // needs a body
 	dropsInsert     bool // the first insert works, and gets no reply

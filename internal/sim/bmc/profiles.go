@@ -58,7 +58,7 @@ var profiles = map[Profile]*profile{
 	"openbmc": complete(profile{
 		model: "OpenBmc", firmware: "2.16.0", systemID: "system", managerID: "bmc", accountID: "admin", baseboard: true, noNICs: true, isJunk: true,
 		maxSessions: 64, lockAfter: 5, resetInfo: true, goingOn: []any{"PoweringOn", "PoweringOn"}, goingOff: []any{"PoweringOff", "PoweringOff"},
-		noMode: true, drives: []drive{{"Slot_0", []string{"CD", "USBStick"}, driveNoAction}, {"Slot_2", []string{"CD", "USBStick"}, driveBoots}},
+		noMode: true, httpsOnly: true, drives: []drive{{"Slot_0", []string{"CD", "USBStick"}, driveNoAction}, {"Slot_2", []string{"CD", "USBStick"}, driveBoots}},
 	}),
 
 	"ami": complete(profile{

@@ -124,6 +124,9 @@ func (x exchange) attach(image string) answer {
 		// Real BMCs quote the URL too, and clients have to cope.
 		return refusal{http.StatusBadRequest, "ActionParameterValueFormatError", fmt.Sprintf("The Image %q is not an HTTP URL that this BMC takes.", image)}
 	}
+	if x.profile.httpsOnly && u.Scheme != "https" {
+		return refusal{http.StatusBadRequest, "ResourceAtUriInUnknownFormat", fmt.Sprintf("The resource at %q is in a format that is not recognised.", image)}
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	held := &x.discs[x.drive()]

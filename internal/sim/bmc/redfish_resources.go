@@ -144,6 +144,9 @@ func (b *BMC) system(hw api.Inventory) object {
 	if p.settings != "" {
 		system["@Redfish.Settings"] = object{"SettingsObject": link(p.settingsPath())}
 	}
+	if p.isDell {
+		system["SKU"], system["SerialNumber"] = hw.System.Serial, "BOARD-"+hw.System.Serial
+	}
 	if p.isJunk {
 		system["LastResetTime"] = "0000-00-00T00:00:00+00:00"
 		if p.maker == "" {

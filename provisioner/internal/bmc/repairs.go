@@ -55,9 +55,9 @@ func changePassword(ctx context.Context, c Conn, repair *record.Repair) error {
 	// An earlier try may have worked, and then the old password is rejected.
 	if err == nil || api.HasCode(err, api.CodeCredentialsRejected) {
 		c.credential = repair.Credential
-		// A refusal of this login is no proof that the change was refused.
+		// A refusal of this login is no proof that the change was refused, nor that the password is wrong.
 		if err = Use(ctx, c, checkLogin); err != nil && rules.Declined(api.AsError(err)) {
-			err = &api.Error{Code: api.CodeCredentialsRejected, Message: api.AsError(err).Message, FromBMC: true}
+			err = &api.Error{Code: api.CodeBMCBusy, Message: api.AsError(err).Message, FromBMC: true}
 		}
 	}
 	if failure := api.AsError(err); failure != nil && !rules.Declined(failure) {

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
@@ -84,12 +85,17 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 	case code == api.CodeCertificateChanged:
 		say(api.CauseCertificateChanged, "The BMC shows another certificate than the one that hostd trusts, so it was sent no password.")
 		a.detail("A firmware update or a reset does that, and so does another device at the BMC's address.")
-		a.tryAsAdmin("If you have checked the new fingerprint, accept it", "set", "--bmc-fingerprint sha256:HEX")
+		a.tryAsAdmin("If you have checked the new fingerprint, accept it", "set", "--bmc-fingerprint "+presented(f))
 		return true
 	case code == api.CodeCertificateInvalid:
 		say(api.CauseCertificateInvalid, "The BMC's certificate does not pass the check against the CA.")
 		a.tryAsAdmin("Give the CA that signed it", "set", "--bmc-ca FILE")
+		a.tryAsAdmin("Or, if you have checked its fingerprint, accept it", "set", "--bmc-fingerprint "+presented(f))
 		return true
+	case code == api.CodeSettingsPending:
+		say(api.CauseBMCTrouble, "The BMC takes no boot device until the machine has applied the settings that are pending there.")
+		a.detail("hostd starts the machine for that, and starts it again afterwards. Do not cut its power meanwhile.")
+		a.suggest("If it takes too long, look at the BMC's job queue", "")
 	case code == api.CodeFoundPoweredOn:
 		say(api.CauseFoundPoweredOn, "The machine was not off when it was enrolled. It may be in use, so hostd has left it alone.")
 		a.try("Keep what it runs", "set", "--adopt")
@@ -157,6 +163,17 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		a.try("See what led to it", "events", "")
 	}
 	return false
+}
+
+// advisedFingerprint finds the fingerprint that a driver's error tells the user to accept.
+var advisedFingerprint = regexp.MustCompile(`--bmc-fingerprint (sha256:[0-9a-f]{64})\b`)
+
+// presented returns the fingerprint of the certificate that was refused, or a placeholder if the error has none.
+func presented(f *api.Failure) string {
+	if match := advisedFingerprint.FindStringSubmatch(f.Message); match != nil {
+		return match[1]
+	}
+	return "sha256:HEX"
 }
 
 var imageTrouble = map[api.Code]string{

@@ -37,6 +37,18 @@ func (tx *Tx) Identified(asked *record.Host, id drivers.Identity, failure error)
 // setIdentity sets the identity in h, unless it is another host's or another machine's.
 func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 	was, is := h.Identity, clipSystem(id.Hardware)
+	if id.BoardSerial != "" {
+		// Earlier versions stored a Dell under its board's serial number.
+		former := record.Edit(h)
+		former.Identity, former.Link.System = api.System{UUID: is.UUID, Serial: id.BoardSerial}, cmp.Or(id.System, h.Link.System)
+		if err := tx.checkMachineFree(former); err != nil {
+			return err
+		}
+		if was.Serial == id.BoardSerial && h.Hardware != nil {
+			h.Hardware = record.Edit(h.Hardware)
+			was.Serial, h.Hardware.Serial = is.Serial, is.Serial
+		}
+	}
 	if h.Life.Registered && identity.Contradict(was, is) {
 		return api.Errorf(api.CodeWrongMachine, "the BMC at the new address has %s, and this host is %s; check the address",
 			describeSystem(is), describeSystem(was))

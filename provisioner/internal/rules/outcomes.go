@@ -94,6 +94,7 @@ func (tx *Tx) putInventory(h *record.Host, source api.InspectMode, found *api.In
 		Manufacturer: cmp.Or(h.Identity.Manufacturer, system.Manufacturer), Model: cmp.Or(h.Identity.Model, system.Model),
 		Serial: cmp.Or(h.Identity.Serial, system.Serial), UUID: cmp.Or(h.Identity.UUID, system.UUID),
 	}}
+	h.Hardware.Health = record.Clip(inv.Health, record.MaxSummaryText)
 	for _, disk := range inv.Disks[:min(len(inv.Disks), record.MaxSummaryItems)] {
 		h.Hardware.DiskBytes = append(h.Hardware.DiskBytes, disk.SizeBytes)
 	}

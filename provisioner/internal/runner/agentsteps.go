@@ -19,14 +19,37 @@ import (
 
 // These steps are jobs for the agent.
 
+func (a *attempt) storedInventory(ctx context.Context) (api.Inventory, error) {
+	return database.Read[api.Inventory](ctx, a.DB, record.InventoryKey(a.uid))
+}
+
 // knownDisks returns the disks that an agent saw last time. A BMC's list is not
 // used, since it shows the drives behind a RAID volume and not the volume.
 func (a *attempt) knownDisks(ctx context.Context) ([]api.Disk, error) {
-	inv, err := database.Read[api.Inventory](ctx, a.DB, record.InventoryKey(a.uid))
+	inv, err := a.storedInventory(ctx)
 	if inv.Source != api.InspectAgent {
 		return nil, err
 	}
 	return inv.Disks, err
+}
+
+// withCondition returns an agent's inventory with what only the BMC knows, taken from another.
+func withCondition(seen *api.Inventory, other api.Inventory) *api.Inventory {
+	merged := *seen
+	merged.Health, merged.Firmware, merged.SecureBoot = other.Health, other.Firmware, cmp.Or(seen.SecureBoot, other.SecureBoot)
+	return &merged
+}
+
+// askBMC returns the BMC's inventory. The agent's is worth having without it, so after a failure it returns the stored one.
+func (a *attempt) askBMC(ctx context.Context) (api.Inventory, error) {
+	if a.host.Link.Capabilities.Inventory {
+		inv, err := a.bmcInventory(ctx)
+		if inv != nil && err == nil {
+			return *inv, nil
+		}
+		a.Log.Warn("cannot add the BMC's health and firmware versions to an inspection", "host", a.host.String(), "error", err)
+	}
+	return a.storedInventory(ctx)
 }
 
 // inspect also serves to check the disks, since an agent of any version reports them for it.
@@ -38,10 +61,14 @@ func (a *attempt) inspect(ctx context.Context) error {
 	if result.Inventory == nil {
 		return disks.Incomplete("an inventory")
 	}
-	if a.host.Life.Task.Step == statemachine.StepInspect {
-		a.finding = rules.Inspected(api.InspectAgent, result.Inventory)
+	if a.host.Life.Task.Step != statemachine.StepInspect {
+		return nil
 	}
-	return nil
+	fromBMC, err := a.askBMC(ctx)
+	if err == nil {
+		a.finding = rules.Inspected(api.InspectAgent, withCondition(result.Inventory, fromBMC))
+	}
+	return err
 }
 
 func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
@@ -53,6 +80,12 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 		result, err := a.runAgentJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.host.WipeShared})
 		if err == nil {
 			err = disks.CheckWipe(a.host, result, known)
+		}
+		if err == nil { // this inventory replaces the stored one, and a wipe does not wait for the BMC
+			stored, _ := a.storedInventory(ctx) // a wipe that has worked counts without it
+			report := *result
+			report.Inventory = withCondition(result.Inventory, stored)
+			result = &report
 		}
 		a.finding = rules.Wiped(mode, result, err)
 		return err

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -136,16 +137,49 @@ func (a *attempt) bootOS(ctx context.Context) error {
 // boot sets the device just before the power-on, since some BMCs forget it
 // within a minute. A machine that is on already was started by an earlier try.
 func (a *attempt) boot(ctx context.Context, boot drivers.Boot) error {
-	if a.host.Link.Capabilities.BootDevice {
+	switch {
+	case a.host.Life.SettingsPending():
+		return a.bootAfterSettings(ctx, boot)
+	case a.host.Link.Capabilities.BootDevice:
 		power, err := a.conn.Power(ctx)
 		if err != nil || power == api.PowerOn {
 			return err
 		}
-		if err := bmc.Use(ctx, a.conn, func(ctx context.Context, m drivers.BootSetter) error { return m.SetBoot(ctx, boot) }); err != nil {
+		if err := a.setBoot(ctx, boot); err != nil {
 			return err
 		}
 	}
 	return a.conn.SetPower(ctx, api.PowerOn)
+}
+
+func (a *attempt) setBoot(ctx context.Context, boot drivers.Boot) error {
+	return bmc.Use(ctx, a.conn, func(ctx context.Context, m drivers.BootSetter) error { return m.SetBoot(ctx, boot) })
+}
+
+// bootAfterSettings starts a machine whose BMC takes no boot device until pending settings are applied,
+// and starts it again once the BMC has taken one. Meanwhile the stored error is what tells the next
+// try that the machine is on for that reason, so whatever may pass keeps the code.
+func (a *attempt) bootAfterSettings(ctx context.Context, boot drivers.Boot) error {
+	err := a.setBoot(ctx, boot)
+	if api.HasCode(err, api.CodeSettingsPending) {
+		return stillPending(cmp.Or(a.conn.SetPower(ctx, api.PowerOn), err))
+	}
+	if err == nil {
+		err = a.conn.SetPower(ctx, api.PowerOff)
+	}
+	if err == nil {
+		err = a.conn.SetPower(ctx, api.PowerOn)
+	}
+	return stillPending(err)
+}
+
+func stillPending(err error) error {
+	failure := api.AsError(err)
+	if failure == nil || failure.Code.Class() != api.ClassTransient && failure.Code != api.CodeBMCRefused {
+		return err
+	}
+	failure.Code = api.CodeSettingsPending
+	return failure
 }
 
 // shutDown asks the OS to stop, and waits until it has or the step's deadline cancels ctx.
@@ -161,14 +195,24 @@ func (a *attempt) shutDown(ctx context.Context) error {
 	})
 }
 
-func (a *attempt) readInventory(ctx context.Context) error {
-	return bmc.Use(ctx, a.conn, func(ctx context.Context, m drivers.InventoryReader) error {
-		inv, err := m.Inventory(ctx)
-		if err == nil && inv != nil {
-			a.finding = rules.Inspected(api.InspectBMC, inv)
-		}
+func (a *attempt) bmcInventory(ctx context.Context) (inv *api.Inventory, err error) {
+	err = bmc.Use(ctx, a.conn, func(ctx context.Context, m drivers.InventoryReader) (err error) {
+		inv, err = m.Inventory(ctx)
 		return err
 	})
+	if err == nil && inv != nil && inv.System.Serial != "" && inv.System.Serial != a.host.Identity.Serial {
+		// This brings a serial number that an earlier version read from another field up to date. Another machine's is not taken.
+		_, _ = a.conn.Identify(ctx)
+	}
+	return inv, err
+}
+
+func (a *attempt) readInventory(ctx context.Context) error {
+	inv, err := a.bmcInventory(ctx)
+	if err == nil && inv != nil {
+		a.finding = rules.Inspected(api.InspectBMC, inv)
+	}
+	return err
 }
 
 // These steps run in a driver that does the whole job itself, as Ironic does.
