@@ -9,6 +9,7 @@ type Inventory struct {
 	System      System        `json:"system"`
 	BootMode    BootMode      `json:"bootMode,omitempty"`
 	SecureBoot  *bool         `json:"secureBoot,omitempty"`
+	SBATLevel   string        `json:"sbatLevel,omitempty" doc:"With Secure Boot on, the oldest generations of boot loaders that the machine starts, such as shim,4 grub,5."`
 	Health      string        `json:"health,omitempty" doc:"As the BMC rates the machine: OK, Warning or Critical."`
 	Firmware    []Firmware    `json:"firmware,omitempty"`
 	CPU         CPU           `json:"cpu"`

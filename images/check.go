@@ -21,6 +21,8 @@ type Use struct {
 	Live bool
 	// AllowUnbootable accepts an image that firmware would not start.
 	AllowUnbootable bool
+	// SBATLevel is the machine's, as in api.Inventory, if it enforces one.
+	SBATLevel string
 
 	// FirstBoot, if it is set, has the write planned as well, as the agent will plan it.
 	FirstBoot *api.FirstBoot
@@ -48,8 +50,16 @@ func (l *Lease) Check(ctx context.Context, use Use) error {
 		}
 		e.examined = &found
 	}
-	if err := e.checkBoot(use); err != nil || use.Live || use.FirstBoot == nil {
+	if err := e.checkBoot(use); err != nil || use.Live {
 		return err
+	}
+	if use.SBATLevel != "" && !use.AllowUnbootable {
+		if err := l.look(ctx, func(image io.ReaderAt) error { return checkSBAT(image, use) }); err != nil {
+			return err
+		}
+	}
+	if use.FirstBoot == nil {
+		return nil
 	}
 	return l.look(ctx, func(image io.ReaderAt) error { return rehearse(image, e.pack, use) })
 }

@@ -35,6 +35,8 @@ type RamdiskInfo struct {
 	FirmwareFiles int      `json:"firmwareFiles"`
 	// LackFirmware lists the modules that name firmware files and got none.
 	LackFirmware []string `json:"lackFirmware,omitempty"`
+	// SBATLevel is what the shim raises a machine's level to, if Secure Boot is on.
+	SBATLevel string `json:"sbatLevel,omitempty"`
 }
 
 // Ramdisk is an open preprovisioning image. It is safe for concurrent use, and

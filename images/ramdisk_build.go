@@ -1,6 +1,7 @@
 package images
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/kmod"
+	"github.com/hostd-project/hostd/images/internal/sbat"
 )
 
 const (
@@ -98,6 +100,7 @@ func (in RamdiskInputs) assemble(ctx context.Context) (c isoContent, err error) 
 	}
 
 	info := RamdiskInfo{Format: ramdiskFormat, Arch: arch.name, KernelArgs: c.args, KernelRelease: kernelRelease(c.kernel)}
+	info.SBATLevel = sbat.Level(bytes.NewReader(c.shim))
 	var modules []*kmod.Module
 	if in.Modules != "" {
 		if modules, err = kmod.Select(ctx, in.Modules); err == nil && in.Verify {

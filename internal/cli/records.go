@@ -98,6 +98,7 @@ func describeInventory(t *table, inv api.Inventory) {
 	t.field("System", systemText(inv.System))
 	t.field("UUID", inv.System.UUID)
 	t.field("Firmware", join(", ", string(inv.BootMode), when(inv.SecureBoot != nil && *inv.SecureBoot, "Secure Boot on")))
+	t.field("SBAT level", inv.SBATLevel)
 	t.field("Health", inv.Health)
 	t.field("CPU", join(", ", inv.CPU.Model, inv.CPU.Arch, when(inv.CPU.Sockets > 1, fmt.Sprintf("%d sockets", inv.CPU.Sockets)),
 		when(inv.CPU.Threads > 0, fmt.Sprintf("%d threads", inv.CPU.Threads))))

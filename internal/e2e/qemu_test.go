@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/internal/sim"
 )
 
@@ -30,7 +31,15 @@ func TestQEMUSecureBootInspectsAndWritesInOneBoot(t *testing.T) {
 	scribble(t, spare, oldBytes)
 	spareBefore := digestOf(t, spare, 0, 1<<30)
 
-	checkInventory(t, g.enrol(), g.Hardware())
+	inventory := g.enrol()
+	checkInventory(t, inventory, g.Hardware())
+	// The level that the ramdisk foretells must be the one that its shim really sets.
+	ramdisk := must(images.OpenRamdisk(filepath.Join(realRamdisks(t), "default")))(t)
+	defer ramdisk.Close()
+	got, want := strings.Fields(inventory.SBATLevel), strings.Fields(ramdisk.Info().SBATLevel)
+	if len(got) < 2 || len(want) < 2 || !slices.Equal(got[1:], want[1:]) { // only the machine's first word has a date
+		t.Errorf("the machine's SBAT level is %q, and the ramdisk's %q", got, want)
+	}
 
 	g.provision(image)
 	// The first and last MiB hold the partition tables, which the agent rewrites.

@@ -31,6 +31,11 @@ var archNames = map[string]string{"amd64": "X64", "386": "IA32", "arm64": "AA64"
 // Architectures lists those that Find knows.
 func Architectures() []string { return slices.Sorted(maps.Keys(archNames)) }
 
+// GRUBName is the name by which shim starts GRUB, in its own folder.
+func GRUBName(arch string) string {
+	return "grub" + strings.ToLower(cmp.Or(archNames[arch], "X64")) + ".efi"
+}
+
 // Find returns the loader that a vendor's BOOTX64.CSV names, as shim's fallback
 // would, or else EFI/BOOT/BOOTX64.EFI, or else a vendor's shim or GRUB. Its
 // error says why there is none.

@@ -24,6 +24,9 @@ type fat struct {
 	cluster                     int64
 	table, rootDir, data, count int64
 	rootCluster                 int64
+	// window is the part of the table that was read last, and windowAt its offset there.
+	window   []byte
+	windowAt int64
 }
 
 type dirEntry struct {
@@ -66,19 +69,33 @@ func openFAT(r io.ReaderAt) (*fat, error) {
 // read returns up to limit bytes of a chain of clusters.
 func (f *fat) read(cluster, limit int64) ([]byte, error) {
 	var data []byte
-	for cluster >= 2 && cluster < f.count+2 && int64(len(data)) < limit {
+	for f.holds(cluster) && int64(len(data)) < limit {
 		part, err := disk.Read(f.r, f.data+(cluster-2)*f.cluster, int(min(f.cluster, limit-int64(len(data)))))
 		if err != nil {
 			return nil, err
 		}
 		data = append(data, part...)
-		link, err := disk.Read(f.r, f.table+cluster*f.bits/8, 4)
-		if err != nil {
+		if cluster, err = f.next(cluster); err != nil {
 			return nil, err
 		}
-		cluster = int64(le.Uint32(link)>>(cluster*f.bits%8)) & (1<<min(f.bits, 28) - 1)
 	}
 	return data, nil
+}
+
+func (f *fat) holds(cluster int64) bool { return cluster >= 2 && cluster < f.count+2 }
+
+// next returns the cluster that follows one in its chain.
+func (f *fat) next(cluster int64) (int64, error) {
+	const windowBytes = 2 << 10
+	at := cluster * f.bits / 8
+	if at < f.windowAt || at+4 > f.windowAt+int64(len(f.window)) {
+		window, err := disk.Read(f.r, f.table+at, windowBytes)
+		if err != nil {
+			return 0, err
+		}
+		f.window, f.windowAt = window, at
+	}
+	return int64(le.Uint32(f.window[at-f.windowAt:])>>(cluster*f.bits%8)) & (1<<min(f.bits, 28) - 1), nil
 }
 
 func (f *fat) root() ([]dirEntry, error) {

@@ -20,6 +20,8 @@ import (
 
 const (
 	efivarsDir = "sys/firmware/efi/efivars"
+	// sbatLevelVar is the copy of the SBAT level that shim leaves for the OS.
+	sbatLevelVar = "SbatLevelRT-605dab50-e046-4300-abb6-3dd810dd8b23"
 
 	efiAttributes = efivarfs.AttributeNonVolatile | efivarfs.AttributeBootserviceAccess | efivarfs.AttributeRuntimeAccess
 

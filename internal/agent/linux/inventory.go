@@ -36,6 +36,9 @@ func (t tree) inventory() *api.Inventory {
 		// Four bytes of attributes come first.
 		if value := t.bytes(efivarsDir, "SecureBoot-"+efiGlobal.String()); len(value) == 5 {
 			inv.SecureBoot = new(value[4] == 1)
+			if level := t.bytes(efivarsDir, sbatLevelVar); *inv.SecureBoot && len(level) > 4 {
+				inv.SBATLevel = printable(strings.Join(strings.Fields(string(level[4:])), " "))
+			}
 		}
 	}
 	inv.Disks, inv.Ignored = t.disks()

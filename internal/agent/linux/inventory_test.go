@@ -204,7 +204,9 @@ func TestInventory(t *testing.T) {
 	files{
 		"sys/firmware/dmi/tables/DMI":                    table,
 		efivarsDir + "/SecureBoot-" + efiGlobal.String(): "\x06\x00\x00\x00\x01",
+		efivarsDir + "/" + sbatLevelVar:                  "\x06\x00\x00\x00sbat,1,2025021800\nshim,4\ngrub,5\n",
 	}.write(t, sys, "")
+	want.SBATLevel = "sbat,1,2025021800 shim,4 grub,5"
 	want.BootMode, want.SecureBoot, want.MemoryBytes = api.BootUEFI, new(true), 80<<30+512<<10
 	if got := sys.inventory(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)

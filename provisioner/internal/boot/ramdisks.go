@@ -52,6 +52,16 @@ func (s *Service) open(c record.RamdiskChoice) (*images.Ramdisk, error) {
 	return ramdisk, nil
 }
 
+// SBATLevel returns the level that the host's ramdisk sets under Secure Boot, or "" if that is not known.
+func (s *Service) SBATLevel(h *record.Host) string {
+	ramdisk, err := s.open(h.Ramdisk(""))
+	if err != nil {
+		return ""
+	}
+	defer ramdisk.Close()
+	return ramdisk.Info().SBATLevel
+}
+
 // Ramdisks lists the folders that a host can name.
 func (s *Service) Ramdisks() ([]api.Ramdisk, error) {
 	entries, err := os.ReadDir(s.RamdiskDir)

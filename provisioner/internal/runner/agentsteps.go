@@ -100,6 +100,11 @@ func (a *attempt) selectDisk(ctx context.Context) error {
 	if result.RootDisk == nil {
 		return disks.Incomplete("a root disk")
 	}
+	if result.Inventory != nil {
+		if err := a.checkLoaders(ctx, result.Inventory.SBATLevel); err != nil {
+			return err
+		}
+	}
 	a.finding = rules.ChoseRootDisk(result.RootDisk, result.Warnings)
 	return nil
 }

@@ -29,6 +29,9 @@ func (a *attempt) checkRebuild(ctx context.Context, lease *imageLease) error {
 	if err := lease.Check(ctx, use); err != nil || a.host.Pending.IgnoreInventory {
 		return err
 	}
+	if err := a.foreseeLoaders(ctx); err != nil {
+		return err
+	}
 	known, err := a.knownDisks(ctx)
 	if err != nil {
 		return err
