@@ -19,7 +19,8 @@ type NewHost struct {
 // HostSpec is what the operator wants. Editing it never writes or wipes a disk.
 type HostSpec struct {
 	BMC         BMC          `json:"bmc"`
-	MAC         string       `json:"mac,omitempty" doc:"The NIC on the provisioning network."`
+	MAC         string       `json:"mac,omitempty" doc:"The NIC on the provisioning network. If the network needs one and there is none, hostd sets it from the inspection."`
+	Serial      string       `json:"serial,omitempty" doc:"The serial number or service tag that the machine must report. Only an administrator changes it."`
 	BootMode    BootMode     `json:"bootMode,omitempty" enum:"uefi,legacy"`
 	SecureBoot  bool         `json:"secureBoot,omitempty" doc:"The firmware enforces Secure Boot, so a network boot uses shim and GRUB."`
 	Arch        string       `json:"arch,omitempty" enum:"amd64,arm64" doc:"Picks the ramdisk. The default is what the inventory or the firmware says. Only an administrator changes it."`
@@ -129,6 +130,7 @@ type HostStatus struct {
 	Task         Verb        `json:"task,omitempty" doc:"The work that is under way, or has stopped on an error."`
 	Step         string      `json:"step,omitempty" doc:"For people to read. Step names may change."`
 	Waiting      string      `json:"waiting,omitempty" doc:"What holds the host up, if anything."`
+	Warning      string      `json:"warning,omitempty" doc:"What is doubtful in the spec, such as a MAC address that the machine has not shown."`
 	Progress     *Progress   `json:"progress,omitempty"`
 	Operation    string      `json:"operation,omitempty" doc:"The id of the latest operation."`
 	Error        *Failure    `json:"error,omitempty"`

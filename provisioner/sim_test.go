@@ -36,6 +36,7 @@ var simGoals = []string{
 	"disk added", "disk removed", "disk swapped", "disk returned", "disk from another machine", "disk changed hot", "disk kept",
 	"disk that hostd cannot know of", "claim bound with an unnoticed disk", "claim sent back to pending", "claim bound again",
 	"motherboard swapped", "machine swapped", "agent refused: WrongMachine", "agent refused: NoRootDisk", "agent refused: DiskFailed",
+	"twin sleds", "agent refused a twin sled",
 	"write by an agent of the last release", "restore", "claim retried after a restore", "move to another tenant",
 	"apply of a Host", "apply of a Claim", "adopted later", "eviction after a hand-over", "address edited",
 	"verify-login", "change-password", "replace-hardware", "repair while stopped", "resumed by retry", "resumed by a new password",

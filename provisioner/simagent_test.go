@@ -167,7 +167,12 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 	switch {
 	case order.Kind == agentapi.JobIdle:
 		return job, result
-	case order.Expect.Serial != "" && order.Expect.Serial != a.board:
+	case order.Expect.Serial != "" && order.Expect.Serial != a.serial:
+		return refuse(api.CodeWrongMachine)
+	case order.Expect.Serial == "" && len(order.Expect.MACs) > 0 && !slices.Contains(order.Expect.MACs, a.mac):
+		if a.serial == simChassis {
+			a.s.reached["agent refused a twin sled"] = true
+		}
 		return refuse(api.CodeWrongMachine)
 	case !a.old || order.Kind == agentapi.JobInspect || order.Kind == agentapi.JobWipe:
 		job.listed, result.Inventory = a.disks, a.inventory()

@@ -138,10 +138,13 @@ func (s *simulation) watchHost(h *record.Host) {
 	if shown == o.shown {
 		return
 	}
-	o.shown = shown
+	if o.shown = shown; shown.code == api.CodeDuplicateMachine {
+		s.failf("%s was taken for another host's machine: %s", o.machine.name, life.Error.Message)
+	}
 	s.logf("  %s: host is %v", o.machine.name, shown)
 	for goal, reached := range map[string]bool{
-		"state quarantined": life.State == api.StateQuarantined, "queued for a slot": life.Queued(), "minute after downtime": life.Deletion.Grace,
+		"state quarantined": life.State == api.StateQuarantined, "queued for a slot": life.Queued(), "twin sleds": h.Twin,
+		"minute after downtime": life.Deletion.Grace,
 	} {
 		if reached {
 			s.reached[goal] = true

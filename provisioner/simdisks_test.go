@@ -79,6 +79,16 @@ func (s *simulation) newDisk() *simDisk {
 func (m *simMachine) newBoard() {
 	m.s.parts++
 	m.board = fmt.Sprint("board", m.s.parts)
+	m.serial, m.mac = m.board, fmt.Sprintf("02:00:00:00:%02x:%02x", m.s.parts>>8, m.s.parts&0xff)
+}
+
+// hasTwin reports whether hostd has been shown this sled and another of its chassis, and so can know that their serial number proves nothing.
+func (m *simMachine) hasTwin() bool {
+	enrolled := func(sled *simMachine) bool {
+		m.s.pinBoard(sled)
+		return sled.serial == simChassis && sled.host != nil && sled.host.goneAt.IsZero() && sled.host.board == sled.board
+	}
+	return enrolled(m) && slices.ContainsFunc(m.s.machines, func(other *simMachine) bool { return other != m && enrolled(other) })
 }
 
 // unplug cuts the power without hostd's knowing.
@@ -163,7 +173,11 @@ func (s *simulation) changeBoard() {
 	m := s.someMachine()
 	s.pinBoard(m)
 	m.unplug()
-	m.newBoard()
+	// A backup may be from before hostd knew of the twin.
+	twin := m.hasTwin() && s.backup == nil
+	if m.newBoard(); twin {
+		m.serial = simChassis
+	}
 	m.media, m.nextBoot = "", ""
 	s.logf("%s now has %s", m.name, m.board)
 	if s.oneIn(2) {
@@ -188,7 +202,7 @@ func (s *simulation) pinBoard(m *simMachine) {
 	if m.host == nil || m.host.board != "" {
 		return
 	}
-	if h := s.daemon.p.db.State().Host(m.host.UID); h != nil && h.Life.Registered && h.Repair == nil && h.Identity.Serial == m.board {
+	if h := s.daemon.p.db.State().Host(m.host.UID); h != nil && h.Life.Registered && h.Repair == nil && slices.Contains(h.BMCMACs, m.mac) {
 		m.host.board = m.board
 	}
 }

@@ -118,7 +118,9 @@ func (h *simHandle) call(ctx context.Context, name string, work func()) error {
 }
 
 func (h *simHandle) Identify(ctx context.Context) (id drivers.Identity, err error) {
-	err = h.call(ctx, "identify", func() { id = drivers.Identity{Hardware: h.m.inventory().System, Power: h.m.power} })
+	err = h.call(ctx, "identify", func() {
+		id = drivers.Identity{Hardware: h.m.inventory().System, MACs: []string{h.m.mac}, Power: h.m.power}
+	})
 	return id, err
 }
 

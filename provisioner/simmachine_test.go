@@ -19,11 +19,11 @@ type simMachine struct {
 	backend bool
 	host    *simObject
 
-	// board is the motherboard's serial number.
-	board    string
-	power    api.Power
-	nextBoot drivers.Device
-	media    string
+	// board names the motherboard. serial is the same, except in the sleds of a chassis, which only their MACs tell apart.
+	board, serial, mac string
+	power              api.Power
+	nextBoot           drivers.Device
+	media              string
 	// insertedAt is when the media was asked for. hostd does not know of any from before forgottenAt, a restore or a replace-hardware.
 	insertedAt, forgottenAt time.Time
 	// disks are those in the machine. The slice is replaced and never changed. had are all that ever were in it.
@@ -52,6 +52,8 @@ type simMachine struct {
 	settingsTake time.Duration
 	onSince      time.Time
 }
+
+const simChassis = "chassis"
 
 // simWork is what a job does to the disks, if anything. Every request to write
 // has a host name of its own, which tells whose write it is.
@@ -89,7 +91,9 @@ func (s *simulation) buildRack() {
 			s: s, name: fmt.Sprint("m", i), backend: s.oneIn(3), faultOneIn: faultOneIn,
 			power: api.PowerOff, away: map[*simDisk]simDisk{}, stopAgent: func() {},
 		}
-		m.newBoard()
+		if m.newBoard(); s.chance("chassis", 0).IntN(3) == 0 {
+			m.serial = simChassis
+		}
 		for range 1 + s.dice.IntN(3) {
 			m.disks = append(m.disks, s.newDisk())
 		}
@@ -98,7 +102,7 @@ func (s *simulation) buildRack() {
 }
 
 func (m *simMachine) inventory() *api.Inventory {
-	inv := &api.Inventory{System: api.System{Serial: m.board}}
+	inv := &api.Inventory{System: api.System{Serial: m.serial}, NICs: []api.NIC{{MAC: m.mac}}}
 	for _, d := range m.disks {
 		inv.Disks = append(inv.Disks, d.describe())
 	}

@@ -90,6 +90,7 @@ func rackCommand() *cobra.Command {
 	flags.StringArrayVar(&config.Taps, "tap", nil, "plug a qemu machine into the tap device of this `name`; repeat it for each host")
 	flags.BoolVar(&config.HTTPBoot, "http-boot", false, "make a qemu machine's UEFI boot from the network by HTTP, not PXE")
 	flags.BoolVar(&config.SecondNIC, "second-nic", false, "give each machine two NICs")
+	flags.BoolVar(&config.Sleds, "sleds", false, "give every machine the same serial number and UUID")
 	flags.BoolVar(&config.SecureBoot, "secure-boot", false, "enforce Secure Boot on qemu machines")
 	flags.StringVar(&config.BootURL, "boot-url", "", "the `URL` of hostd's boot listener, for light machines that boot from the network")
 	flags.BoolVar(&config.PoweredOn, "powered-on", false, "start with every machine running")

@@ -16,17 +16,23 @@ func TestCheckIdentity(t *testing.T) {
 		expect   agentapi.Identity
 		conflict string
 	}{
-		"nothing known":           {agentapi.Identity{}, ""},
-		"UUID wins":               {agentapi.Identity{UUID: uuid, Serial: "chassis", MACs: theirs}, ""},
-		"UUID in SMBIOS order":    {agentapi.Identity{UUID: "33221100-5544-7766-8899-AABBCCDDEEFF"}, ""},
-		"UUID in IPMI order":      {agentapi.Identity{UUID: "ffeeddcc-bbaa-9988-7766-554433221100"}, ""},
-		"SMBIOS read backwards":   {agentapi.Identity{UUID: "ffeeddcc-bbaa-9988-6677-445500112233"}, ""},
-		"a neighbour in the sled": {agentapi.Identity{UUID: other, Serial: "abc1", MACs: mine}, "UUID"},
-		"serial, BMC's own NIC":   {agentapi.Identity{Serial: "ABC1 ", MACs: theirs}, ""},
-		"another host's MAC":      {agentapi.Identity{Serial: "abc2", MACs: mine}, "serial"},
-		"placeholders":            {agentapi.Identity{UUID: "00000000-0000-0000-0000-000000000000", Serial: "Default string", MACs: []string{"00:00:00:00:00:00"}}, ""},
-		"one MAC of several":      {agentapi.Identity{MACs: mine}, ""},
-		"no MAC in common":        {agentapi.Identity{Serial: "N/A", MACs: theirs}, "MACs"},
+		"nothing known":             {agentapi.Identity{}, ""},
+		"UUID wins":                 {agentapi.Identity{UUID: uuid, Serial: "chassis", MACs: theirs}, ""},
+		"UUID in SMBIOS order":      {agentapi.Identity{UUID: "33221100-5544-7766-8899-AABBCCDDEEFF"}, ""},
+		"UUID in IPMI order":        {agentapi.Identity{UUID: "ffeeddcc-bbaa-9988-7766-554433221100"}, ""},
+		"SMBIOS read backwards":     {agentapi.Identity{UUID: "ffeeddcc-bbaa-9988-6677-445500112233"}, ""},
+		"a neighbour in the sled":   {agentapi.Identity{UUID: other, Serial: "abc1", MACs: mine}, "UUID"},
+		"serial, BMC's own NIC":     {agentapi.Identity{Serial: "ABC1 ", MACs: theirs}, ""},
+		"another host's MAC":        {agentapi.Identity{Serial: "abc2", MACs: mine}, "serial"},
+		"placeholders":              {agentapi.Identity{UUID: "00000000-0000-0000-0000-000000000000", Serial: "Default string", MACs: []string{"00:00:00:00:00:00"}}, ""},
+		"one MAC of several":        {agentapi.Identity{MACs: mine}, ""},
+		"a twin sled":               {agentapi.Identity{SharedUUID: uuid, SharedSerial: "abc1", MACs: theirs}, "MACs"},
+		"the right sled":            {agentapi.Identity{SharedUUID: uuid, SharedSerial: "abc1", MACs: mine, NotMACs: theirs}, ""},
+		"only the serial is shared": {agentapi.Identity{SharedSerial: "abc1", MACs: theirs}, "MACs"},
+		"own UUID, shared serial":   {agentapi.Identity{UUID: uuid, SharedSerial: "abc1", MACs: theirs}, ""},
+		"a sled's NIC, moved here":  {agentapi.Identity{SharedUUID: other, MACs: mine}, "UUID"},
+		"enrolled twice":            {agentapi.Identity{SharedUUID: uuid, MACs: mine, NotMACs: []string{"52:54:00:00:00:0a"}}, "enrolled twice"},
+		"no MAC in common":          {agentapi.Identity{Serial: "N/A", MACs: theirs}, "MACs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if err := checkIdentity(test.expect, inv); test.conflict == "" {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -10,25 +11,30 @@ import (
 )
 
 // checkIdentity refuses a machine other than the one that the daemon means.
-// MAC addresses decide last, since a BMC may list only some NICs.
+// MAC addresses decide last, since a BMC may list only some NICs. An identity that is shared decides only against the machine.
 func checkIdentity(expect agentapi.Identity, inv *api.Inventory) error {
 	conflict := func(what identity.Fact, have, want string) error {
 		return api.Errorf(api.CodeWrongMachine,
 			"the agent is on a machine with %s %s, but the host has %s; check the host's BMC address and MAC, and the cabling", what, have, want)
-	}
-	switch same, by := identity.SameSystem(api.System{UUID: expect.UUID, Serial: expect.Serial}, inv.System); {
-	case same:
-		return nil
-	case by == identity.FactUUID:
-		return conflict(by, inv.System.UUID, expect.UUID)
-	case by == identity.FactSerial:
-		return conflict(by, inv.System.Serial, expect.Serial)
 	}
 	var have []string
 	for _, nic := range inv.NICs {
 		have = append(have, nic.MAC)
 	}
 	have, want := realMACs(have), realMACs(expect.MACs)
+	if i := slices.IndexFunc(expect.NotMACs, func(mac string) bool { return slices.Contains(have, mac) }); i >= 0 {
+		return api.Errorf(api.CodeWrongMachine, "the agent is on a machine with the MAC address %s, which is another host's; "+
+			"check whether the machine is enrolled twice, and the cabling", expect.NotMACs[i])
+	}
+	system := api.System{UUID: cmp.Or(expect.UUID, expect.SharedUUID), Serial: cmp.Or(expect.Serial, expect.SharedSerial)}
+	switch same, by := identity.SameSystem(system, inv.System); {
+	case !same && by == identity.FactUUID:
+		return conflict(by, inv.System.UUID, system.UUID)
+	case !same && by == identity.FactSerial:
+		return conflict(by, inv.System.Serial, system.Serial)
+	case by == identity.FactUUID && expect.UUID != "", by == identity.FactSerial && expect.Serial != "":
+		return nil
+	}
 	if len(want) > 0 && !slices.ContainsFunc(want, func(mac string) bool { return slices.Contains(have, mac) }) {
 		return conflict("MACs", "["+strings.Join(have, " ")+"]", "["+strings.Join(want, " ")+"]")
 	}

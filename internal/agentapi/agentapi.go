@@ -125,6 +125,12 @@ type Identity struct {
 	UUID   string   `json:"uuid,omitempty"`
 	Serial string   `json:"serial,omitempty"`
 	MACs   []string `json:"macs,omitempty"`
+	// SharedUUID and SharedSerial stand in place of a UUID and a serial number that other machines have too. They can
+	// show that a machine is wrong, and only MACs that it is right. So an older agent, which knows neither, goes by MACs.
+	SharedUUID   string `json:"sharedUUID,omitempty"`
+	SharedSerial string `json:"sharedSerial,omitempty"`
+	// NotMACs are those of the other hosts with this identity. A machine that has one is enrolled twice, or is the wrong one.
+	NotMACs []string `json:"notMACs,omitempty"`
 }
 
 // Result is how a job ended.

@@ -31,7 +31,9 @@ func (a *app) hosts() hosts {
 		return c.Hosts(scope).Collection
 	})}
 	h.operation = func(h api.Host) string { return h.Status.Operation }
-	h.condition = func(h api.Host) string { return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) }
+	h.condition = func(h api.Host) string {
+		return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) + prefixed("; warning: ", h.Status.Warning)
+	}
 	h.machines = func(scope api.Scope) machineClient { return a.client.Hosts(scope) }
 	return h
 }

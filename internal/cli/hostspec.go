@@ -32,6 +32,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 		}
 		return err
 	})
+	f.StringVar(&s.spec.Serial, "serial", "", "refuse a machine that does not have this `SERIAL` number or service tag")
 	f.Var(oneOf(&s.spec.BootMode, api.BootUEFI, api.BootLegacy), "boot-mode", "the firmware; a new host has uefi")
 	f.BoolVar(&s.spec.SecureBoot, "secure-boot", false, "the firmware enforces Secure Boot, so boot shim and GRUB from the network")
 	f.Var(oneOf(&s.spec.Inspect, api.InspectAgent, api.InspectBMC, api.InspectNone), "inspect",
@@ -154,6 +155,7 @@ replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
 		e.set("bmc-ca", s.spec.BMC.CACert, "bmc", "caCert")
 		e.set("bmc-fingerprint", s.spec.BMC.Fingerprint, "bmc", "fingerprint")
 		e.set("mac", s.spec.MAC, "mac")
+		e.set("serial", s.spec.Serial, "serial")
 		e.set("boot-mode", s.spec.BootMode, "bootMode")
 		e.set("secure-boot", s.spec.SecureBoot, "secureBoot")
 		e.set("arch", s.spec.Arch, "arch")

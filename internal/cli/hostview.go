@@ -48,6 +48,7 @@ func describeHost(t *table, h api.Host) {
 	if s.Claim != nil {
 		t.field("Claim", s.Claim.String())
 	}
+	t.field("Warning", s.Warning)
 	t.field("Step", join(", ", s.Step, progressText(s.Progress)))
 	t.field("Waiting for", s.Waiting)
 	t.field("Agent boot", string(s.Boot))
@@ -62,6 +63,7 @@ func describeHost(t *table, h api.Host) {
 	t.field("Reached as", s.Address)
 	t.field("Certificate", cmp.Or(h.Spec.BMC.Fingerprint, when(h.Spec.BMC.CACert != "", "checked against a CA"), s.Fingerprint))
 	t.field("MAC", h.Spec.MAC)
+	t.field("Expected serial", h.Spec.Serial)
 	t.field("Network", networkLines(h.Spec.Network, h.Spec.MAC)...)
 	t.field("Agent network", networkLines(h.Spec.AgentNetwork, h.Spec.MAC)...)
 	describeHardware(t, s.Hardware)

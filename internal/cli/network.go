@@ -221,7 +221,7 @@ func networkLines(n *api.Network, ownMAC string) (lines []string) {
 		return []string{"DHCP on every NIC"}
 	}
 	for _, nic := range n.Interfaces {
-		name := cmp.Or(nic.MAC, ownMAC)
+		name := cmp.Or(nic.MAC, ownMAC, "a NIC that is yet to be picked")
 		if bond := nic.Bond; bond != nil {
 			name = join(", ", fmt.Sprintf("%s bond of %s", bond.Mode, strings.Join(bond.Members, " + ")),
 				prefixed("hash policy ", string(bond.HashPolicy)), prefixed("LACP rate ", string(bond.LACPRate)))

@@ -124,6 +124,9 @@ func hardware(c Config, name string, n int) api.Inventory {
 			Name: "eth0", MAC: fmt.Sprintf("02:%02x:%02x:%02x:%02x:%02x", rack[0], rack[1], rack[2], n>>8, n&0xff), LinkUp: true, SpeedMbps: 10_000,
 		}},
 	}
+	if c.Sleds {
+		hw.System.Serial, hw.System.UUID = fmt.Sprintf("SIM%X", rack[:3]), rack.String()
+	}
 	if c.SecondNIC {
 		nic := hw.NICs[0]
 		nic.Name, nic.MAC = "eth1", "06"+nic.MAC[2:]

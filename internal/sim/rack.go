@@ -67,6 +67,8 @@ type Config struct {
 	HTTPBoot bool
 	// SecondNIC gives each machine two NICs, on one switch.
 	SecondNIC bool
+	// Sleds gives every machine the same serial number and UUID, as the sleds of some chassis have.
+	Sleds bool
 	// BootURL is the daemon's boot listener, for light machines' network boots.
 	BootURL string
 	// PoweredOn starts every machine from its disk.

@@ -37,6 +37,8 @@ const (
 	fieldCredential  field = "bmc.credential" //nolint:gosec // a field's name
 	fieldFingerprint field = "bmc.fingerprint"
 	fieldMAC         field = "mac"
+	fieldSerial      field = "serial"
+	fieldServiceTag  field = "service tag"
 	fieldRootDisk    field = "rootDisk"
 	fieldBootMode    field = "bootMode"
 	fieldSecureBoot  field = "secureBoot"
@@ -72,7 +74,8 @@ var headings = sync.OnceValue(func() map[string]field {
 		fieldNetmask: "netmask mask subnetmask prefix prefixlength",
 		fieldGateway: "gateway gateways gw defaultgateway router",
 		fieldDNS:     "dns dnsserver dnsservers nameserver nameservers", fieldVLAN: "vlan vlanid", fieldMTU: "mtu",
-		fieldMAC:      "mac macaddress macaddr bootmac bootmacaddress pxemac pxemacaddress nicmac provisioningmac",
+		fieldMAC:    "mac macaddress macaddr bootmac bootmacaddress pxemac pxemacaddress nicmac provisioningmac",
+		fieldSerial: "serial serialnumber serialno sn systemserial systemserialnumber", fieldServiceTag: "servicetag svctag",
 		fieldRootDisk: "rootdisk rootdevice rootdevicehints rootdiskhints bootdisk installdisk disk",
 		fieldBootMode: "bootmode", fieldSecureBoot: "secureboot", fieldArch: "arch architecture", fieldRamdisk: "ramdisk",
 		fieldInspect: "inspect inspection inspectionmode", fieldCleaning: "cleaning cleaningmode automatedcleaningmode",

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	machine "github.com/hostd-project/hostd/internal/identity"
 )
 
 // readInventory reads a table with a host in each row.
@@ -154,6 +155,11 @@ func (r *Reader) setCell(d *draft, col column, text string, network map[field]st
 	case fieldMAC:
 		if d.spec[path], err = api.ParseMAC(strings.Join(strings.FieldsFunc(text, isBlank), "")); err != nil {
 			return errors.New("want a NIC's six bytes in hex, such as 52:54:00:12:34:56")
+		}
+	case fieldSerial, fieldServiceTag:
+		// A sheet with both has the number that a Dell reports under Service Tag.
+		if !machine.Placeholder(text) && (col.field == fieldServiceTag || d.spec[string(fieldSerial)] == nil) {
+			d.spec[string(fieldSerial)] = text
 		}
 	case fieldRootDisk:
 		d.spec[path], err = r.rootDisk(text)

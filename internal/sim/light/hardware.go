@@ -26,6 +26,8 @@ type Faults struct {
 	DiskErrors bool `json:"diskErrors,omitempty"`
 	// WrongMachine shows the agent another UUID, serial number and MACs than the BMC reports.
 	WrongMachine bool `json:"wrongMachine,omitempty"`
+	// WrongSled shows the agent other MACs only, as on the next sled of a chassis.
+	WrongSled bool `json:"wrongSled,omitempty"`
 	// NoNetworkBoot makes a network boot send nothing, as with a cable in the wrong port.
 	NoNetworkBoot bool `json:"noNetworkBoot,omitempty"`
 	// AgentNeverCalls stops a boot once its files are fetched, as with a kernel that has no driver for the NIC.
@@ -87,9 +89,12 @@ func (v *view) Inventory(ctx context.Context) (*api.Inventory, error) {
 	v.jobCtx = ctx
 	v.mu.Unlock()
 	inv, err := v.FileMachine.Inventory(ctx)
-	if err == nil && v.machine.Faults().WrongMachine {
+	faults := v.machine.Faults()
+	if err == nil && faults.WrongMachine {
 		inv.System.UUID = uuid.NewSHA1(uuid.NameSpaceOID, []byte(inv.System.UUID)).String()
 		inv.System.Serial = "OTHER-" + inv.System.Serial
+	}
+	if err == nil && (faults.WrongMachine || faults.WrongSled) {
 		for i, nic := range inv.NICs {
 			inv.NICs[i].MAC = "06" + nic.MAC[2:]
 		}

@@ -31,7 +31,7 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return Claimed
 	case life.State == api.StateQuarantined:
 		return Quarantined
-	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "":
+	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
 		return occupied
 	case !life.WipedTo(wipe):
 		return Unclean

@@ -21,6 +21,11 @@ type Host struct {
 	Identity api.System    `json:"identity,omitzero"`
 	BMCMACs  []string      `json:"bmcMACs,omitempty"`
 	Hardware *api.Hardware `json:"hardware,omitempty"`
+	// AllNICs says that Hardware has every NIC that the agent found, and LinkedMACs are those that had a link.
+	AllNICs    bool     `json:"allNICs,omitempty"`
+	LinkedMACs []string `json:"linkedMACs,omitempty"`
+	// Twin says that another machine has reported the same identity. That machine is still there when its host is deleted.
+	Twin bool `json:"twin,omitempty"`
 
 	// Discoverer is the key of the agent that reported the host. It is kept until the host is registered.
 	Discoverer string `json:"discoverer,omitempty"`
@@ -150,7 +155,7 @@ func (h *Host) IndexKeys() []string {
 	if h.Repair != nil && h.Repair.Credential != "" {
 		add(ByCredential(h.Repair.Credential))
 	}
-	if prefix := ByIdentity(h.Identity); prefix != "" {
+	for _, prefix := range h.addressPrefixes() {
 		add(prefix)
 	}
 	for _, prefix := range systemPrefixes(h.KnownHardware().System) {

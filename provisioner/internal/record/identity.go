@@ -8,17 +8,10 @@ import (
 	"github.com/hostd-project/hostd/internal/identity"
 )
 
-// ByIdentity finds the hosts whose BMCs reported this very UUID and serial
-// number. It is empty for a machine whose maker gave it neither.
-func ByIdentity(s api.System) string {
-	if identity.Placeholder(s.UUID) && identity.Placeholder(s.Serial) {
-		return ""
-	}
-	return "identity/" + strings.ToLower(s.UUID+"\x00"+s.Serial) + "\x00"
-}
-
 func bySystemUUID(form string) string { return "system-uuid/" + form + "\x00" }
-func bySerial(serial string) string {
+
+// BySerial finds the hosts whose machines have a serial number. It finds none for a placeholder.
+func BySerial(serial string) string {
 	return "serial/" + strings.ToLower(strings.TrimSpace(serial)) + "\x00"
 }
 
@@ -28,14 +21,21 @@ func systemPrefixes(system api.System) (prefixes []string) {
 		prefixes = append(prefixes, bySystemUUID(identity.UUIDForms(system.UUID)[0]))
 	}
 	if !identity.Placeholder(system.Serial) {
-		prefixes = append(prefixes, bySerial(system.Serial))
+		prefixes = append(prefixes, BySerial(system.Serial))
 	}
 	return prefixes
 }
 
+// Accepted reports whether the machine at the host's BMC address has been taken as the host's. It is not
+// judged again by rules that came later, or its login could be neither verified nor changed.
+func (h *Host) Accepted() bool { return h.Life.Registered && h.Link.Verified }
+
 // HostsLike returns the hosts that may be a machine, going by its UUID or else its serial number.
 func (s *State) HostsLike(system api.System) (found []*Host) {
-	prefixes := []string{bySerial(system.Serial)}
+	if identity.Placeholder(system.UUID) && identity.Placeholder(system.Serial) {
+		return nil
+	}
+	prefixes := []string{BySerial(system.Serial)}
 	for _, form := range identity.UUIDForms(system.UUID) {
 		prefixes = append(prefixes, bySystemUUID(form))
 	}

@@ -93,7 +93,7 @@ func TextBytes(o Object) int {
 	case *Claim:
 		size += jsonsize.Text(o.Spec.Selector, o.Spec.Host, o.Spec.Image, o.Spec.Checksum) + hintBytes(o.Spec.RootDisk) + o.Deployment.textBytes()
 	case *Host:
-		size += jsonsize.Text(o.Spec.BMC.Address, o.Spec.BMC.CACert, o.Spec.Maintenance) + hintBytes(o.Spec.RootDisk) +
+		size += jsonsize.Text(o.Spec.BMC.Address, o.Spec.BMC.CACert, o.Spec.Maintenance, o.Spec.Serial) + hintBytes(o.Spec.RootDisk) +
 			networkBytes(o.Spec.Network) + networkBytes(o.Spec.AgentNetwork) + o.Pending.textBytes() + o.Running.textBytes()
 		for _, hints := range o.Spec.KeepDisks {
 			size += entryBytes + hintBytes(hints)

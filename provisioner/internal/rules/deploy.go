@@ -73,6 +73,9 @@ func (tx *Tx) deploy(call Call, h *record.Host, verb api.Verb, build func() (*re
 	if err := cmp.Or(err, forHost(h, h.CheckRuns(d))); err != nil {
 		return nil, err
 	}
+	if _, err := h.Spec.Network.Resolve(h.Spec.MAC); err != nil && !d.OwnNetwork {
+		return nil, forHost(h, api.Errorf(api.CodeInvalid, "network.%v", err))
+	}
 	h.Pending = onHost(d, h)
 	return tx.request(call, h, in)
 }
@@ -84,7 +87,7 @@ func onHost(d *record.Deployment, h *record.Host) *record.Deployment {
 		return d
 	}
 	d = record.Edit(d)
-	d.Network, _ = h.Spec.Network.Resolve(h.Spec.MAC) // a stored spec has been checked
+	d.Network, _ = h.Spec.Network.Resolve(h.Spec.MAC) // a host whose network lacks its NIC is given no deployment
 	return d
 }
 

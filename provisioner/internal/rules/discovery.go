@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
@@ -31,7 +32,7 @@ func (s Snapshot) DiscoveredAs(mac string, system api.System, otherMACs []string
 	if !s.Discovery.Enabled {
 		return nil, ErrBootOver
 	}
-	found := slices.AppendSeq(s.HostsLike(system), record.Hosts.Indexed(s.State, record.ByMAC(mac)))
+	found := slices.AppendSeq(hardware.Like(s.State, system, append([]string{mac}, otherMACs...)), record.Hosts.Indexed(s.State, record.ByMAC(mac)))
 	for _, other := range otherMACs {
 		for h := range record.Hosts.Indexed(s.State, record.ByMAC(other)) {
 			if h.Spec.MAC == other { // a MAC that no operator gave could be one that every board shares
@@ -41,7 +42,7 @@ func (s Snapshot) DiscoveredAs(mac string, system api.System, otherMACs []string
 	}
 	for _, h := range found {
 		if h != found[0] || h.Life.State != api.StateDiscovered || h.Spec.Protected {
-			return nil, duplicate("the machine", h)
+			return nil, hardware.Duplicate("the machine", h)
 		}
 	}
 	switch limit := s.Discovery.MaxHosts; {
@@ -80,6 +81,7 @@ func (tx *Tx) Discover(mac, agentKey string, inv *api.Inventory) error {
 		if err := tx.setSpec(h, spec, nil); err != nil {
 			return err
 		}
+		tx.markTwins(h, tx.HostsLike(clipSystem(inv.System)))
 		tx.addEvents(h, api.Event{At: tx.Now, Type: api.EventState, State: api.StateDiscovered, Message: "discovered on the network"})
 	}
 	h.Discoverer = agentKey

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/merge"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
@@ -27,6 +28,9 @@ func (tx *Tx) CreateHost(call Call, scope api.Scope, request api.NewHost) (*reco
 		}
 		h := &record.Host{Meta: meta}
 		if err := tx.setSpec(h, request.Spec, request.Login); err != nil {
+			return nil, err
+		}
+		if err := tx.checkAddresses(nil, h); err != nil {
 			return nil, err
 		}
 		return tx.begin(call, h, api.VerbRegister, nil)
@@ -60,7 +64,7 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 	if !changed && patch.Login == nil && h.Link == old.Link {
 		return nil
 	}
-	if err := checkEdit(old, h, cmp.Or(patch.Login, patch.Restated)); err != nil {
+	if err := cmp.Or(checkEdit(old, h, cmp.Or(patch.Login, patch.Restated)), hardware.CheckEdit(old, h), tx.checkAddresses(old, h)); err != nil {
 		return err
 	}
 	if h.Spec.Maintenance != old.Spec.Maintenance {
@@ -92,7 +96,8 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 		}
 		h = record.Edit(h)
 	}
-	enrolmentChanged := h.Spec.Adopt != old.Spec.Adopt || h.Spec.AllowReboot != old.Spec.AllowReboot || h.Spec.MAC != old.Spec.MAC
+	enrolmentChanged := h.Spec.Adopt != old.Spec.Adopt || h.Spec.AllowReboot != old.Spec.AllowReboot || h.Spec.MAC != old.Spec.MAC ||
+		h.Spec.Serial != old.Spec.Serial
 	switch {
 	case old.Life.State == api.StateDiscovered && h.Spec.BMC.Address != "":
 		_, err = tx.begin(call, h, api.VerbRegister, nil)
@@ -115,6 +120,8 @@ func checkTenantEdit(old, spec api.HostSpec, patch Patch) error {
 	// Naming the present address is refused too, or a tenant could test a guess at it.
 	case patch.Login != nil || patch.BMC() != api.BMC{} || spec.BMC != old.BMC || spec.MAC != old.MAC:
 		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's BMC, login or MAC address")
+	case spec.Serial != old.Serial:
+		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's serial number")
 	case spec.Ramdisk != old.Ramdisk || spec.Arch != old.Arch:
 		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's ramdisk or architecture")
 	case networks(spec) != networks(old):
@@ -175,7 +182,7 @@ func (tx *Tx) setSpec(h *record.Host, spec api.HostSpec, login *api.Login) error
 	h.Spec = spec
 	if spec.MAC != "" && spec.MAC != old.MAC {
 		if other := tx.OtherHost(h, record.ByMAC(spec.MAC)); other != nil {
-			return duplicate("the MAC address "+spec.MAC, other)
+			return hardware.Duplicate("the MAC address "+spec.MAC, other)
 		}
 	}
 	if err := tx.linkCredential(h, old.BMC.Credential, login); err != nil {
@@ -189,7 +196,18 @@ func (tx *Tx) setSpec(h *record.Host, spec api.HostSpec, login *api.Login) error
 			return err
 		}
 	}
+	// A host that was waiting for its NIC to be named can still be edited.
+	if err := hardware.ChooseNIC(tx.State, h); err != nil && record.NeedsMAC(old) == "" {
+		return err
+	}
 	return checkKeepList(h, old.KeepDisks)
+}
+
+func (tx *Tx) checkAddresses(old, h *record.Host) error {
+	if tx.Renumbering {
+		return nil
+	}
+	return hardware.CheckAddresses(tx.State, old, h)
 }
 
 func keepListChanged(h *record.Host, old []api.DiskHints) bool {

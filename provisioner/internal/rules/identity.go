@@ -2,12 +2,12 @@ package rules
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/internal/identity"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
@@ -40,6 +40,7 @@ func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 	if id.BoardSerial != "" {
 		// Earlier versions stored a Dell under its board's serial number.
 		former := record.Edit(h)
+		former.BMCMACs = cleanMACs(id.MACs)
 		former.Identity, former.Link.System = api.System{UUID: is.UUID, Serial: id.BoardSerial}, cmp.Or(id.System, h.Link.System)
 		if err := tx.checkMachineFree(former); err != nil {
 			return err
@@ -51,19 +52,26 @@ func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 	}
 	if h.Life.Registered && identity.Contradict(was, is) {
 		return api.Errorf(api.CodeWrongMachine, "the BMC at the new address has %s, and this host is %s; check the address",
-			describeSystem(is), describeSystem(was))
+			hardware.Describe(is), hardware.Describe(was))
 	}
-	if err := tx.checkDiscovered(h, is, id.MACs); err != nil {
+	if same, known := hardware.SameAsDiscovered(h, is, id.MACs); h.Discoverer != "" && known && !same {
+		return api.Errorf(api.CodeWrongMachine, "the BMC's machine has %s and MACs %v, and the one that was discovered %s and MAC %s; check the BMC address",
+			hardware.Describe(is), cleanMACs(id.MACs), hardware.Describe(h.KnownHardware().System), h.Spec.MAC)
+	}
+	if err := hardware.CheckSameNICs(h, cleanMACs(id.MACs)); err != nil {
 		return err
 	}
 	h.Identity, h.BMCMACs = is, cleanMACs(id.MACs)
+	if err := hardware.CheckSerial(h, api.CodeWrongMachine, is.Serial); err != nil && !h.Accepted() {
+		return err
+	}
 	if id.Address != "" {
 		if err := tx.linkAddress(h, id.Address); err != nil {
 			return err
 		}
 		h.Link.Address = id.Address
 	}
-	h.Link.System, h.Link.Verified = cmp.Or(id.System, h.Link.System), true
+	h.Link.System = cmp.Or(id.System, h.Link.System)
 	switch {
 	case h.Discoverer != "": // the agent that discovered it has reported more than the BMC can
 	case h.Hardware == nil || !h.Life.Registered:
@@ -72,37 +80,24 @@ func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 		h.Hardware = record.Edit(h.Hardware)
 		h.Hardware.System, h.Hardware.MACs = is, slices.Clone(h.BMCMACs)
 	}
-	return tx.checkMachineFree(h)
-}
-
-func describeSystem(s api.System) string { return fmt.Sprintf("serial %q, UUID %q", s.Serial, s.UUID) }
-
-// SameAsDiscovered compares who a BMC says that its machine is with the machine that was discovered.
-func SameAsDiscovered(h *record.Host, system api.System, macs []string) (same, known bool) {
-	if same, by := identity.SameSystem(h.KnownHardware().System, system); by != "" {
-		return same, true
+	if err := tx.checkMachineFree(h); err != nil {
+		return err
 	}
-	same = slices.Contains(cleanMACs(macs), h.Spec.MAC) // a BMC may list only some NICs, so a missing one proves nothing
-	return same, same
-}
-
-// checkDiscovered refuses a BMC whose machine is not the one that was discovered as h,
-// or was discovered as another host.
-func (tx *Tx) checkDiscovered(h *record.Host, system api.System, macs []string) error {
-	if h.Discoverer != "" {
-		if same, known := SameAsDiscovered(h, system, macs); known && !same {
-			return api.Errorf(api.CodeWrongMachine, "the BMC's machine has %s, and the one that was discovered %s; check the BMC address",
-				describeSystem(system), describeSystem(h.KnownHardware().System))
-		}
-		return nil
-	}
-	for _, other := range tx.HostsLike(system) {
-		if other.Discoverer != "" && !h.Life.Registered {
-			return api.Errorf(api.CodeDuplicateMachine,
-				"the machine has been discovered as host %q%s; give that the BMC, or delete it and retry", other.Name, record.InScope(other.Scope))
-		}
-	}
+	twins, _ := hardware.Twins(tx.State, h) // the check has seen to the error
+	tx.markTwins(h, twins)
+	h.Link.Verified = true
 	return nil
+}
+
+// markTwins notes that h's machine and those of other hosts share an identity. The caller puts h.
+func (tx *Tx) markTwins(h *record.Host, twins []*record.Host) {
+	for _, other := range twins {
+		if h.Twin = true; !other.Twin {
+			other = record.Edit(other)
+			other.Twin = true
+			tx.put(other)
+		}
+	}
 }
 
 func (tx *Tx) checkAddressFree(h *record.Host) error {
@@ -112,36 +107,23 @@ func (tx *Tx) checkAddressFree(h *record.Host) error {
 		other = cmp.Or(tx.OtherHost(h, record.BySystem(h.Link.Endpoint, "")), tx.OtherHost(h, record.BySystem(h.Link.Endpoint, h.Link.System)))
 	}
 	if other != nil {
-		return duplicate("the machine at this BMC address", other)
+		return hardware.Duplicate("the machine at this BMC address", other)
 	}
 	return nil
 }
 
 // checkMachineFree refuses a machine that is enrolled under another address.
 func (tx *Tx) checkMachineFree(h *record.Host) error {
-	if prefix := record.ByIdentity(h.Identity); prefix != "" {
-		for other := range record.Hosts.Indexed(tx.State, prefix) {
-			// The nodes behind one BMC can share their chassis's serial number.
-			if other.UID != h.UID && other.Link.Endpoint != h.Link.Endpoint {
-				return duplicate("the machine ("+describeSystem(h.Identity)+")", other)
-			}
-		}
+	if _, err := hardware.Twins(tx.State, h); err != nil && !h.Accepted() {
+		return err
 	}
 	// Some BMCs list a NIC whose MAC every board shares, so only a MAC that an operator gave counts.
 	for _, mac := range h.BMCMACs {
 		for other := range record.Hosts.Indexed(tx.State, record.ByMAC(mac)) {
 			if other.UID != h.UID && other.Spec.MAC == mac && (len(other.BMCMACs) == 0 || slices.Contains(other.BMCMACs, mac)) {
-				return duplicate("the machine's MAC address "+mac, other)
+				return hardware.Duplicate("the machine's MAC address "+mac, other)
 			}
 		}
 	}
 	return tx.checkAddressFree(h)
-}
-
-func duplicate(what string, other *record.Host) error {
-	note := ""
-	if other.Life.Deleting() {
-		note = ", which is still being deleted"
-	}
-	return api.Errorf(api.CodeDuplicateMachine, "%s already belongs to host %q%s%s", what, other.Name, record.InScope(other.Scope), note)
 }

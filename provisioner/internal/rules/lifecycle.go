@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/placement"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/statemachine"
@@ -146,7 +147,7 @@ func dropStale(h *record.Host) {
 		h.Boot = record.BootSeen{ID: h.Life.Boot.ID}
 		if h.Boot.ID != "" {
 			h.Boot.Ramdisk = h.WantedRamdisk()
-			h.Boot.Network, _ = cmp.Or(h.Spec.AgentNetwork, h.Spec.Network).Resolve(h.Spec.MAC) // a stored spec has been checked
+			h.Boot.Network = hardware.AgentNetwork(h)
 		}
 	}
 	if h.Life.Registered {

@@ -8,6 +8,7 @@ import (
 	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/provisioner/internal/disks"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/statemachine"
 )
@@ -75,11 +76,14 @@ func ChoseRootDisk(disk *api.Disk, warnings []string) Finding {
 	}
 }
 
-// Inspected is the finding of an inventory.
+// Inspected is the finding of an inventory. It is stored even if the machine turns out not to fit the spec.
 func Inspected(source api.InspectMode, inv *api.Inventory) Finding {
 	return func(tx *Tx, h *record.Host) error {
 		tx.putInventory(h, source, inv)
-		return nil
+		if err := cmp.Or(hardware.CheckSerial(h, api.CodeWrongMachine, h.Identity.Serial, clipSystem(inv.System).Serial), hardware.CheckMAC(h, api.CodeWrongMachine)); err != nil {
+			return err
+		}
+		return hardware.PickNIC(tx.State, h, api.CodeNotConfigured)
 	}
 }
 
@@ -95,6 +99,8 @@ func (tx *Tx) putInventory(h *record.Host, source api.InspectMode, found *api.In
 		Serial: cmp.Or(h.Identity.Serial, system.Serial), UUID: cmp.Or(h.Identity.UUID, system.UUID),
 	}}
 	h.Hardware.Health = record.Clip(inv.Health, record.MaxSummaryText)
+	h.AllNICs = source == api.InspectAgent && len(inv.NICs) > 0 && len(inv.NICs) <= record.MaxSummaryItems
+	h.LinkedMACs = inventoryMACs(&api.Inventory{NICs: slices.DeleteFunc(slices.Clone(inv.NICs), func(nic api.NIC) bool { return !nic.LinkUp })})
 	for _, disk := range inv.Disks[:min(len(inv.Disks), record.MaxSummaryItems)] {
 		h.Hardware.DiskBytes = append(h.Hardware.DiskBytes, disk.SizeBytes)
 	}

@@ -47,6 +47,7 @@ func (tx *Tx) startWaitingRepair(h *record.Host) error {
 		if h.Repair.Verb == api.VerbReplaceHardware {
 			h.Spec.BMC.Fingerprint, h.Link.Pin = h.Repair.Fingerprint, ""
 			h.Link.Verified, h.Identity, h.BMCMACs, h.EmptyControllers = false, api.System{}, nil, nil
+			h.Spec.Serial, h.AllNICs, h.LinkedMACs, h.Twin = "", false, nil, false
 			if h.Hardware != nil {
 				h.Hardware = record.Edit(h.Hardware)
 				h.Hardware.System, h.Hardware.MACs = api.System{}, nil

@@ -21,6 +21,8 @@ type Tx struct {
 	Snapshot
 	Writes  []Write
 	Changes []Change
+	// Renumbering is set by a caller that edits several hosts and checks their addresses at the end, so that hosts can swap them.
+	Renumbering bool
 	// wiped is the report that a finding has for the erasure records, until its host is put or removed.
 	wiped *erasure.Report
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/disks"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/statemachine"
@@ -238,8 +239,7 @@ func (a *attempt) waitForAgent(ctx context.Context) error {
 // runAgentJob hands the agent a job and returns its result. A job that failed can have a result too.
 func (a *attempt) runAgentJob(ctx context.Context, job agentapi.Job) (result *agentapi.Result, err error) {
 	h := a.host
-	system := cmp.Or(h.Hardware, &api.Hardware{System: h.Identity}).System
-	job.ID, job.Expect = jobID(h), agentapi.Identity{UUID: system.UUID, Serial: system.Serial, MACs: h.MACs()}
+	job.ID, job.Expect = jobID(h), hardware.Expected(a.DB.State(), h)
 	if job.Kind != agentapi.JobInspect {
 		job.Keep, job.Own = h.Spec.KeepDisks, disks.Own(h)
 	}

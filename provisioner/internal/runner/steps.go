@@ -10,6 +10,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/provisioner/internal/bmc"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/statemachine"
@@ -85,7 +86,7 @@ func (a *attempt) connect(ctx context.Context) error {
 	id, err := a.conn.Identify(ctx)
 	a.result.Power = id.Power
 	if err == nil && a.host.Discoverer != "" && id.Power == api.PowerOn {
-		same, _ := rules.SameAsDiscovered(a.host, id.Hardware, id.MACs)
+		same, _ := hardware.SameAsDiscovered(a.host, id.Hardware, id.MACs)
 		// The agent that discovered the host shows that it still runs by polling again when its poll
 		// is ended. An open connection proves nothing: a machine that is reset does not close it.
 		a.result.OwnAgent = same && a.exchange(ctx, askedSignal(a.host.Discoverer), answeredSignal(a.host.Discoverer), answerWait)

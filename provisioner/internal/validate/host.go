@@ -18,6 +18,7 @@ func HostSpec(spec *api.HostSpec) (err error) {
 	spec.Inspect = cmp.Or(spec.Inspect, api.InspectAgent)
 	spec.Cleaning = cmp.Or(spec.Cleaning, api.CleanMetadata)
 	spec.BMC.Address = strings.TrimSpace(spec.BMC.Address)
+	spec.Serial = strings.TrimSpace(spec.Serial)
 	if spec.MAC != "" {
 		if spec.MAC, err = api.ParseMAC(spec.MAC); err != nil {
 			return err
@@ -46,6 +47,7 @@ func HostSpec(spec *api.HostSpec) (err error) {
 		OneOf("inspect", spec.Inspect, api.InspectAgent, api.InspectBMC, api.InspectNone),
 		OneOf("cleaning", spec.Cleaning, api.CleanMetadata, api.CleanFull, api.CleanNone),
 		ShortText("maintenance", spec.Maintenance),
+		ShortText("serial", spec.Serial),
 		DiskHints("rootDisk", spec.RootDisk),
 		keepList(spec),
 		networks(spec),
@@ -93,10 +95,12 @@ func networks(spec *api.HostSpec) error {
 	if spec.Network != nil && len(spec.Network.Interfaces) == 0 {
 		return api.Errorf(api.CodeInvalid, "network.interfaces: give at least one, or remove the network")
 	}
-	if _, err := spec.Network.Resolve(spec.MAC); err != nil {
+	// The host's own NIC may be picked later, and any will do for checking the rest.
+	mac := cmp.Or(spec.MAC, "fe:ff:ff:ff:ff:ff")
+	if _, err := spec.Network.Resolve(mac); err != nil {
 		return api.Errorf(api.CodeInvalid, "network.%v", err)
 	}
-	agent, err := spec.AgentNetwork.Resolve(spec.MAC)
+	agent, err := spec.AgentNetwork.Resolve(mac)
 	if err != nil {
 		return api.Errorf(api.CodeInvalid, "agentNetwork.%v", err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/explain"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/statemachine"
@@ -20,7 +21,7 @@ func (v View) ShowHost(h *record.Host) api.Host {
 		Error: life.Failure(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
 		NeedsRamdisk: statemachine.NeedsRamdisk(life, rules.PlanEnv(h)),
 		Boot:         h.BootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
-		Deployment: deployment(cmp.Or(h.Pending, h.Running)),
+		Deployment: deployment(cmp.Or(h.Pending, h.Running)), Warning: hardware.Warning(v.State, h),
 	}
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/merge"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
@@ -71,6 +72,9 @@ func Apply(tx *rules.Tx, call rules.Call, scope api.Scope, items []api.ApplyItem
 func (a *applying) applyAll(items []api.ApplyItem, results []api.AppliedItem) error {
 	var refusals []api.Refusal
 	var applicable []string
+	earlier := len(a.Changes)
+	a.Renumbering = true
+	defer func() { a.Renumbering = false }()
 	for _, k := range all {
 		if k.apply == nil {
 			continue
@@ -105,11 +109,34 @@ func (a *applying) applyAll(items []api.ApplyItem, results []api.AppliedItem) er
 				"kind is %.40q, and must be %s or %s", item.Kind, strings.Join(applicable[:last], ", "), applicable[last])})
 		}
 	}
-	if len(refusals) == 0 {
+	if refusals = append(refusals, a.checkHosts(results, a.Changes[earlier:])...); len(refusals) == 0 {
 		return nil
 	}
 	slices.SortFunc(refusals, func(a, b api.Refusal) int { return a.Item - b.Item })
 	return &api.ApplyError{Refusals: refusals}
+}
+
+// checkHosts refuses the addresses that two hosts have once every item is applied, and notes what is doubtful in a host.
+func (a *applying) checkHosts(results []api.AppliedItem, changes []rules.Change) (refusals []api.Refusal) {
+	before := map[string]*record.Host{}
+	for _, c := range slices.Backward(changes) {
+		if h, ok := c.After.(*record.Host); ok {
+			before[h.UID], _ = c.Before.(*record.Host)
+		}
+	}
+	for i, result := range results {
+		h := record.Hosts.Get(a.State, result.Ref)
+		if result.Kind != api.KindHost || h == nil {
+			continue
+		}
+		results[i].Note = hardware.Warning(a.State, h)
+		if old, changed := before[h.UID]; changed {
+			if err := hardware.CheckAddresses(a.State, old, h); err != nil {
+				refusals = append(refusals, api.Refusal{Item: i, Error: *api.AsError(err)})
+			}
+		}
+	}
+	return refusals
 }
 
 func (a *applying) checkText() error {
