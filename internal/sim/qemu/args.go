@@ -31,6 +31,9 @@ func (c Config) args(device drivers.Device) []string {
 	// The drive is empty unless it is booted from: an earlier override has left
 	// it first in BootOrder, where a real one-time override would not.
 	drive, cd := option("if=none", "id", "cd", "media", "cdrom", "readonly", "on"), "ide-cd,drive=cd,bus=ide.0"
+	if c.arm() { // the board has no SATA
+		cd = "scsi-cd,drive=cd,bus=scsi.0,scsi-id=255"
+	}
 	if device == drivers.DeviceCD {
 		drive, cd = option(drive, "format", "raw", "file", c.mediaPath()), option(cd, "bootindex", bootIndex())
 	}
@@ -96,6 +99,9 @@ func (c Config) firmwareArgs() []string {
 	}
 	if c.HTTPBoot {
 		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n")
+	}
+	if c.arm() {
+		return append(args, "-machine", "virt", "-cpu", "neoverse-n1")
 	}
 	if c.SecureBoot {
 		return append(args, "-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on")

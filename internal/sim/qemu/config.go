@@ -20,12 +20,32 @@ import (
 const HostAddress = "10.0.2.2"
 
 const (
-	program            = "qemu-system-x86_64"
-	defaultFirmwareDir = "/usr/share/OVMF"
-	defaultMemory      = 512 << 20
+	defaultMemory = 512 << 20
 	// maxDevices keeps the disks and NICs within the slots of one PCI bus.
 	maxDevices = 24
 )
+
+// board is what differs between architectures, with the Debian packages that hold it.
+type board struct {
+	program, programPackage      string
+	firmwareDir, firmwarePackage string
+	// These are UEFI's code and the variables that it leaves the factory with.
+	code, vars, secureCode, secureVars string
+}
+
+var boards = map[string]board{
+	"amd64": {
+		"qemu-system-x86_64", "qemu-system-x86", "/usr/share/OVMF", "ovmf",
+		"OVMF_CODE_4M.fd", "OVMF_VARS_4M.fd", "OVMF_CODE_4M.secboot.fd", "OVMF_VARS_4M.ms.fd",
+	},
+	"arm64": {
+		"qemu-system-aarch64", "qemu-system-arm", "/usr/share/AAVMF", "qemu-efi-aarch64",
+		"AAVMF_CODE.fd", "AAVMF_VARS.fd", "AAVMF_CODE.ms.fd", "AAVMF_VARS.ms.fd",
+	},
+}
+
+func (c Config) board() board { return boards[c.Hardware.CPU.Arch] }
+func (c Config) arm() bool    { return c.Hardware.CPU.Arch == "arm64" }
 
 // Config describes a machine.
 type Config struct {
@@ -33,7 +53,7 @@ type Config struct {
 	// last, so a later machine on the same Dir is the same machine.
 	Dir string
 	// Hardware gives the SMBIOS identity, the memory (512 MiB if zero), the
-	// processor count, the NICs and the disks. A disk is NVMe if its name starts
+	// processor count and architecture (amd64 if empty), the NICs and the disks. A disk is NVMe if its name starts
 	// with /dev/nvme, virtio if with /dev/vd, and otherwise SCSI. The boot mode
 	// (UEFI if empty) is that of a boot that names none.
 	Hardware api.Inventory
@@ -43,13 +63,14 @@ type Config struct {
 	HTTPBoot bool
 	// SecureBoot enforces signatures, with Microsoft's keys enrolled.
 	SecureBoot bool
-	// FirmwareDir holds OVMF under Debian's file names. It defaults to /usr/share/OVMF.
+	// FirmwareDir holds OVMF under Debian's file names. It defaults to /usr/share/OVMF, or for arm64 /usr/share/AAVMF.
 	FirmwareDir string
 }
 
 func (c Config) withDefaults() Config {
-	c.FirmwareDir = cmp.Or(c.FirmwareDir, defaultFirmwareDir)
 	hw := &c.Hardware
+	hw.CPU.Arch = cmp.Or(hw.CPU.Arch, "amd64")
+	c.FirmwareDir = cmp.Or(c.FirmwareDir, c.board().firmwareDir)
 	hw.BootMode, hw.SecureBoot = cmp.Or(hw.BootMode, api.BootUEFI), new(c.SecureBoot)
 	hw.MemoryBytes = cmp.Or(hw.MemoryBytes, defaultMemory)
 	hw.CPU.Threads = cmp.Or(hw.CPU.Threads, 1)
@@ -64,6 +85,9 @@ func (c Config) validate() error {
 	hw := c.Hardware
 	if c.Dir == "" {
 		return errors.New("a QEMU machine needs a folder for its disks")
+	}
+	if c.board().program == "" {
+		return fmt.Errorf("a QEMU machine is amd64 or arm64, not %q", hw.CPU.Arch)
 	}
 	if n := len(hw.Disks) + len(hw.NICs); n > maxDevices {
 		return fmt.Errorf("a QEMU machine takes at most %d disks and NICs, not %d", maxDevices, n)
@@ -99,17 +123,18 @@ func (c Config) validate() error {
 func (c Config) legacy() bool { return c.Hardware.BootMode == api.BootLegacy }
 
 func (c Config) checkMode() error {
-	if c.legacy() && c.SecureBoot {
-		return errors.New("a QEMU machine with Secure Boot cannot boot in legacy mode: use uefi")
+	if c.legacy() && (c.SecureBoot || c.arm()) {
+		return errors.New("a QEMU machine with Secure Boot or an arm64 processor cannot boot in legacy mode: use uefi")
 	}
 	return nil
 }
 
 // firmware returns OVMF's code and the variables that it leaves the factory with.
 func (c Config) firmware() (code, vars string) {
-	code, vars = "OVMF_CODE_4M.fd", "OVMF_VARS_4M.fd"
+	b := c.board()
+	code, vars = b.code, b.vars
 	if c.SecureBoot {
-		code, vars = "OVMF_CODE_4M.secboot.fd", "OVMF_VARS_4M.ms.fd"
+		code, vars = b.secureCode, b.secureVars
 	}
 	return filepath.Join(c.FirmwareDir, code), filepath.Join(c.FirmwareDir, vars)
 }
@@ -120,13 +145,14 @@ func (c Config) checkInstalled() error {
 		return errors.New("QEMU machines run only on Linux: use light machines")
 	}
 	var missing []error
-	if _, err := exec.LookPath(program); err != nil {
-		missing = append(missing, fmt.Errorf("%s is not on the PATH: install Debian's qemu-system-x86 package", program))
+	b := c.board()
+	if _, err := exec.LookPath(b.program); err != nil {
+		missing = append(missing, fmt.Errorf("%s is not on the PATH: install Debian's %s package", b.program, b.programPackage))
 	}
 	code, vars := c.firmware()
 	for _, path := range []string{code, vars} {
 		if _, err := os.Stat(path); err != nil {
-			missing = append(missing, fmt.Errorf("no UEFI firmware (%w): install Debian's ovmf package", err))
+			missing = append(missing, fmt.Errorf("no UEFI firmware (%w): install Debian's %s package", err, b.firmwarePackage))
 			break
 		}
 	}

@@ -145,7 +145,7 @@ func (c Config) run(ctx context.Context, boot machine.Boot, button <-chan struct
 	// The kernel kills QEMU when the thread that started it ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	cmd := exec.CommandContext(ctx, program, c.args(boot.Device)...)
+	cmd := exec.CommandContext(ctx, c.board().program, c.args(boot.Device)...)
 	cmd.SysProcAttr = dieWithParent()
 	cmd.Stderr = console
 	qmp, err := cmd.StdinPipe()

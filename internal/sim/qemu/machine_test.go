@@ -34,10 +34,10 @@ func testConfig(t *testing.T) Config {
 	t.Helper()
 	tools := t.TempDir()
 	c := Config{Dir: t.TempDir(), FirmwareDir: tools, Hardware: testHardware()}
-	code, vars := c.firmware()
+	code, vars := c.withDefaults().firmware()
 	expect.NoError(t, os.WriteFile(code, nil, 0o600))
 	expect.NoError(t, os.WriteFile(vars, []byte("factory"), 0o600))
-	expect.NoError(t, os.WriteFile(filepath.Join(tools, program), []byte(standIn), 0o700))
+	expect.NoError(t, os.WriteFile(filepath.Join(tools, boards["amd64"].program), []byte(standIn), 0o700))
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
 	return c
 }
@@ -190,15 +190,17 @@ func TestDisksAndVariablesLast(t *testing.T) {
 
 func TestNewRefuses(t *testing.T) {
 	for want, spoil := range map[string]func(*testing.T, *Config){
-		"qemu-system-x86 package": func(t *testing.T, _ *Config) { t.Setenv("PATH", t.TempDir()) },
-		"ovmf package":            func(_ *testing.T, c *Config) { c.SecureBoot = true },
-		"no tap device":           func(_ *testing.T, c *Config) { c.Tap = "absent0" },
-		"in legacy mode":          func(_ *testing.T, c *Config) { c.SecureBoot, c.Hardware.BootMode = true, api.BootLegacy },
-		"not a UUID":              func(_ *testing.T, c *Config) { c.Hardware.System.UUID = "1" },
-		"not an Ethernet address": func(_ *testing.T, c *Config) { c.Hardware.NICs[0].MAC = "1" },
-		"whole sectors":           func(_ *testing.T, c *Config) { c.Hardware.Disks[1].SizeBytes += 512 },
-		"use 512 or 4096":         func(_ *testing.T, c *Config) { c.Hardware.Disks[0].SectorSize = 520 },
-		"at most 24":              func(_ *testing.T, c *Config) { c.Hardware.Disks = make([]api.Disk, 24) },
+		"qemu-system-x86 package":  func(t *testing.T, _ *Config) { t.Setenv("PATH", t.TempDir()) },
+		"ovmf package":             func(_ *testing.T, c *Config) { c.SecureBoot = true },
+		"qemu-efi-aarch64 package": func(_ *testing.T, c *Config) { c.Hardware.CPU.Arch = "arm64" },
+		"amd64 or arm64":           func(_ *testing.T, c *Config) { c.Hardware.CPU.Arch = "riscv64" },
+		"no tap device":            func(_ *testing.T, c *Config) { c.Tap = "absent0" },
+		"in legacy mode":           func(_ *testing.T, c *Config) { c.SecureBoot, c.Hardware.BootMode = true, api.BootLegacy },
+		"not a UUID":               func(_ *testing.T, c *Config) { c.Hardware.System.UUID = "1" },
+		"not an Ethernet address":  func(_ *testing.T, c *Config) { c.Hardware.NICs[0].MAC = "1" },
+		"whole sectors":            func(_ *testing.T, c *Config) { c.Hardware.Disks[1].SizeBytes += 512 },
+		"use 512 or 4096":          func(_ *testing.T, c *Config) { c.Hardware.Disks[0].SectorSize = 520 },
+		"at most 24":               func(_ *testing.T, c *Config) { c.Hardware.Disks = make([]api.Disk, 24) },
 		"has 1 bytes": func(t *testing.T, c *Config) {
 			expect.NoError(t, os.WriteFile(c.files().DiskPaths()[0], []byte{1}, 0o600))
 		},
