@@ -73,16 +73,17 @@ ramdisk-amd64 ramdisk-arm64: ramdisk-%: build
 # Real firmware under QEMU, and loop devices. Needs root and the packages in .ci/run.
 # It runs in a network namespace of its own, so that no guest can reach anything.
 # Whatever needs a download (both images, and the tests' Go modules) is fetched before it enters.
-# e2e-all adds the two slowest network boots; run it after a change to the loaders or their scripts.
+# e2e-all adds the tests whose names begin TestQEMUSlow. Run it after a change to the ramdisk, the
+# loaders or their scripts.
 # E2E picks tests by name.
 E2E ?= QEMU|BlockDevice|FullFileSystem|Netns
-e2e: SKIP = -skip 'TestQEMUNetwork(SecureBoot|HTTPBoot)'
+e2e: SKIP = -skip ^TestQEMUSlow
 e2e e2e-all: deb
 	$(GO) mod download
 	image=$$(scripts/test-image.sh) && os=$$(scripts/test-os.sh) && \
 		HOSTD_TEST_IMAGE=$$image HOSTD_TEST_OS=$$os HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
-		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout 20m -v "$$@" -run "$(E2E)" \
+		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout $(if $(SKIP),20m,90m) -v "$$@" -run "$(E2E)" \
 		./internal/e2e ./images ./internal/agent/linux' - $(SKIP)
 
 # hostd beside Ironic, and with 10,000 hosts. BENCH passes flags. See docs/performance.md.

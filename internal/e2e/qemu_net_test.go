@@ -72,7 +72,7 @@ func TestQEMUNetworkProxyBesideDnsmasq(t *testing.T) {
 	g.checkSentToDisk(api.BootLegacy, ipxeGetsScript, upOnBIOS)
 }
 
-func TestQEMUNetworkSecureBoot(t *testing.T) {
+func TestQEMUSlowNetworkSecureBoot(t *testing.T) {
 	t.Parallel()
 	w := newWire(t, 0)
 	g := w.startGuest(sim.Config{BMC: sim.IPMI, SecureBoot: true}, w.fullDHCP()...)
@@ -110,7 +110,7 @@ func TestQEMUNetworkStaticVLANOverBond(t *testing.T) {
 	g.wantAgentBoots(1)
 }
 
-func TestQEMUNetworkHTTPBootWithNoBMC(t *testing.T) {
+func TestQEMUSlowNetworkHTTPBootWithNoBMC(t *testing.T) {
 	t.Parallel()
 	w := newWire(t, 0)
 	g := w.startGuest(sim.Config{}, w.fullDHCP()...)
