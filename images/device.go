@@ -25,10 +25,16 @@ type Device interface {
 
 // OpenDevice opens a regular file or a block device that is not in use.
 // sectorSize is for a file, and zero means 512; a block device reports its own.
+// A zoned drive, or an NVMe namespace whose format Linux cannot use, is only fit for Wipe.
 func OpenDevice(path string, sectorSize int) (Device, error) {
-	device, err := disk.Open(path, cmp.Or(sectorSize, 512))
+	opened, err := disk.Open(path, cmp.Or(sectorSize, 512))
 	if err != nil {
 		return nil, api.Errorf(api.CodeDiskFailed, "opening the disk: %v", err)
+	}
+	device, err := opened.Device()
+	if err != nil {
+		opened.Close()
+		return nil, api.Errorf(api.CodeDiskFailed, "opening %s: %v", path, err)
 	}
 	return device, nil
 }

@@ -5,8 +5,11 @@ package images
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/disk"
@@ -57,5 +60,21 @@ func TestBlockDevice(t *testing.T) {
 				t.Error("data survived")
 			}
 		})
+	}
+}
+
+// A loop device answers a command to zero a range by marking it as unwritten, as some drives do.
+func TestOverwriteSendsEveryByte(t *testing.T) {
+	backing := usedDisk(t, 32*mib)
+	loop := strings.TrimSpace(tool(t, "", "losetup", "--find", "--show", backing))
+	t.Cleanup(func() { tool(t, "", "losetup", "--detach", loop) })
+	wipe(t, openDisk(t, loop, 0), api.CleanFull)
+	file, err := os.Open(backing)
+	check(t, err)
+	defer file.Close()
+	// Pages in the cache would count as data.
+	check(t, unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
+	if hole, err := file.Seek(0, unix.SEEK_HOLE); err != nil || hole != 32*mib {
+		t.Errorf("the disk is unmapped from offset %d: %v", hole, err)
 	}
 }

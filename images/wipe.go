@@ -16,6 +16,9 @@ import (
 type WipeOptions struct {
 	// Mode is metadata or full.
 	Mode api.CleaningMode
+	// EraseFollows says that a metadata wipe is the first part of a full one. A
+	// drive that refuses to have its signatures zeroed is then told to erase itself.
+	EraseFollows bool
 	// Progress counts each byte once for the write and once for the check. It
 	// goes back when one method of erasing gives way to the next.
 	Progress func(api.Progress)
@@ -37,8 +40,8 @@ func Wipe(ctx context.Context, device Device, options WipeOptions) (WipeResult, 
 	if options.Mode != api.CleanMetadata && options.Mode != api.CleanFull {
 		return WipeResult{}, api.Errorf(api.CodeInvalid, "the cleaning mode must be metadata or full, not %q", options.Mode)
 	}
-	w := &wiper{device: device, reader: device, report: options.Progress}
-	if own, ok := device.(*disk.Disk); ok && own.BlockFile() != nil {
+	w := &wiper{device: device, reader: device, report: options.Progress, eraseFollows: options.EraseFollows}
+	if own, ok := device.(disk.Device); ok && own.BlockFile() != nil {
 		w.reader, w.drive = own.Uncached(), erase.Probe(own.BlockFile(), own.Size())
 	}
 	err := w.run(ctx, options.Mode)
@@ -54,6 +57,8 @@ type wiper struct {
 	progress api.Progress
 	result   WipeResult
 	buffer   []byte
+
+	eraseFollows bool
 }
 
 func (w *wiper) run(ctx context.Context, mode api.CleaningMode) error {
@@ -74,13 +79,22 @@ func (w *wiper) run(ctx context.Context, mode api.CleaningMode) error {
 			w.progress.Total += 2 * span.Length
 		}
 	}
+	signatures := w.progress.Total
 	if mode == api.CleanFull {
 		w.progress.Total += 2 * w.device.Size()
 	}
-	for _, pass := range passes {
-		if err := w.zero(ctx, pass, w.device.Zero); err != nil {
-			return err
+	err := w.zeroPasses(ctx, passes)
+	if err != nil && ctx.Err() == nil && (mode == api.CleanFull || w.eraseFollows) {
+		w.note("zeroing the signatures: %v", err)
+		if mode == api.CleanFull {
+			err = nil // the erase takes them too, and is checked
+		} else if w.eraseSignatures(ctx, passes) {
+			err = nil
 		}
+		w.reach(signatures)
+	}
+	if err != nil {
+		return err
 	}
 	if mode == api.CleanFull {
 		return w.erase(ctx)
@@ -88,6 +102,15 @@ func (w *wiper) run(ctx context.Context, mode api.CleaningMode) error {
 	w.result.ReadBack.Extent = api.ReadBackSignatures
 	for _, span := range mergeSpans(slices.Concat(passes...)) {
 		w.result.ReadBack.ZeroBytes += span.Length
+	}
+	return nil
+}
+
+func (w *wiper) zeroPasses(ctx context.Context, passes [][]table.Span) error {
+	for _, pass := range passes {
+		if err := w.zero(ctx, pass, w.device.Zero); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -138,7 +161,7 @@ func (w *wiper) verify(offset, length int64) error {
 		w.buffer = make([]byte, 1<<20)
 	}
 	for end := offset + length; ; {
-		if own, ok := w.device.(*disk.Disk); ok {
+		if own, ok := w.device.(disk.Device); ok {
 			offset = own.NextData(offset)
 		}
 		if offset >= end {

@@ -24,10 +24,9 @@ func (w *wiper) erase(ctx context.Context) error {
 	size, start := w.device.Size(), w.progress.Done
 	for _, method := range w.drive.Methods {
 		w.result.Method = method.Name
-		err := w.eraseBy(ctx, method)
+		markers, err := w.eraseBy(ctx, method)
 		if err == nil {
-			offsets := markerOffsets(size)
-			w.result.ReadBack = api.ReadBack{Extent: api.ReadBackWholeDisk, ZeroBytes: size, Markers: len(slices.Compact(offsets[:]))}
+			w.result.ReadBack = api.ReadBack{Extent: api.ReadBackWholeDisk, ZeroBytes: size, Markers: markers}
 		}
 		if err == nil || ctx.Err() != nil {
 			return err
@@ -39,7 +38,7 @@ func (w *wiper) erase(ctx context.Context) error {
 	}
 	w.result.Method = api.WipeOverwrite
 	overwrite := w.device.Zero
-	if own, ok := w.device.(*disk.Disk); ok {
+	if own, ok := w.device.(disk.Device); ok {
 		overwrite = own.Overwrite
 	}
 	if err := w.zero(ctx, []table.Span{{Length: size}}, overwrite); err != nil {
@@ -49,39 +48,72 @@ func (w *wiper) erase(ctx context.Context) error {
 	return nil
 }
 
-// eraseBy believes a drive only if markers planted beforehand are gone, and the whole disk reads as zeros.
-func (w *wiper) eraseBy(ctx context.Context, method erase.Method) error {
+// eraseSignatures has the drive erase itself, and reports whether that took the signatures.
+// Nothing else is read back, so the result does not name the method.
+func (w *wiper) eraseSignatures(ctx context.Context, passes [][]table.Span) bool {
+	total := w.progress.Total
+	for _, method := range w.drive.Methods {
+		err := method.Run(ctx, func(done float64) { w.reach(int64(done * float64(total))) })
+		if err == nil && inSteps(ctx, slices.Concat(passes...), w.verify) != nil {
+			w.reach(0)
+			err = w.zeroPasses(ctx, passes) // it may take writes now
+		}
+		switch {
+		case err == nil:
+			w.note("%s removed them", method.Name)
+			return true
+		case ctx.Err() != nil:
+			return false
+		case !errors.Is(err, errors.ErrUnsupported):
+			w.note("%s: %v", method.Name, err)
+		}
+	}
+	return false
+}
+
+// eraseBy believes a drive only if the whole disk then reads as zeros, and the markers that
+// were planted beforehand are gone. It returns their number: none if the drive refuses them.
+func (w *wiper) eraseBy(ctx context.Context, method erase.Method) (markers int, err error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return 0, err
 	}
 	size, start := w.device.Size(), w.progress.Done
 	marker := make([]byte, min(markerSize, size))
 	_, _ = rand.Read(marker) // it never fails
-	for _, at := range markerOffsets(size) {
+	markers = w.plant(marker)
+	if err := method.Run(ctx, func(done float64) { w.reach(start + int64(done*float64(size))) }); err != nil {
+		return 0, err
+	}
+	whole, blank := []table.Span{{Length: size}}, true
+	if markers > 0 {
+		var left int
+		if left, blank, err = w.readMarkers(marker); err != nil {
+			return 0, err
+		}
+		if left > 0 {
+			return 0, fmt.Errorf("the drive claimed success, but %d of %d markers are still there", left, markerCount)
+		}
+	}
+	if !blank { // some drives now read as ones or as noise, in which old data could hide
+		w.reach(start)
+		return markers, w.zero(ctx, whole, w.device.Zero)
+	}
+	w.reach(start + size)
+	return markers, w.inSteps(ctx, whole, w.verify)
+}
+
+// plant writes the markers and returns their number, or zero unless all of them read back.
+func (w *wiper) plant(marker []byte) int {
+	offsets := markerOffsets(w.device.Size())
+	for _, at := range offsets {
 		if _, err := w.device.WriteAt(marker, at); err != nil {
-			return err
+			return 0
 		}
 	}
 	if left, _, err := w.readMarkers(marker); err != nil || left != markerCount {
-		return errors.Join(errors.New("the markers could not be planted"), err)
+		return 0
 	}
-	if err := method.Run(ctx, func(done float64) { w.reach(start + int64(done*float64(size))) }); err != nil {
-		return err
-	}
-	left, blank, err := w.readMarkers(marker)
-	if err != nil {
-		return err
-	}
-	if left > 0 {
-		return fmt.Errorf("the drive claimed success, but %d of %d markers are still there", left, markerCount)
-	}
-	whole := []table.Span{{Length: size}}
-	if !blank { // some drives now read as ones or as noise, in which old data could hide
-		w.reach(start)
-		return w.zero(ctx, whole, w.device.Zero)
-	}
-	w.reach(start + size)
-	return w.inSteps(ctx, whole, w.verify)
+	return len(slices.Compact(offsets[:]))
 }
 
 // markerOffsets spreads the markers from one end of a disk to the other.

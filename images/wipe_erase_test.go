@@ -66,3 +66,38 @@ func TestEraseFallsThroughUntilTheDiskIsBlank(t *testing.T) {
 		})
 	}
 }
+
+func TestDriveThatRefusesWritesStillErasesItself(t *testing.T) {
+	const size = 20 * mib
+	for name, c := range map[string]struct {
+		mode                       api.CleaningMode
+		eraseFollows, lies, erased bool
+		want                       api.WipeMethod
+	}{
+		"a full wipe":             {api.CleanFull, false, false, true, api.WipeNVMeSanitize},
+		"its first part":          {api.CleanMetadata, true, false, true, api.WipeMetadata},
+		"only a metadata wipe":    {api.CleanMetadata, false, false, false, api.WipeMetadata},
+		"a lie":                   {api.CleanFull, false, true, false, api.WipeOverwrite},
+		"a lie in the first part": {api.CleanMetadata, true, true, false, api.WipeMetadata},
+	} {
+		path := usedDisk(t, size)
+		medium := openDisk(t, path, 512)
+		device := spyDevice{medium, func(int64, int64) (bool, error) { return false, errors.New("write-protected") }}
+		w := &wiper{device: device, reader: device, eraseFollows: c.eraseFollows, drive: erase.Drive{Methods: []erase.Method{{
+			Name: api.WipeNVMeSanitize,
+			Run: func(context.Context, erase.Progress) error {
+				if c.lies {
+					return nil
+				}
+				return medium.Zero(0, size)
+			},
+		}}}}
+		err := w.run(t.Context(), c.mode)
+		if (err == nil) != c.erased || disk.IsZero(contents(t, path)) != c.erased || w.result.Method != c.want || w.result.ReadBack.Markers != 0 {
+			t.Errorf("%s: got %+v, %v", name, w.result, err)
+		}
+		if c.erased && (w.progress.Done != w.progress.Total || !strings.Contains(w.result.Notes[0], "write-protected")) {
+			t.Errorf("%s: got %+v at %+v", name, w.result, w.progress)
+		}
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/images/internal/configdrive"
 	"github.com/hostd-project/hostd/images/internal/disk"
 	"github.com/hostd-project/hostd/images/internal/esp"
 	"github.com/hostd-project/hostd/images/internal/table"
@@ -80,6 +82,29 @@ func mergeSpans(spans []table.Span) []table.Span {
 
 // ClusterFilesystem names the GPFS, GFS2, OCFS2 or VMFS that a disk holds, or returns "".
 func ClusterFilesystem(device Device) string { return volume.ClusterFilesystem(device, device.Size()) }
+
+// FirmwareRAID names the kind of array, Intel VROC (IMSM) or DDF, that a disk is a member of, or returns "".
+func FirmwareRAID(device Device) string { return volume.FirmwareRAID(device, device.Size()) }
+
+// RivalConfigDrive returns the label of a config drive on a disk, which cloud-init could
+// read in place of one of the given form on another disk. It returns "" if there is none.
+func RivalConfigDrive(device Device, form api.ConfigDrive) string {
+	places := []table.Span{{Length: device.Size()}}
+	// Linux makes no partitions of a table that has lost this mark.
+	if mark, err := disk.Read(device, 510, 2); err == nil && string(mark) == "\x55\xaa" {
+		places = append(places, table.Survey(device, device.Size())...)
+	}
+	// cloud-init looks for these in turn, and stops at the first that it finds.
+	forms := []api.ConfigDrive{api.ConfigDriveNoCloud, api.ConfigDriveOpenStack}
+	for _, rival := range forms[:slices.Index(forms, cmp.Or(form, api.ConfigDriveOpenStack))+1] {
+		for _, place := range places {
+			if label := configdrive.Label(rival); configdrive.Labelled(io.NewSectionReader(device, place.Offset, place.Length), label) {
+				return label
+			}
+		}
+	}
+	return ""
+}
 
 // Bootloader describes what firmware could start from a disk, or returns "". arch is as Go spells it.
 func Bootloader(device Device, arch string) string {

@@ -71,7 +71,7 @@ func TestImageWithoutTableIsWrittenAsItIs(t *testing.T) {
 func TestRefusalsWriteNothing(t *testing.T) {
 	plain, damaged, labelled := gptImage(t, 512), gptImage(t, 512), gptImage(t, 512)
 	put(t, damaged, 1100, []byte{1})
-	put(t, labelled, mib+43, []byte("CONFIG-2   "))
+	put(t, labelled, mib+43, []byte("CONFIG-2   FAT16   "))
 	full := sparseFile(t, 6*mib)
 	for i := range 4 {
 		put(t, full, int64(446+16*i), []byte{0, 0, 0, 0, 0x83, 0, 0, 0, 0, byte(8 * (i + 1)), 0, 0, 0, 8})

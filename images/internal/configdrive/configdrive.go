@@ -145,5 +145,8 @@ func Labelled(partition io.ReaderAt, label string) bool {
 		return false
 	}
 	labelled := func(field []byte) bool { return strings.EqualFold(strings.TrimRight(string(field), " \x00"), label) }
-	return labelled(head[mkfs.ISOLabelOffset:]) || labelled(head[43:54]) || labelled(head[71:82])
+	// wipefs removes a filesystem's mark, and leaves its label.
+	marked := func(at int, mark string) bool { return string(head[at:][:len(mark)]) == mark }
+	isISO, isFAT := marked(16*mkfs.ISOSectorSize+1, "CD001"), marked(54, "FAT") || marked(82, "FAT") || marked(510, "\x55\xaa")
+	return (isISO && labelled(head[mkfs.ISOLabelOffset:])) || (isFAT && (labelled(head[43:54]) || labelled(head[71:82])))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"unsafe"
 )
 
@@ -35,6 +36,21 @@ func IsZero(data []byte) bool {
 		data = data[n:]
 	}
 	return true
+}
+
+// Device is a Disk, or one whose drive takes its reads and writes in another way.
+type Device interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Size() int64
+	SectorSize() int
+	Zero(off, length int64) error
+	Overwrite(off, length int64) error
+	Sync() error
+	NextData(off int64) int64
+	BlockFile() *os.File
+	Uncached() io.ReaderAt
 }
 
 // Disk is an open block device or regular file. It never grows.
@@ -117,10 +133,11 @@ func (d *Disk) Zero(off, length int64) error {
 	return d.zero(off, length, punchHole)
 }
 
-// Overwrite is Zero, except that a block device may not just unmap the range.
+// Overwrite is Zero, except that a block device is sent every byte. Asked to zero a
+// range by itself, a drive may only unmap it, and for some Linux sends a plain discard.
 func (d *Disk) Overwrite(off, length int64) error {
 	if d.direct != nil {
-		return d.zero(off, length, zeroOut)
+		return d.zero(off, length)
 	}
 	return d.Zero(off, length)
 }
@@ -148,9 +165,13 @@ func (d *Disk) zero(off, length int64, means ...func(f *os.File, off, length int
 	return d.writeZeros(off, end)
 }
 
+// alignedZeros is large enough to keep a drive busy with one direct write at a time.
+var alignedZeros = sync.OnceValue(func() []byte { return Buffer(4 << 20) })
+
 func (d *Disk) writeZeros(off, end int64) error {
 	for off < end {
-		n, err := d.file.WriteAt(zeros[:min(end-off, int64(len(zeros)))], off)
+		data := alignedZeros()
+		n, err := d.WriteAt(data[:min(end-off, int64(len(data)))], off)
 		if err != nil {
 			return err
 		}

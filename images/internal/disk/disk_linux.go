@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,12 +36,7 @@ func punchHole(f *os.File, off, length int64) error {
 }
 
 func zeroOut(f *os.File, off, length int64) error {
-	span := [2]uint64{uint64(off), uint64(length)}
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), unix.BLKZEROOUT, uintptr(unsafe.Pointer(&span))) //nolint:gosec // the ioctl takes a pointer
-	if errno != 0 {
-		return errno
-	}
-	return nil
+	return ioctl(f, unix.BLKZEROOUT, &[2]int64{off, length})
 }
 
 func dropCache(f *os.File) error {

@@ -19,3 +19,6 @@ func dropCache(*os.File) error               { return nil }
 
 // NextData returns off, since holes are looked for only on Linux.
 func NextData(_ *os.File, off, _ int64) int64 { return off }
+
+// Device returns the disk, which is a regular file.
+func (d *Disk) Device() (Device, error) { return d, nil }

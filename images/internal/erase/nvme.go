@@ -5,24 +5,23 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/base/backoff"
+	"github.com/hostd-project/hostd/internal/base/nvme"
 )
 
 // From the NVM Express Base Specification 2.0.
 const (
-	opGetLog, opIdentify, opFormat, opSanitize = 0x02, 0x06, 0x80, 0x84
+	opGetLog, opFormat, opSanitize = 0x02, 0x80, 0x84
 
-	cnsNamespace, cnsController, cnsActive, cnsAllocated = 0x00, 0x01, 0x02, 0x10
-
-	// Offsets in the controller's and the namespace's identity.
+	// Offsets in the controller's identity.
 	atCMIC, atOACS, atSANICAP, atNN, atFNA = 76, 256, 328, 516, 524
-	atFLBAS, atDPS, atLBAF                 = 26, 29, 128
 
 	cmicSeveralControllers             = 1 << 1
-	oacsFormat, oacsNamespaces         = 1 << 1, 1 << 3
+	oacsFormat                         = 1 << 1
 	sanicapCrypto, sanicapBlock        = 1 << 0, 1 << 1
 	sanicapAny                         = 0b111
 	fnaAllNamespaces                   = 0b11
@@ -35,36 +34,25 @@ const (
 )
 
 const (
-	commandTimeout = time.Minute
-	formatTimeout  = 2 * time.Hour
-	sanitizeStall  = 2 * time.Hour
+	formatTimeout = 2 * time.Hour
+	sanitizeStall = 2 * time.Hour
 )
 
 var le = binary.LittleEndian
 
-// command is an admin command. The drive's answer goes into data.
-type command struct {
-	opcode           uint8
-	namespace, cdw10 uint32
-	data             []byte
-	timeout          time.Duration
-}
-
-type nvme struct {
-	send      func(command) error
-	namespace uint32
+type namespace struct {
+	send nvme.Queue
+	id   uint32
 }
 
 // drive returns what the controller can do to a namespace of this size without reaching another.
-func (n nvme) drive(size int64) Drive {
-	controller, err := n.identify(cnsController, 0)
-	space, spaceErr := n.identify(cnsNamespace, n.namespace)
+func (n namespace) drive(size int64) Drive {
+	controller, err := n.send.Controller()
+	space, spaceErr := n.send.Namespace(n.id)
 	if err := errors.Join(err, spaceErr); err != nil {
 		return Drive{Withheld: fmt.Sprintf("the NVMe drive does not say what it can do: %v", err)}
 	}
-	flbas, dps := uint32(space[atFLBAS]), uint32(space[atDPS])
-	lbaFormat := flbas&0xf | flbas>>5&3<<4
-	if le.Uint64(space)<<space[atLBAF+4*lbaFormat+2] != uint64(size) { //nolint:gosec // a size is not negative
+	if space.Size != size {
 		return Drive{Withheld: "the disk is only a part of an NVMe namespace"}
 	}
 	var d Drive
@@ -88,39 +76,32 @@ func (n nvme) drive(size int64) Drive {
 		}
 	}
 	if controller[atOACS]&oacsFormat != 0 {
-		// The sector size, metadata and protection stay as they are.
-		layout := flbas&0x1f | dps&0xf<<5 | flbas>>5&3<<12
 		offer(api.WipeNVMeFormat, controller[atFNA]&fnaAllNamespaces != 0, func(context.Context, Progress) error {
-			return n.send(command{opcode: opFormat, namespace: n.namespace, cdw10: layout | formatEraseUserData, timeout: formatTimeout})
+			return n.send(nvme.Command{Opcode: opFormat, Namespace: n.id, CDW10: space.Layout | formatEraseUserData, Timeout: formatTimeout})
 		})
 	}
 	return d
 }
 
-func (n nvme) identify(what, namespace uint32) ([]byte, error) {
-	data := make([]byte, 4096)
-	return data, n.send(command{opcode: opIdentify, namespace: namespace, cdw10: what, data: data, timeout: commandTimeout})
-}
-
 // alone reports whether the drive is sure to have no other namespace, not even
 // one that is detached or that only another machine sees.
-func (n nvme) alone(controller []byte) bool {
-	list := uint32(cnsActive)
+func (n namespace) alone(controller nvme.Controller) bool {
+	list := n.send.Active
 	switch {
 	case le.Uint32(controller[atNN:]) == 1:
 		return true
-	case controller[atOACS]&oacsNamespaces != 0:
-		list = cnsAllocated
+	case controller.ManagesNamespaces():
+		list = n.send.Allocated
 	case controller[atCMIC]&cmicSeveralControllers != 0:
 		return false
 	}
-	ids, err := n.identify(list, 0)
-	return err == nil && le.Uint32(ids) == n.namespace && le.Uint32(ids[4:]) == 0
+	ids, err := list()
+	return err == nil && slices.Equal(ids, []uint32{n.id})
 }
 
-func (n nvme) sanitize(ctx context.Context, action uint32, progress Progress) error {
+func (n namespace) sanitize(ctx context.Context, action uint32, progress Progress) error {
 	// Without allowExit, a sanitize that fails leaves the drive unusable until one succeeds.
-	if err := n.send(command{opcode: opSanitize, cdw10: action | allowExit, timeout: commandTimeout}); err != nil {
+	if err := n.send(nvme.Command{Opcode: opSanitize, CDW10: action | allowExit, Timeout: nvme.Timeout}); err != nil {
 		return err
 	}
 	failed, err := n.await(ctx, progress)
@@ -131,7 +112,7 @@ func (n nvme) sanitize(ctx context.Context, action uint32, progress Progress) er
 }
 
 // settle waits for a sanitize from an earlier boot, which a power cut does not end.
-func (n nvme) settle(ctx context.Context, progress Progress) error {
+func (n namespace) settle(ctx context.Context, progress Progress) error {
 	failed, err := n.await(ctx, progress)
 	if failed {
 		return n.leaveFailure()
@@ -139,15 +120,15 @@ func (n nvme) settle(ctx context.Context, progress Progress) error {
 	return err
 }
 
-func (n nvme) leaveFailure() error {
-	return n.send(command{opcode: opSanitize, cdw10: exitFailure, timeout: commandTimeout})
+func (n namespace) leaveFailure() error {
+	return n.send(nvme.Command{Opcode: opSanitize, CDW10: exitFailure, Timeout: nvme.Timeout})
 }
 
-func (n nvme) await(ctx context.Context, progress Progress) (failed bool, err error) {
+func (n namespace) await(ctx context.Context, progress Progress) (failed bool, err error) {
 	const dwords = 128
 	log, last, movedAt := make([]byte, 4*dwords), uint16(0), time.Now()
 	for {
-		err := n.send(command{opcode: opGetLog, namespace: everyNamespace, cdw10: logSanitize | (dwords-1)<<16, data: log, timeout: commandTimeout})
+		err := n.send(nvme.Command{Opcode: opGetLog, Namespace: everyNamespace, CDW10: logSanitize | (dwords-1)<<16, Data: log, Timeout: nvme.Timeout})
 		if err != nil {
 			return false, fmt.Errorf("reading the sanitize status: %w", err)
 		}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/nvme"
 )
 
 const testSize = 1 << 30
@@ -22,29 +23,29 @@ type model struct {
 	changes []string
 }
 
-func (m *model) send(c command) error {
+func (m *model) send(c nvme.Command) error {
 	list := func(ids []uint32) {
 		for i, id := range ids {
-			le.PutUint32(c.data[4*i:], id)
+			le.PutUint32(c.Data[4*i:], id)
 		}
 	}
 	switch {
-	case c.opcode == 0x06 && c.cdw10 == 1:
-		c.data[76], c.data[256], c.data[328], c.data[516], c.data[524] = m.cmic, m.oacs, m.sanicap, 32, m.fna
-	case c.opcode == 0x06 && c.cdw10 == 0:
-		le.PutUint64(c.data, testSize/4096)
+	case c.Opcode == 0x06 && c.CDW10 == 1:
+		c.Data[76], c.Data[256], c.Data[328], c.Data[516], c.Data[524] = m.cmic, m.oacs, m.sanicap, 32, m.fna
+	case c.Opcode == 0x06 && c.CDW10 == 0:
+		le.PutUint64(c.Data, testSize/4096)
 		// Format 18, with metadata in line and protection of type 1 at its start.
-		c.data[26], c.data[29], c.data[128+4*18+2] = 0x32, 0x09, 12
-	case c.opcode == 0x06 && c.cdw10 == 2:
+		c.Data[26], c.Data[29], c.Data[128+4*18+2] = 0x32, 0x09, 12
+	case c.Opcode == 0x06 && c.CDW10 == 2:
 		list(m.active)
-	case c.opcode == 0x06 && c.cdw10 == 0x10:
+	case c.Opcode == 0x06 && c.CDW10 == 0x10:
 		list(m.allocated)
-	case c.opcode == 0x02 && c.cdw10 == 0x7f0081:
-		if c.data[1], c.data[2] = 0x80, m.states[0]; len(m.states) > 1 {
+	case c.Opcode == 0x02 && c.CDW10 == 0x7f0081:
+		if c.Data[1], c.Data[2] = 0x80, m.states[0]; len(m.states) > 1 {
 			m.states = m.states[1:]
 		}
 	default:
-		m.changes = append(m.changes, fmt.Sprintf("%x %d %x", c.opcode, c.namespace, c.cdw10))
+		m.changes = append(m.changes, fmt.Sprintf("%x %d %x", c.Opcode, c.Namespace, c.CDW10))
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func TestNoMethodReachesAnotherNamespace(t *testing.T) {
 		"two ports, and no telling":  {model{cmic: 2, sanicap: 2, active: one}, testSize, nil},
 		"a partition":                {model{oacs: 2, sanicap: 3, active: one}, testSize / 2, nil},
 	} {
-		d := nvme{c.send, 1}.drive(c.size)
+		d := namespace{c.send, 1}.drive(c.size)
 		var got []api.WipeMethod
 		for _, method := range d.Methods {
 			got = append(got, method.Name)
@@ -98,7 +99,7 @@ func TestCommands(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			m, done := &model{oacs: 2, sanicap: 3, active: []uint32{1}, states: c.states}, 0.0
-			err := c.pick(nvme{m.send, 1}.drive(testSize))(t.Context(), func(f float64) { done = f })
+			err := c.pick(namespace{m.send, 1}.drive(testSize))(t.Context(), func(f float64) { done = f })
 			if (err != nil) != c.fails || !slices.Equal(m.changes, c.changes) || len(m.states) != 1 || (done == 0.5) != (c.states[0] == 2) {
 				t.Errorf("%s: got %v after %q, at %v; want %q", name, err, m.changes, done, c.changes)
 			}
@@ -109,7 +110,7 @@ func TestCommands(t *testing.T) {
 func TestWaitEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	m := &model{states: []byte{2}}
-	if err := (nvme{m.send, 1}).settle(ctx, func(float64) { cancel() }); !errors.Is(err, context.Canceled) {
+	if err := (namespace{m.send, 1}).settle(ctx, func(float64) { cancel() }); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -15,6 +15,8 @@ var wantedFolders = []string{
 
 var wantedNames = strings.Fields(`
 	efivarfs button evdev
+	wdat_wdt iTCO_wdt lpc_ich i2c_i801 sp5100_tco hpwdt sbsa_gwdt i6300esb
+	ipmi_si ipmi_ssif ipmi_devintf i2c_designware_platform i2c_tegra rtc_efi
 	bonding 8021q
 	nvme mtip32xx mmc_block sdhci_pci sdhci_acpi
 	xhci_pci xhci_pci_renesas xhci_plat_hcd ehci_pci ehci_platform ohci_pci uhci_hcd usb_storage uas
@@ -35,6 +37,8 @@ var unwantedNames = strings.Fields(
 // requested lists modules that a driver asks modprobe for while it runs, with
 // no word of that in its .modinfo. The ramdisk has no modprobe.
 var requested = map[string]string{
+	"ipmi_si":   "post: ipmi_devintf",
+	"ipmi_ssif": "post: ipmi_devintf",
 	"mlx4_core": "post: mlx4_en",
 	"tg3":       "pre: broadcom",
 }

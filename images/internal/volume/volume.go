@@ -47,7 +47,8 @@ func Find(r io.ReaderAt, size int64) [][]Volume {
 }
 
 func inside(r *io.SectionReader) []Volume {
-	found := append(lvmSegments(r), mdData(r), bcacheData(r))
+	_, members := firmwareRAID(r)
+	found := append(append(members, lvmSegments(r)...), mdData(r), bcacheData(r))
 	for _, partition := range table.Survey(r, r.Size()) {
 		found = append(found, Volume{Span: partition})
 	}
