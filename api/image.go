@@ -68,7 +68,7 @@ type ConfigDrive string
 
 // The forms of config drive. The empty one means ConfigDriveOpenStack.
 const (
-	// ConfigDriveOpenStack is read by cloud-init and Ignition.
+	// ConfigDriveOpenStack is read by cloud-init, and by Ignition on its openstack platform.
 	ConfigDriveOpenStack ConfigDrive = "config-2"
 	// ConfigDriveNoCloud is cloud-init's own, labelled cidata.
 	ConfigDriveNoCloud ConfigDrive = "nocloud"

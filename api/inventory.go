@@ -52,24 +52,43 @@ type NIC struct {
 
 // Disk is a drive or RAID volume.
 type Disk struct {
-	Name       string `json:"name" doc:"Such as /dev/sda. It can differ on the next boot."`
-	BusPath    string `json:"busPath,omitempty" doc:"As under /dev/disk/by-path."`
-	SizeBytes  int64  `json:"sizeBytes"`
-	SectorSize int    `json:"sectorSize,omitempty"`
-	Rotational bool   `json:"rotational"`
-	Vendor     string `json:"vendor,omitempty"`
-	Model      string `json:"model,omitempty"`
-	Serial     string `json:"serial,omitempty"`
-	WWN        string `json:"wwn,omitempty"`
-	HCTL       string `json:"hctl,omitempty"`
+	Name        string          `json:"name" doc:"Such as /dev/sda. It can differ on the next boot."`
+	BusPath     string          `json:"busPath,omitempty" doc:"As under /dev/disk/by-path."`
+	SizeBytes   int64           `json:"sizeBytes"`
+	SectorSize  int             `json:"sectorSize,omitempty"`
+	Rotational  bool            `json:"rotational"`
+	Vendor      string          `json:"vendor,omitempty"`
+	Model       string          `json:"model,omitempty"`
+	Serial      string          `json:"serial,omitempty"`
+	WWN         string          `json:"wwn,omitempty"`
+	HCTL        string          `json:"hctl,omitempty"`
+	Removable   bool            `json:"removable,omitempty" doc:"It is on USB, or is an SD card, so only hints can make it the root disk."`
+	Restriction DiskRestriction `json:"restriction,omitempty" doc:"Why it can be wiped but cannot be the root disk: zoned, read-only, detached or foreign-format."`
 }
 
-// IgnoredDisk is a block device that is not one of the machine's own disks.
+// DiskRestriction says why a disk cannot take an image.
+type DiskRestriction string
+
+// The restrictions.
+const (
+	// DiskZoned is a drive that takes writes only in order.
+	DiskZoned DiskRestriction = "zoned"
+	// DiskReadOnly is an NVMe namespace that refuses writes.
+	DiskReadOnly DiskRestriction = "read-only"
+	// DiskDetached is an NVMe namespace that is attached to no controller.
+	DiskDetached DiskRestriction = "detached"
+	// DiskForeignFormat is an NVMe namespace whose format Linux cannot use, such as one with extended metadata.
+	DiskForeignFormat DiskRestriction = "foreign-format"
+)
+
+// IgnoredDisk is a block device that is not one of the machine's own disks, or storage that the agent cannot reach.
 type IgnoredDisk struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
-	// Opaque marks a storage controller that the agent has no driver for.
+	// Opaque marks storage of the machine's own that the agent cannot reach, such as a controller with no driver.
 	Opaque bool `json:"opaque,omitempty" doc:"There may be disks behind it that the agent cannot see."`
+	// Starting marks opaque storage that may yet come within reach.
+	Starting bool `json:"starting,omitempty" doc:"It was still starting when the agent stopped waiting."`
 }
 
 // Hardware is the summary of an inventory that a host's status carries.

@@ -28,7 +28,7 @@ var (
 var simGoals = []string{
 	"claim bound", "claim bound to a used machine", "batch bound", "hand-over", "move", "eviction", "BMC reset",
 	"agent write", "agent metadata", "agent full", "backend write", "backend metadata", "backend full",
-	"state quarantined", "queued for a slot", "deadline hit", "minute after downtime",
+	"erase allowed in the first pass", "state quarantined", "queued for a slot", "deadline hit", "minute after downtime",
 	"wipe done", "wipe skipped", "power-off skipped", "eject done", "eject skipped",
 	"commit failed", "crash", "restart", "fault transient", "fault lost reply", "fault permanent",
 	"fault refused", "refused until the deadline", "pending settings applied",

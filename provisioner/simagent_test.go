@@ -189,7 +189,7 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 		a.s.reached["disk kept"] = true
 	}
 	if order.Kind == agentapi.JobWipe {
-		job.wipe, job.targets = order.Cleaning, free
+		job.wipe, job.targets, job.mayErase = order.Cleaning, free, order.EraseFollows
 		return job, result
 	}
 	if order.Disk != nil {

@@ -82,6 +82,8 @@ type simJob struct {
 	askedAt, endsAt, reportedAt time.Time
 	// restored is set if hostd has been restored from a backup since it began.
 	running, restored bool
+	// mayErase is set for a metadata wipe in which a drive may be told to erase itself.
+	mayErase bool
 }
 
 func (s *simulation) buildRack() {
@@ -152,6 +154,10 @@ func (m *simMachine) begin(job simJob) {
 	if job.simWork != (simWork{}) {
 		s.logf("  %s: begins %s", m.name, job.simWork)
 		job.intents = s.checkIntent(m, job)
+	}
+	if erase := job; job.mayErase {
+		erase.wipe, s.reached["erase allowed in the first pass"] = api.CleanFull, true
+		s.checkIntent(m, erase)
 	}
 	switch m.job = job; {
 	case job.write != "":

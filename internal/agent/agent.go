@@ -20,10 +20,14 @@ const (
 
 // Machine is the hardware that the agent works on.
 type Machine interface {
-	// Inventory inspects the machine. Disks holds only its own writable disks.
+	// Inventory inspects the machine. Disks holds only its own disks.
 	Inventory(ctx context.Context) (*api.Inventory, error)
 	// OpenDisk opens a disk of the latest inventory. Several may be opened at once.
 	OpenDisk(disk api.Disk) (images.Device, error)
+	// Attach brings a detached disk within OpenDisk's reach, as the disk that it returns, until detach is called.
+	Attach(ctx context.Context, disk api.Disk) (attached api.Disk, detach func() error, err error)
+	// SetClock sets the hardware clock, and returns what it read before. It is called after a write.
+	SetClock(now time.Time) (was time.Time, err error)
 	// SetBootEntry is called after a write, and only when the boot mode is UEFI.
 	SetBootEntry(entry BootEntry) error
 }
@@ -37,8 +41,8 @@ type Options struct {
 	Machine Machine
 	// Console also gets the log. It may be nil.
 	Console io.Writer
-	// Backlog is lines logged before Run, to send on to the daemon.
-	Backlog []string
+	// FollowLog, if set, is given a function that sends a line of the machine's own log on to the daemon.
+	FollowLog func(send func(line string))
 }
 
 // Run takes jobs from the daemon until ctx ends or the daemon ends the boot,
@@ -54,8 +58,11 @@ func Run(ctx context.Context, o Options) error {
 	a := &agent{
 		machine: o.Machine,
 		client:  client,
-		log:     newReporter(client, o.Console, o.Backlog),
+		log:     newReporter(client, o.Console),
 		runs:    map[string]*run{},
+	}
+	if o.FollowLog != nil {
+		o.FollowLog(a.log.send)
 	}
 	var reporting sync.WaitGroup
 	reporting.Go(func() { a.log.stream(ctx) })

@@ -35,7 +35,7 @@ func noise(size int) []byte {
 func TestInspectWriteAndWipe(t *testing.T) {
 	d, machine, image := newDaemon(t), newMachine(t, 16*gib, 8*gib, gib), noise(3<<20)
 	pack := d.offer(image)
-	start(t, Options{Boot: d.boot(), Machine: machine, Backlog: []string{"early \x1b[2J line"}})
+	start(t, Options{Boot: d.boot(), Machine: machine, FollowLog: func(send func(string)) { send("early \x1b[2J line") }})
 
 	if r := d.order(agentapi.Job{ID: "1", Kind: agentapi.JobInspect}); r.Error != nil || len(r.Inventory.Disks) != 3 {
 		t.Fatalf("got %+v", r)
@@ -264,7 +264,7 @@ func TestLogIsBounded(t *testing.T) {
 	expect.NoError(t, err)
 	defer c.http.CloseIdleConnections()
 	d.intercept = func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusBadGateway); return true }
-	r := newReporter(c, nil, nil)
+	r := newReporter(c, nil)
 	for i := range maxPendingLines + 5 {
 		r.printf("%d %s", i, strings.Repeat("é", 1100))
 	}

@@ -38,6 +38,8 @@ type client struct {
 	boot    agentapi.BootConfig
 	http    *http.Client
 	current atomic.Int64
+	// clock tells the daemon's time, once a reply has had a date.
+	clock atomic.Pointer[func() time.Time]
 	// over is told when the daemon ends the boot, on whichever route.
 	over func(error)
 }
@@ -153,6 +155,10 @@ func (c *client) exchange(ctx context.Context, server string, r request, body *s
 	}
 	body.Answered(resp.Body)
 	if resp.StatusCode == r.want {
+		if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
+			received := time.Now()
+			c.clock.Store(new(func() time.Time { return date.Add(time.Since(received)) }))
+		}
 		return nil
 	}
 	// The status is enough when the body is not a Problem.

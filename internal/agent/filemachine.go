@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
@@ -63,6 +64,14 @@ func (m *FileMachine) OpenDisk(disk api.Disk) (images.Device, error) {
 	}
 	return nil, api.Errorf(api.CodeDiskFailed, "the machine has no disk %s", disk.Name)
 }
+
+// Attach implements Machine. A file is always within reach.
+func (m *FileMachine) Attach(_ context.Context, disk api.Disk) (api.Disk, func() error, error) {
+	return disk, func() error { return nil }, nil
+}
+
+// SetClock implements Machine. The machine has no clock of its own, so it is always right.
+func (m *FileMachine) SetClock(now time.Time) (time.Time, error) { return now, nil }
 
 // SetBootEntry implements Machine.
 func (m *FileMachine) SetBootEntry(entry BootEntry) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
@@ -32,11 +33,18 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 			return err
 		}
 		a.log.printf("the root disk is %s", describe(disk))
+		warnings, err := a.surveyDisks(job, inv, disk)
+		if err != nil {
+			return err
+		}
 		if err := a.deploy(ctx, job, inv, disk); err != nil {
 			return fmt.Errorf("%s: %w", disk.Name, err)
 		}
 		if result.RootDisk = &disk; job.Kind == agentapi.JobSelectDisk {
-			result.Warnings = a.otherBootloaders(inv, disk)
+			result.Warnings = warnings
+			for _, warning := range warnings {
+				a.log.printf("warning: %s", warning)
+			}
 		}
 		return nil
 	case agentapi.JobWipe:
@@ -80,10 +88,27 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 		return err
 	}
 	a.log.printf("wrote %s to %s", job.Image.Digest, disk.Name)
+	a.setClock()
 	if inv.BootMode != api.BootUEFI {
 		return nil
 	}
 	return a.setBootEntry(plan)
+}
+
+// setClock gives the new OS the daemon's time. With a clock that is far off, it would refuse
+// certificates and package signatures before it had asked a time server.
+func (a *agent) setClock() {
+	clock := a.client.clock.Load()
+	if clock == nil {
+		return
+	}
+	now := (*clock)().UTC()
+	switch was, err := a.machine.SetClock(now); {
+	case err != nil:
+		a.log.printf("warning: cannot set the hardware clock: %v", err)
+	case now.Sub(was).Abs() > time.Minute:
+		a.log.printf("set the hardware clock from %s to %s", was.Format(time.RFC3339), now.Format(time.RFC3339))
+	}
 }
 
 func (a *agent) setBootEntry(plan *images.WritePlan) error {

@@ -27,7 +27,9 @@ const (
 type reporter struct {
 	client  *client
 	console io.Writer
-	wake    chan struct{}
+	// printing is not mu, since a console may call send while it holds a lock of its own.
+	printing sync.Mutex
+	wake     chan struct{}
 	// sending is held for a flush, which keeps lines in order.
 	sending chan struct{}
 
@@ -38,13 +40,8 @@ type reporter struct {
 	progress *api.Progress
 }
 
-func newReporter(client *client, console io.Writer, backlog []string) *reporter {
-	r := &reporter{client: client, console: console, wake: make(chan struct{}, 1), sending: make(chan struct{}, 1)}
-	for _, line := range backlog {
-		r.lines = append(r.lines, cleanLine(line))
-	}
-	r.changed()
-	return r
+func newReporter(client *client, console io.Writer) *reporter {
+	return &reporter{client: client, console: console, wake: make(chan struct{}, 1), sending: make(chan struct{}, 1)}
 }
 
 // cleanLine makes text safe for a terminal. Disks and images choose some of it.
@@ -60,12 +57,19 @@ func cleanLine(text string) string {
 
 func (r *reporter) printf(format string, args ...any) {
 	line := cleanLine(fmt.Sprintf(format, args...))
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.console != nil {
+		r.printing.Lock()
+		defer r.printing.Unlock()
 		fmt.Fprintln(r.console, line)
 	}
-	r.lines = append(r.lines, line)
+	r.send(line)
+}
+
+// send is for a line that the console has shown already.
+func (r *reporter) send(line string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lines = append(r.lines, cleanLine(line))
 	r.changed()
 }
 

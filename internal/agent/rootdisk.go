@@ -39,9 +39,12 @@ func rootDisk(job agentapi.Job, inv *api.Inventory) (api.Disk, error) {
 	}
 	disks := slices.Clone(inv.Disks)
 	if job.Hints == (api.DiskHints{}) {
-		disks = slices.DeleteFunc(disks, func(disk api.Disk) bool { return disk.SizeBytes < minRootDiskBytes })
+		if slices.ContainsFunc(inv.Ignored, func(device api.IgnoredDisk) bool { return device.Starting }) {
+			return refuse("some storage is still starting, and may have the smallest disk; retry, or pick one with root disk hints")
+		}
+		disks = slices.DeleteFunc(disks, func(disk api.Disk) bool { return disk.SizeBytes < minRootDiskBytes || disk.Removable })
 		if len(disks) == 0 {
-			return refuse("no disk has 4 GiB or more; a smaller one must be picked with root disk hints")
+			return refuse("no fixed disk has 4 GiB or more; a smaller one, a USB drive or an SD card must be picked with root disk hints")
 		}
 		return slices.MinFunc(disks, func(a, b api.Disk) int {
 			return cmp.Or(cmp.Compare(a.SizeBytes, b.SizeBytes), cmp.Compare(a.BusPath, b.BusPath), cmp.Compare(a.Name, b.Name))

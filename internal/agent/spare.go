@@ -28,9 +28,9 @@ func checkKeepList(keep []api.DiskHints, inv *api.Inventory) error {
 	return nil
 }
 
-// rootCandidates returns the inventory that a root disk is picked from. It leaves
-// out the disks on the keep list, and any other volume that has the same identity
-// as the earlier root disk and so could be mistaken for it.
+// rootCandidates returns the inventory that a root disk is picked from. It leaves out the
+// disks that are on the keep list or cannot take an image, and any other volume that has
+// the same identity as the earlier root disk and so could be mistaken for it.
 func rootCandidates(job agentapi.Job, inv *api.Inventory) *api.Inventory {
 	isTwin := func(disk api.Disk) bool {
 		if job.Disk == nil {
@@ -45,6 +45,8 @@ func rootCandidates(job agentapi.Job, inv *api.Inventory) *api.Inventory {
 		switch {
 		case kept(job.Keep, disk):
 			rest.Ignored = append(rest.Ignored, api.IgnoredDisk{Name: disk.Name, Reason: "on the keep list"})
+		case disk.Restriction != "":
+			rest.Ignored = append(rest.Ignored, api.IgnoredDisk{Name: disk.Name, Reason: string(disk.Restriction) + ", so it cannot take an image"})
 		case isTwin(disk):
 			rest.Ignored = append(rest.Ignored, api.IgnoredDisk{Name: disk.Name, Reason: "like the root disk, but at " + disk.BusPath})
 		default:
@@ -73,23 +75,35 @@ func whyShared(job agentapi.Job, inv *api.Inventory, disk api.Disk, device image
 	return fmt.Sprintf("it holds %s, which other machines may be using; if none is, run `hostctl host clean NAME --wipe-shared`", name)
 }
 
-// otherBootloaders warns of each disk that the firmware might start in place of the root disk.
-func (a *agent) otherBootloaders(inv *api.Inventory, root api.Disk) (warnings []string) {
+// surveyDisks looks for what would get in the new OS's way. It only reads, since the
+// consent to a write covers no disk but the root disk.
+func (a *agent) surveyDisks(job agentapi.Job, inv *api.Inventory, root api.Disk) (warnings []string, err error) {
 	for _, disk := range inv.Disks {
-		if disk == root {
-			continue
+		if disk.Restriction != "" && disk.Restriction != api.DiskReadOnly {
+			continue // neither firmware nor the OS finds anything there
 		}
 		device, err := a.machine.OpenDisk(disk)
 		if err != nil {
-			a.log.printf("warning: cannot look for a bootloader on %s: %v", disk.Name, err)
+			a.log.printf("warning: cannot look at %s: %v", disk.Name, err)
 			continue
 		}
-		if loader := images.Bootloader(device, inv.CPU.Arch); loader != "" {
-			warning := cleanLine(fmt.Sprintf("%s has %s, which the firmware may start in place of the new OS", describe(disk), loader))
-			a.log.printf("warning: %s", warning)
-			warnings = append(warnings, warning)
-		}
+		array, loader := images.FirmwareRAID(device), images.Bootloader(device, inv.CPU.Arch)
+		label := images.RivalConfigDrive(device, job.FirstBoot.ConfigDrive)
 		device.Close()
+		switch {
+		case disk == root && array != "":
+			warnings = append(warnings, fmt.Sprintf("%s is a member of a firmware RAID array, %s, and the image takes it out of that", describe(disk), array))
+		case disk == root:
+		case label != "":
+			remedy := "wipe it with `hostctl host clean` or a deprovision unless it is kept, or remove that filesystem yourself"
+			if label == string(api.ConfigDriveOpenStack) {
+				remedy += ", or pass --config-drive nocloud"
+			}
+			return nil, api.Errorf(api.CodeDiskFailed, "%s has a config drive labelled %s, from which the new OS could take "+
+				"another host name and other keys, so no disk was changed; %s", describe(disk), label, remedy)
+		case loader != "":
+			warnings = append(warnings, cleanLine(fmt.Sprintf("%s has %s, which the firmware may start in place of the new OS", describe(disk), loader)))
+		}
 	}
-	return warnings
+	return warnings, nil
 }

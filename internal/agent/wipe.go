@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 
@@ -23,8 +24,28 @@ func (a *agent) wipeAll(ctx context.Context, job agentapi.Job, inv *api.Inventor
 		mu     sync.Mutex
 		total  api.Progress
 	)
-	wiped := make([]agentapi.WipedDisk, len(inv.Disks))
+	wiped, attached := make([]agentapi.WipedDisk, len(inv.Disks)), slices.Clone(inv.Disks)
+	// This comes before any wipe, since Linux finds no new namespace on a drive that is formatting another.
 	for i, disk := range inv.Disks {
+		if disk.Restriction != api.DiskDetached || kept(job.Keep, disk) {
+			continue
+		}
+		reachable, detach, err := a.machine.Attach(ctx, disk)
+		if err != nil {
+			wiped[i] = agentapi.WipedDisk{Disk: disk, Error: api.AsError(err)}
+			continue
+		}
+		attached[i] = reachable
+		defer func() {
+			if err := detach(); err != nil {
+				a.log.printf("warning: cannot detach %s again: %v", disk.Name, err)
+			}
+		}()
+	}
+	for i, disk := range inv.Disks {
+		if wiped[i].Error != nil {
+			continue
+		}
 		var last api.Progress
 		progress := func(now api.Progress) {
 			mu.Lock()
@@ -34,7 +55,7 @@ func (a *agent) wipeAll(ctx context.Context, job agentapi.Job, inv *api.Inventor
 			last = now
 			a.log.setProgress(total)
 		}
-		wiping.Go(func() { wiped[i] = a.wipe(ctx, job, inv, disk, progress) })
+		wiping.Go(func() { wiped[i] = a.wipe(ctx, job, inv, disk, attached[i], progress) })
 	}
 	wiping.Wait()
 
@@ -51,12 +72,13 @@ func (a *agent) wipeAll(ctx context.Context, job agentapi.Job, inv *api.Inventor
 	return wiped, nil
 }
 
-func (a *agent) wipe(ctx context.Context, job agentapi.Job, inv *api.Inventory, disk api.Disk, progress func(api.Progress)) agentapi.WipedDisk {
+// wipe reports on disk, and opens it as attached. The two differ only if it was detached.
+func (a *agent) wipe(ctx context.Context, job agentapi.Job, inv *api.Inventory, disk, attached api.Disk, progress func(api.Progress)) agentapi.WipedDisk {
 	if kept(job.Keep, disk) {
 		a.log.printf("kept %s", describe(disk))
 		return agentapi.WipedDisk{Disk: disk, Spared: api.DiskKept}
 	}
-	device, err := a.machine.OpenDisk(disk)
+	device, err := a.machine.OpenDisk(attached)
 	if err != nil {
 		return agentapi.WipedDisk{Disk: disk, Error: api.AsError(err)}
 	}
@@ -65,7 +87,7 @@ func (a *agent) wipe(ctx context.Context, job agentapi.Job, inv *api.Inventory, 
 		a.log.printf("left %s alone: %s", describe(disk), why)
 		return agentapi.WipedDisk{Disk: disk, Spared: api.DiskShared, Detail: why}
 	}
-	result, err := images.Wipe(ctx, device, images.WipeOptions{Mode: job.Cleaning, Progress: progress})
+	result, err := images.Wipe(ctx, device, images.WipeOptions{Mode: job.Cleaning, EraseFollows: job.EraseFollows, Progress: progress})
 	if err == nil {
 		a.log.printf("wiped %s: %s", describe(disk), result.Method)
 	} else if ctx.Err() != nil {

@@ -105,6 +105,8 @@ type Job struct {
 
 	// Cleaning is metadata or full.
 	Cleaning api.CleaningMode `json:"cleaning,omitempty"`
+	// EraseFollows marks the metadata wipe that begins a full one, in which a drive that refuses writes may erase itself.
+	EraseFollows bool `json:"eraseFollows,omitempty"`
 	// Keep matches the disks that are neither wiped nor written.
 	Keep []api.DiskHints `json:"keep,omitempty"`
 	// Own are disks that no other machine uses, whatever is on them. WipeShared says that of every disk.

@@ -131,6 +131,12 @@ func (m loopMachine) OpenDisk(disk api.Disk) (images.Device, error) {
 	return images.OpenDevice(disk.Name, 0)
 }
 
+func (loopMachine) Attach(context.Context, api.Disk) (api.Disk, func() error, error) {
+	return api.Disk{}, nil, errors.ErrUnsupported
+}
+
+func (loopMachine) SetClock(now time.Time) (time.Time, error) { return now, nil }
+
 // SetBootEntry is the agent's last act, once the image is durable. The line that it prints stops the clock.
 func (m loopMachine) SetBootEntry(agent.BootEntry) error {
 	peak, err := daemon.Memory(os.Getpid(), "VmHWM")

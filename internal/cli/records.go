@@ -107,7 +107,7 @@ func describeInventory(t *table, inv api.Inventory) {
 		return []string{n.Name, n.MAC, when(n.LinkUp, join(", ", "up", when(n.SpeedMbps > 0, fmt.Sprintf("%d Mb/s", n.SpeedMbps)))), n.Driver}
 	})
 	section(t, inv.Disks, []string{"DISK", "SIZE", "TYPE", "MODEL", "SERIAL", "WWN", "BUS PATH"}, func(d api.Disk) []string {
-		return []string{d.Name, byteSize(d.SizeBytes), cmp.Or(when(d.Rotational, "hdd"), "ssd"),
+		return []string{d.Name, byteSize(d.SizeBytes), join(", ", cmp.Or(when(d.Rotational, "hdd"), "ssd"), when(d.Removable, "removable"), string(d.Restriction)),
 			join(" ", d.Vendor, d.Model), d.Serial, d.WWN, d.BusPath}
 	})
 	section(t, inv.Firmware, []string{"FIRMWARE", "VERSION"}, func(f api.Firmware) []string { return []string{f.Name, f.Version} })

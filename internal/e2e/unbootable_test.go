@@ -133,8 +133,9 @@ func TestRebuildIsCheckedAgainstWhatIsKnownOfTheMachine(t *testing.T) {
 	// The disk is replaced by a larger one, which no inventory shows. Later rebuilds remember it.
 	check(t, os.Truncate(h.Disks[1], smallDisk))
 	s.wantRebuildRefused(h, rebuild("--root-disk", "name=sdb"), "--ignore-inventory")
-	s.ctl(rebuild("--root-disk", "name=sdb", "--ignore-inventory")...)
+	s.ctl(rebuild("--root-disk", "name=sdb", "--ignore-inventory", "--config-drive", "nocloud")...) // which outranks the config-2 on sda
 	s.ctl(rebuild()...)
+	s.wantRebuildRefused(h, rebuild("--root-disk", "name=sda"), "old root disk /dev/sdb has a nocloud config drive")
 	if !s.holdsImage(h.Disks[1]) {
 		t.Error("the new disk does not hold the image")
 	}

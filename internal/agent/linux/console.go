@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxBacklogLines = 500
+	maxBacklogLines = 500 + kernelBurst
 	// The kernel refuses a record of about 1,000 bytes.
 	maxRecordBytes = 900
 )
@@ -25,7 +25,9 @@ type console struct {
 	mu     sync.Mutex
 	out    io.Writer
 	prefix string
-	lines  []string
+	// lines wait for send, which takes them to the daemon once the agent runs.
+	lines []string
+	send  func(line string)
 }
 
 // useKernelLog sends lines through the kernel, which shows them on every
@@ -56,17 +58,28 @@ func (c *console) Write(p []byte) (int, error) {
 func (c *console) printf(format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
 	fmt.Fprintln(c, line)
+	c.keep(line)
+}
+
+// keep is for a line that only the daemon is to get.
+func (c *console) keep(line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.lines) < maxBacklogLines {
+	if c.send != nil {
+		c.send(line)
+	} else if len(c.lines) < maxBacklogLines {
 		c.lines = append(c.lines, printable(line))
 	}
 }
 
-func (c *console) backlog() []string {
+// follow gives send the lines so far, and every later one.
+func (c *console) follow(send func(line string)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.lines)
+	for _, line := range c.lines {
+		send(line)
+	}
+	c.lines, c.send = nil, send
 }
 
 // survive runs f, and logs a panic where it would have ended PID 1.

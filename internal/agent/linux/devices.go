@@ -3,12 +3,18 @@
 package linux
 
 import (
+	"context"
 	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hostd-project/hostd/api"
 )
 
 const (
@@ -17,6 +23,8 @@ const (
 	// firstDiskWait is for a machine that shows no disk at all yet.
 	firstDiskWait = 30 * time.Second
 	settleLimit   = 3 * time.Minute
+	// headStart is the longest that one storage driver holds up the next. By then it has its SCSI host number.
+	headStart = 10 * time.Second
 )
 
 // devices loads a driver for each device that appears.
@@ -24,13 +32,25 @@ type devices struct {
 	sys     tree
 	modules *modules
 	log     *console
-	seen    map[string]bool
-	// idle is false while drivers load, which can take a RAID controller a minute.
-	idle atomic.Bool
+	// drivers has the modules of each modalias so far, and seen the folder and modalias of each device.
+	drivers map[string][]string
+	seen    map[[2]string]bool
+	// turn ends when the next storage driver may load.
+	turn context.Context
+
+	mu sync.Mutex
+	// loading has the folders of the devices whose drivers are loading, which can take
+	// a RAID controller minutes. It is true for those that can have disks.
+	loading map[string]bool
 }
 
 func newDevices(sys tree, modules *modules, log *console) *devices {
-	return &devices{sys: sys, modules: modules, log: log, seen: map[string]bool{}}
+	turn, start := context.WithCancel(context.Background())
+	start()
+	return &devices{
+		sys: sys, modules: modules, log: log, turn: turn,
+		drivers: map[string][]string{}, seen: map[[2]string]bool{}, loading: map[string]bool{},
+	}
 }
 
 // watch scans whenever the kernel has announced a change.
@@ -44,33 +64,92 @@ func (d *devices) watch() {
 	}
 }
 
-// scan repeats until nothing new appears, since a driver can reveal more devices.
+// scan starts to load the drivers of each new device, and waits for none.
 func (d *devices) scan() {
-	defer d.idle.Store(true)
-	for again := true; again; {
-		again = false
-		for _, bus := range d.sys.list("sys/bus") {
-			// These have thousands of entries on a large server, and no drivers to load.
-			if bus == "memory" || bus == "cpu" {
+	for _, bus := range d.sys.list("sys/bus") {
+		// These have thousands of entries on a large server, and no drivers to load.
+		if bus == "memory" || bus == "cpu" {
+			continue
+		}
+		for _, device := range d.sys.list("sys/bus", bus, "devices") {
+			dir := path.Join("sys/bus", bus, "devices", device)
+			alias := d.sys.text(dir, "modalias")
+			if alias == "" || d.seen[[2]string{dir, alias}] {
 				continue
 			}
-			for _, device := range d.sys.list("sys/bus", bus, "devices") {
-				if alias := d.sys.text("sys/bus", bus, "devices", device, "modalias"); alias != "" && !d.seen[alias] {
-					d.seen[alias], again = true, true
-					d.idle.Store(false)
-					d.modules.loadFor(alias)
-				}
+			d.seen[[2]string{dir, alias}] = true
+			if _, known := d.drivers[alias]; !known {
+				d.drivers[alias] = d.modules.driversFor(alias)
+			}
+			if names := d.drivers[alias]; len(names) > 0 {
+				d.load(bus, dir, names)
 			}
 		}
 	}
 }
 
-// settle waits until the list of disks has stopped changing.
-func (d *devices) settle() {
+// load loads a device's drivers in the background. Storage drivers start in the order of their
+// devices, so that hints and keep lists that name a SCSI address mean the same in every boot.
+func (d *devices) load(bus, dir string, names []string) {
+	class := d.sys.text(dir, "class")
+	inTurn := strings.HasPrefix(class, pciClassStorage) || slices.Contains(names, "usb_storage") || slices.Contains(names, "uas")
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.loading[dir] = inTurn || bus == "scsi" || bus == "mmc" || strings.HasPrefix(class, pciClassUSB) || strings.HasPrefix(class, pciClassSD)
+	before, next := d.turn, func() {}
+	if inTurn {
+		d.turn, next = context.WithCancel(context.Background())
+	}
+	go d.log.survive("loading a driver", func() {
+		if inTurn {
+			<-before.Done()
+			defer next()
+			defer time.AfterFunc(headStart, next).Stop()
+		}
+		for _, name := range names {
+			d.modules.load(name)
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.loading, dir)
+	})
+}
+
+// starting returns the storage that may have more disks than it shows.
+func (d *devices) starting() (found []api.IgnoredDisk) {
+	d.mu.Lock()
+	loading := maps.Clone(d.loading)
+	d.mu.Unlock()
+	for _, dir := range slices.Sorted(maps.Keys(loading)) {
+		if loading[dir] {
+			found = append(found, d.sys.startingDevice(dir, "a storage device whose driver is still starting"))
+		}
+	}
+	return append(found, d.sys.starting()...)
+}
+
+// awaited reports whether any of that storage is worth waiting for.
+func (d *devices) awaited() bool {
+	return slices.ContainsFunc(d.starting(), func(device api.IgnoredDisk) bool { return device.Starting })
+}
+
+// busy also counts the drivers of NICs and of everything else.
+func (d *devices) busy() bool {
+	d.mu.Lock()
+	loading := len(d.loading)
+	d.mu.Unlock()
+	return loading > 0 || d.awaited()
+}
+
+// settle waits until the list of disks has stopped changing, and busy has been false meanwhile.
+func (d *devices) settle(ctx context.Context, busy func() bool) {
 	began := time.Now()
 	changed, last := began, ""
 	for ; time.Since(began) < settleLimit; time.Sleep(250 * time.Millisecond) {
-		if now := fmt.Sprint(d.sys.list("sys/block")); now != last || !d.idle.Load() || d.nvmeStarting() {
+		if ctx.Err() != nil {
+			return
+		}
+		if now := fmt.Sprint(d.sys.list("sys/block")); now != last || busy() {
 			changed, last = time.Now(), now
 		} else if time.Since(changed) >= quietPeriod {
 			if disks, _ := d.sys.disks(); len(disks) > 0 || time.Since(began) >= firstDiskWait {
@@ -81,24 +160,15 @@ func (d *devices) settle() {
 	d.log.printf("devices are still starting after %s; going on without them", settleLimit)
 }
 
-// nvmeStarting reports whether a drive is not ready yet, as after a power cut.
-func (d *devices) nvmeStarting() bool {
-	for _, name := range d.sys.list("sys/class/nvme") {
-		switch d.sys.text("sys/class/nvme", name, "state") {
-		case "new", "resetting", "connecting":
-			return true
-		}
-	}
-	return false
-}
-
-// describe logs the disks, and the hardware that cannot be used.
-func (d *devices) describe() {
-	inv := d.sys.inventory()
+// describe logs the disks, the watchdogs and the hardware that cannot be used.
+func (d *devices) describe(inv *api.Inventory) {
 	for _, disk := range inv.Disks {
 		d.log.printf("disk %s: %d bytes, model %q, serial %q, at %s", disk.Name, disk.SizeBytes, disk.Model, disk.Serial, disk.BusPath)
 	}
-	for _, device := range append(inv.Ignored, d.sys.driverless(pciClassEthernet, "a NIC")...) {
+	for _, name := range d.sys.list("sys/class/watchdog") {
+		d.log.printf("the kernel feeds the watchdog %s if it is running", d.sys.text("sys/class/watchdog", name, "identity"))
+	}
+	for _, device := range slices.Concat(d.starting(), inv.Ignored, d.sys.driverless(pciClassEthernet, "a NIC")) {
 		d.log.printf("ignoring %s: %s", device.Name, device.Reason)
 	}
 }

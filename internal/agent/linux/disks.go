@@ -18,18 +18,15 @@ var (
 	hctlPattern = regexp.MustCompile(`^\d+:\d+:\d+:\d+$`)
 	// fabricPattern finds Fibre Channel, iSCSI and NVMe over fabrics in a device's path.
 	fabricPattern = regexp.MustCompile(`/(rport-\d+:[\d-]+|session\d+|nvme-fabrics)(/|$)`)
-	// bmcNamePattern matches what BMCs call their USB drives. It is for USB only,
-	// since RAID volumes and VMware's disks are "Virtual Disk" too.
-	bmcNamePattern = regexp.MustCompile(`(?i)virtual|idrac|openbmc|file-stor gadget`)
-	// bmcUSBVendors are AMI, ATEN, Avocent, Raritan and Linux's own gadget.
-	bmcUSBVendors = []string{"046b", "0557", "0624", "14dd", "1d6b"}
+	// emmcBootPattern matches the small areas of an eMMC chip that hold a board's firmware. Linux makes them read-only.
+	emmcBootPattern = regexp.MustCompile(`^mmcblk\d+boot\d$`)
 )
 
 var kindByPrefix = map[string]string{
 	"sr": "a CD drive", "fd": "a floppy drive", "loop": "a loop device", "zram": "held in memory", "ram": "held in memory",
 }
 
-// disks returns the machine's own writable disks, and every other block device.
+// disks returns the machine's own disks, and every other block device.
 func (t tree) disks() (disks []api.Disk, ignored []api.IgnoredDisk) {
 	sasPaths := map[api.Disk]string{}
 	arrayVolumes := map[string]bool{} // by the name of the first path
@@ -50,10 +47,13 @@ func (t tree) disks() (disks []api.Disk, ignored []api.IgnoredDisk) {
 				sasPaths[identity] = disk.Name
 			}
 		}
-		if reason == "" {
-			disks = append(disks, disk)
-		} else {
+		switch unwipeable := t.whyUnwipeable(name, disk); {
+		case reason != "":
 			ignored = append(ignored, api.IgnoredDisk{Name: disk.Name, Reason: reason})
+		case unwipeable != "":
+			ignored = append(ignored, api.IgnoredDisk{Name: lastingName(disk), Reason: unwipeable + " (" + disk.Name + ")", Opaque: true})
+		default:
+			disks = append(disks, disk)
 		}
 	}
 	for _, disk := range disks {
@@ -94,6 +94,13 @@ func (t tree) disk(name, device string) api.Disk {
 	if device == "" {
 		return disk
 	}
+	switch {
+	case t.text(block, "ro") == "1":
+		disk.Restriction = api.DiskReadOnly
+	case t.text(block, "queue/zoned") == "host-managed":
+		disk.Restriction = api.DiskZoned
+	}
+	disk.Removable = t.usbDevice(device) != "" || t.text(device, "type") == "SD"
 	disk.BusPath = t.busPath(device, t.text(block, "nsid"))
 	disk.Vendor = t.text(device, "vendor")
 	disk.Model = cmp.Or(ataModel(t.bytes(device, "vpd_pg89")), t.text(device, "model"), t.text(device, "name"))
@@ -131,27 +138,37 @@ func (t tree) whyIgnored(name, device string, disk api.Disk) string {
 		return kind
 	case device == "":
 		return "not backed by hardware"
+	case emmcBootPattern.MatchString(name):
+		return "a boot area of an eMMC chip, which is for firmware"
 	case t.isBMCDrive(device, disk):
 		return "virtual media of the BMC"
 	case fabricPattern.MatchString(device):
 		return "on a storage network, where other machines may use it"
-	case disk.SizeBytes == 0:
-		return "its size is zero"
-	case t.text("sys/block", name, "ro") == "1":
-		return "read-only"
+	case disk.SizeBytes == 0 && t.text("sys/block", name, "removable") == "1":
+		return "a slot with no medium"
 	}
 	return ""
 }
 
-func (t tree) isBMCDrive(device string, disk api.Disk) bool {
-	for dir := device; dir != "."; dir = path.Dir(dir) {
-		// The nearest USB device is the drive; real ones can hang off a BMC's hub.
-		if vendor := t.text(dir, "idVendor"); vendor != "" {
-			return slices.Contains(bmcUSBVendors, vendor) ||
-				bmcNamePattern.MatchString(disk.Vendor+" "+disk.Model+" "+t.text(dir, "product"))
-		}
+// whyUnwipeable says why a disk of the machine's own, which may well hold data, is out of reach.
+func (t tree) whyUnwipeable(name string, disk api.Disk) string {
+	switch {
+	case disk.SizeBytes == 0:
+		return "a drive whose size is zero, as with sectors of 520 bytes or a format that broke off"
+	case disk.Restriction == api.DiskReadOnly && !t.exists("sys/block", name, "nsid"): // only NVMe can be told to erase itself
+		return "a read-only drive"
 	}
-	return false
+	return ""
+}
+
+// lastingName names storage that is out of reach. An operator can accept it as
+// empty by this name, so it must not pass to another device as /dev names do.
+func lastingName(disk api.Disk) string {
+	name := cmp.Or(disk.BusPath, disk.Name)
+	if disk.Serial != "" {
+		name += " (serial " + disk.Serial + ")"
+	}
+	return name
 }
 
 var (

@@ -60,6 +60,7 @@ func boot(log *console) error {
 	const sys = tree("/")
 	release := sys.text("proc/sys/kernel/osrelease")
 	log.printf("starting on Linux %s", release)
+	shareKernelLog(sys, log)
 	// Running out of memory would end PID 1, so collect garbage well before that.
 	if total := sys.memTotal(); total > 0 {
 		debug.SetMemoryLimit(total / 2)
@@ -89,22 +90,25 @@ func boot(log *console) error {
 	}
 	devices := newDevices(sys, modules, log)
 	log.keepRunning("loading drivers", devices.watch)
+	log.keepRunning("feeding the watchdog", (&bmcWatchdog{ask: sys.askBMC, log: log}).run)
 	log.keepRunning("finding NICs", network.watchLinks)
 	log.keepRunning("choosing a NIC", network.steer)
 
 	deadline := time.After(addressWait)
-	devices.settle()
+	devices.settle(context.Background(), devices.busy)
 	select {
 	case <-network.addressed.Done():
 	case <-deadline:
 	}
-	devices.describe()
+	machine := &machine{sys: sys, devices: devices, namespaces: newNamespaces(sys), token: config.Token, stayFirst: config.StayFirst}
+	inv, _ := machine.inventory()
+	devices.describe(inv)
 	log.printf("calling the daemon at %v", config.Servers)
 	err = agent.Run(context.Background(), agent.Options{
-		Boot:    config,
-		Machine: &machine{sys: sys, token: config.Token, stayFirst: config.StayFirst},
-		Console: log,
-		Backlog: log.backlog(),
+		Boot:      config,
+		Machine:   machine,
+		Console:   log,
+		FollowLog: log.follow,
 	})
 	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
 		log.printf("restarting the machine: %v", err)

@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"fmt"
+	"iter"
 	"net"
 	"runtime"
 	"strconv"
@@ -28,7 +28,7 @@ func (t tree) inventory() *api.Inventory {
 		BootMode: api.BootLegacy,
 		CPU:      t.cpu(),
 		// The kernel's count leaves out what firmware and the kernel itself use.
-		MemoryBytes: max(installedMemory(t.bytes("sys/firmware/dmi/tables/DMI")), t.memTotal()),
+		MemoryBytes: max(installedMemory(t.bytes(smbiosFile)), t.memTotal()),
 		NICs:        t.nics(),
 	}
 	if t.exists("sys/firmware/efi") {
@@ -43,22 +43,8 @@ func (t tree) inventory() *api.Inventory {
 	}
 	inv.Disks, inv.Ignored = t.disks()
 	// Disks behind these are neither seen nor wiped, which the operator has to know.
-	inv.Ignored = append(inv.Ignored, t.driverless(pciClassStorage, "a storage controller")...)
+	inv.Ignored = append(inv.Ignored, t.hiddenStorage()...)
 	return inv
-}
-
-const pciClassStorage, pciClassEthernet = "0x01", "0x0200"
-
-// driverless returns the PCI devices of a class that no driver has taken.
-func (t tree) driverless(class, kind string) []api.IgnoredDisk {
-	var found []api.IgnoredDisk
-	for _, address := range t.list("sys/bus/pci/devices") {
-		if dir := "sys/bus/pci/devices/" + address; strings.HasPrefix(t.text(dir, "class"), class) && t.driver(dir) == "" {
-			found = append(found, api.IgnoredDisk{Name: "pci-" + address, Opaque: class == pciClassStorage, Reason: fmt.Sprintf(
-				"%s (%s:%s) with no working driver; the ramdisk may lack its module or firmware", kind, t.text(dir, "vendor"), t.text(dir, "device"))})
-		}
-	}
-	return found
 }
 
 func (t tree) cpu() api.CPU {
@@ -93,6 +79,18 @@ func (t tree) memTotal() int64 {
 	return kib << 10
 }
 
+const smbiosFile = "sys/firmware/dmi/tables/DMI"
+
+// smbiosStructures yields each structure of an SMBIOS table, without its strings.
+func smbiosStructures(table []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for len(table) >= 4 && table[1] >= 4 && int(table[1]) <= len(table) && yield(table[:table[1]]) {
+			// Strings follow a structure, and end with two zeros.
+			_, table, _ = bytes.Cut(table[table[1]:], []byte{0, 0})
+		}
+	}
+}
+
 // installedMemory adds up the memory modules in an SMBIOS table.
 func installedMemory(table []byte) int64 {
 	const (
@@ -101,8 +99,7 @@ func installedMemory(table []byte) int64 {
 	)
 	le := binary.LittleEndian
 	sizes, otherUse := map[uint16]int64{}, map[uint16]bool{} // by the handle of an array
-	for len(table) >= 4 && table[1] >= 4 && int(table[1]) <= len(table) {
-		s := table[:table[1]]
+	for s := range smbiosStructures(table) {
 		switch {
 		case s[0] == typeArray && len(s) > 5:
 			otherUse[le.Uint16(s[2:])] = s[5] != useSystemMemory // the BIOS's flash, for one
@@ -118,12 +115,6 @@ func installedMemory(table []byte) int64 {
 				sizes[array] += size << 20
 			}
 		}
-		// Strings follow a structure, and end with two zeros.
-		end := bytes.Index(table[len(s):], []byte{0, 0})
-		if end < 0 {
-			break
-		}
-		table = table[len(s)+end+2:]
 	}
 	var total int64
 	for array, size := range sizes {
@@ -134,9 +125,10 @@ func installedMemory(table []byte) int64 {
 	return total
 }
 
-// isNIC is true of Ethernet ports, and not of loopback, bonds or VLANs.
+// isNIC is true of Ethernet ports, and not of loopback, bonds, VLANs or the link to the BMC.
 func (t tree) isNIC(name string) bool {
-	return t.text("sys/class/net", name, "type") == "1" && t.exists("sys/class/net", name, "device")
+	return t.text("sys/class/net", name, "type") == "1" && t.exists("sys/class/net", name, "device") &&
+		!t.isBMCNIC(t.resolve("sys/class/net", name, "device"))
 }
 
 // mac is a NIC's own address, although in a bond it goes by the bond's.

@@ -81,7 +81,15 @@ func TestDisks(t *testing.T) {
 		{
 			"sdd", pciRoot + "0000:00:14.0/usb2/2-3/2-3.1/2-3.1:1.0/host6/target6:0:0/6:0:0:0", files{"device/model": "Internal SD-CARD"},
 			files{pciRoot + "0000:00:14.0/usb2/idVendor": "1d6b\n", pciRoot + "0000:00:14.0/usb2/2-3/2-3.1/idVendor": "0424\n"},
-			api.Disk{BusPath: "pci-0000:00:14.0-usb-0:3.1:1.0-scsi-0:0:0:0", Model: "Internal SD-CARD", HCTL: "6:0:0:0"},
+			api.Disk{BusPath: "pci-0000:00:14.0-usb-0:3.1:1.0-scsi-0:0:0:0", Model: "Internal SD-CARD", HCTL: "6:0:0:0", Removable: true},
+		},
+		{
+			"mmcblk0", pciRoot + "0000:00:1e.6/mmc_host/mmc0/mmc0:0001", files{"device/type": "SD\n"}, nil,
+			api.Disk{BusPath: "pci-0000:00:1e.6", Removable: true},
+		},
+		{
+			"mmcblk1", pciRoot + "0000:00:1c.0/mmc_host/mmc1/mmc1:0001", files{"device/type": "MMC\n"}, nil,
+			api.Disk{BusPath: "pci-0000:00:1c.0"},
 		},
 		{
 			"vda", pciRoot + "0000:00:04.0/virtio1", files{"serial": "V\x1b1"}, nil,
@@ -124,8 +132,9 @@ func TestIgnoredDisks(t *testing.T) {
 		{"loop12", "", nil, "loop"},
 		{"zram0", "", nil, "memory"},
 		{"md127", "", nil, "hardware"},
-		{"sda", scsi + "0:0:1:0", files{"size": "0\n"}, "zero"},
-		{"sdb", scsi + "0:0:2:0", files{"ro": "1\n"}, "read-only"},
+		{"sda", scsi + "0:0:1:0", files{"size": "0\n", "removable": "1\n"}, "no medium"},
+		{"mmcblk0boot1", pciRoot + "0000:00:1c.0/mmc_host/mmc0/mmc0:0001", files{"ro": "1\n"}, "eMMC"},
+		{"sdb", usb + "1-1/1-1:1.0/host1/1:0:0:1", files{"device/model": "LUN 00 Media 0", "ro": "1\n"}, "BMC"},
 		{"sdc", usb + "1-1/1-1:1.0/host1/1:0:0:0", files{"device/model": "Virtual Floppy"}, "BMC"},
 		{"sdd", usb + "1-2/1-2:1.0/host2/2:0:0:0", nil, "BMC"},
 		{"sde", scsi + "rport-0:0-3/target0:0:3/0:0:3:0", nil, "storage network"},

@@ -4,6 +4,7 @@ package linux
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ func TestOnlyInitWithATokenWrites(t *testing.T) {
 	sys := tree(t.TempDir())
 	addDisk(t, sys, "vda", pciRoot+"0000:00:04.0/virtio1", nil)
 	files{"dev/vda": strings.Repeat("x", 1<<20)}.write(t, sys, "")
-	m := &machine{sys: sys, token: "token"}
+	m := &machine{sys: sys, devices: newDevices(sys, nil, nil), namespaces: newNamespaces(sys), token: "token"}
 	inv, err := m.Inventory(t.Context())
 	if err != nil || len(inv.Disks) != 1 {
 		t.Fatal(inv, err)
@@ -24,6 +25,8 @@ func TestOnlyInitWithATokenWrites(t *testing.T) {
 	if _, err := m.OpenDisk(inv.Disks[0]); !api.HasCode(err, api.CodeForbidden) {
 		t.Errorf("OpenDisk: %v", err)
 	}
+	_, _, err = m.Attach(t.Context(), inv.Disks[0])
+	expect.Code(t, err, api.CodeForbidden)
 	expect.Code(t, m.SetBootEntry(agent.BootEntry{}), api.CodeForbidden)
 	if mayWrite(true, "") == nil || mayWrite(true, "token") != nil {
 		t.Error("PID 1 must be let through with a token, and only then")
@@ -54,4 +57,11 @@ func TestConsole(t *testing.T) {
 	if lines := log.backlog(); len(lines) != 2 || !strings.HasPrefix(lines[1], "a job crashed: oops") {
 		t.Errorf("backlog: %q", lines)
 	}
+}
+
+// backlog returns the lines that wait for the daemon.
+func (c *console) backlog() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.lines)
 }

@@ -10,12 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 )
 
-// modules loads kernel modules as modprobe does. One goroutine uses it at a time.
+// modules loads kernel modules as modprobe does. Several goroutines can load at once.
 type modules struct {
 	byName  map[string]*module
 	aliases []alias
@@ -27,7 +28,8 @@ type module struct {
 	file             string
 	pre, needs, post []string
 	options          []string
-	barred, tried    bool
+	barred           bool
+	tried            sync.Once
 }
 
 type alias struct{ pattern, module string }
@@ -85,8 +87,8 @@ func (m *modules) applyCommandLine(cmdline string) {
 	}
 }
 
-// loadFor loads the drivers of a device.
-func (m *modules) loadFor(modalias string) {
+// driversFor names the drivers of a device.
+func (m *modules) driversFor(modalias string) (names []string) {
 	modalias = flatten(modalias)
 	for _, a := range m.aliases {
 		// The first letters rule out most patterns at far less cost than a match.
@@ -94,27 +96,33 @@ func (m *modules) loadFor(modalias string) {
 			continue
 		}
 		if ok, _ := path.Match(a.pattern, modalias); ok {
-			m.load(a.module)
+			names = append(names, a.module)
 		}
 	}
+	return names
 }
 
-// load tries a module once. One that is not in the ramdisk may be built in.
-func (m *modules) load(name string) {
+// load tries a module once, and returns when that is over. One that is not in the ramdisk may be built in.
+func (m *modules) load(name string) { m.loadAfterNeeds(name, map[string]bool{}) }
+
+// loadAfterNeeds waits for nothing while it inserts a module, so modules that name each other cannot block two callers.
+func (m *modules) loadAfterNeeds(name string, visited map[string]bool) {
 	mod := m.byName[name]
-	if mod == nil || mod.tried || mod.barred {
+	if mod == nil || visited[name] || mod.barred {
 		return
 	}
-	mod.tried = true
+	visited[name] = true
 	for _, dep := range slices.Concat(mod.pre, mod.needs) {
-		m.load(dep)
+		m.loadAfterNeeds(dep, visited)
 	}
-	// ENODEV comes from a module for a feature that this processor lacks.
-	if err := m.insert(mod.file, strings.Join(mod.options, " ")); err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) {
-		m.log.printf("cannot load the module %s: %v", name, err)
-	}
+	mod.tried.Do(func() {
+		// ENODEV comes from a module for a feature that this processor lacks.
+		if err := m.insert(mod.file, strings.Join(mod.options, " ")); err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) {
+			m.log.printf("cannot load the module %s: %v", name, err)
+		}
+	})
 	for _, dep := range mod.post {
-		m.load(dep)
+		m.loadAfterNeeds(dep, visited)
 	}
 }
 

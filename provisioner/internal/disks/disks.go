@@ -1,6 +1,7 @@
 package disks
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
@@ -50,6 +51,27 @@ func Own(h *record.Host) (own []api.Disk) {
 	return own
 }
 
+// CheckOldConfigDrive refuses a rebuild onto another root disk if that would leave the running OS's config
+// drive where cloud-init could read it in place of the new one. The agent would refuse too, but with the OS stopped.
+func CheckOldConfigDrive(h *record.Host, root api.Disk, form api.ConfigDrive) error {
+	if h.Running == nil || h.Running.Disk == nil || h.Life.Seen == nil {
+		return nil
+	}
+	old := cmp.Or(h.Running.ConfigDrive, api.ConfigDriveOpenStack)
+	if old == api.ConfigDriveNone || form == api.ConfigDriveNone || (old == api.ConfigDriveOpenStack && form == api.ConfigDriveNoCloud) {
+		return nil
+	}
+	var seen []api.Disk
+	for _, entry := range h.Life.Seen.Disks {
+		seen = append(seen, entry.Disk)
+	}
+	if disk, ok := identity.FindDisk(*h.Running.Disk, seen); ok && disk != root {
+		return api.Errorf(api.CodeDiskFailed, "the old root disk %s has a %s config drive, which the new OS on %s could read in place of its own; "+
+			"deprovision and provision instead", disk.Name, old, root.Name)
+	}
+	return nil
+}
+
 // CheckWipe says why an agent's wipe does not count. Every disk that the host has, or
 // is known to have had, must have been wiped or spared on purpose.
 func CheckWipe(h *record.Host, result *agentapi.Result, known []api.Disk) error {
@@ -80,19 +102,25 @@ func CheckWipe(h *record.Host, result *agentapi.Result, known []api.Disk) error 
 		return api.Errorf(api.CodeDiskFailed, "the disk that was %.128s (serial %.128q) is not there, so it was not wiped; "+
 			"if it has been taken out, "+advice, missing[0].Name, missing[0].Serial)
 	}
-	for _, name := range OpaqueControllers(result.Inventory) {
-		if !slices.Contains(h.EmptyControllers, name) {
-			return api.Errorf(api.CodeDiskFailed, "the ramdisk has no driver for the storage controller %s, "+
-				"so any disks on it were not wiped; if it has none, "+advice, name)
-		}
+	if hidden := unaccepted(h, result.Inventory); len(hidden) > 0 {
+		return api.Errorf(api.CodeDiskFailed, "%.256s was not wiped, as it is %.512s; retry once that is mended or, if it holds no data, "+advice,
+			hidden[0].Name, hidden[0].Reason)
 	}
 	return nil
 }
 
-// OpaqueControllers names the storage controllers that the agent has no driver for.
+// unaccepted returns the storage that the agent cannot reach, and that no operator has said is empty.
+func unaccepted(h *record.Host, inv *api.Inventory) []api.IgnoredDisk {
+	return slices.DeleteFunc(slices.Clone(inv.Ignored), func(device api.IgnoredDisk) bool {
+		return !device.Opaque || (!device.Starting && slices.Contains(h.EmptyControllers, record.Clip(device.Name, record.MaxSummaryText)))
+	})
+}
+
+// OpaqueControllers names the storage out of the agent's reach that an operator can accept for good.
+// What is still starting is not among it, since it may show disks in the next boot.
 func OpaqueControllers(inv *api.Inventory) (names []string) {
 	for _, device := range inv.Ignored {
-		if device.Opaque && len(names) < record.MaxSummaryItems {
+		if device.Opaque && !device.Starting && len(names) < record.MaxSummaryItems {
 			names = append(names, record.Clip(device.Name, record.MaxSummaryText))
 		}
 	}

@@ -34,10 +34,10 @@ func Report(h *record.Host, result *agentapi.Result) (*statemachine.DiskReport, 
 			report.Spared = append(report.Spared, Clip(disk))
 		}
 	}
-	// A new controller that the agent has no driver for can hide any disks. For a wipe, CheckWipe judges that.
-	for _, name := range OpaqueControllers(inv) {
-		if len(result.Wiped) == 0 && !slices.Contains(h.EmptyControllers, name) {
-			report.Seen = append(report.Seen, api.Disk{Name: name, Model: "a storage controller with no driver"})
+	// New storage that the agent cannot reach can hide any disks. For a wipe, CheckWipe judges that.
+	if hidden := unaccepted(h, inv); len(result.Wiped) == 0 {
+		for _, device := range hidden[:min(len(hidden), record.MaxSummaryItems)] {
+			report.Seen = append(report.Seen, Clip(api.Disk{Name: device.Name, Model: device.Reason}))
 		}
 	}
 	return report, nil
@@ -45,7 +45,7 @@ func Report(h *record.Host, result *agentapi.Result) (*statemachine.DiskReport, 
 
 // Clip cuts the texts of a disk to fit a host's record.
 func Clip(disk api.Disk) api.Disk {
-	for _, text := range []*string{&disk.Name, &disk.BusPath, &disk.Vendor, &disk.Model, &disk.Serial, &disk.WWN, &disk.HCTL} {
+	for _, text := range []*string{&disk.Name, &disk.BusPath, &disk.Vendor, &disk.Model, &disk.Serial, &disk.WWN, &disk.HCTL, (*string)(&disk.Restriction)} {
 		*text = record.Clip(*text, record.MaxSummaryText)
 	}
 	return disk

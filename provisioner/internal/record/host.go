@@ -45,7 +45,7 @@ type Host struct {
 	WipeFor *api.ErasureClaim `json:"wipeFor,omitempty"`
 	// Released is set from a claim's release until the host is available again.
 	Released bool `json:"released,omitempty"`
-	// EmptyControllers are storage controllers that the agent has no driver for, and that an operator has said hold no disks.
+	// EmptyControllers are storage that the agent cannot reach, such as controllers with no driver, and that an operator has said holds no data.
 	EmptyControllers []string `json:"emptyControllers,omitempty"`
 
 	Binding *Binding `json:"hold,omitempty"`

@@ -78,7 +78,10 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 		if err != nil {
 			return err
 		}
-		result, err := a.runAgentJob(ctx, agentapi.Job{Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.host.WipeShared})
+		result, err := a.runAgentJob(ctx, agentapi.Job{
+			Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.host.WipeShared,
+			EraseFollows: mode == api.CleanMetadata && a.host.Life.Task.Wipe == api.CleanFull,
+		})
 		if err == nil {
 			err = disks.CheckWipe(a.host, result, known)
 		}

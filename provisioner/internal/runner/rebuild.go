@@ -39,6 +39,8 @@ func (a *attempt) checkRebuild(ctx context.Context, lease *imageLease) error {
 	if use.Disk, err = a.expectedRootDisk(known); err == nil && use.Disk != (api.Disk{}) {
 		if err = lease.Check(ctx, use); err != nil {
 			err = fmt.Errorf("%s: %w", use.Disk.Name, err)
+		} else {
+			err = disks.CheckOldConfigDrive(a.host, use.Disk, boot.ConfigDrive)
 		}
 	}
 	if err != nil && api.AsError(err).Code.Class() != api.ClassTransient {
