@@ -65,6 +65,8 @@ type Config struct {
 	Taps []string
 	// HTTPBoot makes a QEMU machine's UEFI boot from the network by HTTP, not PXE.
 	HTTPBoot bool
+	// QEMUArgs are more arguments for each QEMU machine, for hardware that a test brings itself.
+	QEMUArgs []string
 	// SecondNIC gives each machine two NICs, on one switch.
 	SecondNIC bool
 	// Sleds gives every machine the same serial number and UUID, as the sleds of some chassis have.

@@ -66,7 +66,7 @@ func (c Config) args(device drivers.Device) []string {
 				"cache", "unsafe", "discard", "unmap", "detect-zeroes", "unmap"),
 			"-device", option(diskDevice(i, disk), "drive", id, "bootindex", bootIndex()))
 	}
-	return args
+	return append(args, c.Args...)
 }
 
 func (c Config) boardArgs() []string {

@@ -57,6 +57,8 @@ type Config struct {
 	// with /dev/nvme, virtio if with /dev/vd, and otherwise SCSI. The boot mode
 	// (UEFI if empty) is that of a boot that names none.
 	Hardware api.Inventory
+	// Args end QEMU's command line.
+	Args []string
 	// Tap names an existing tap device to plug the NICs into.
 	Tap string
 	// HTTPBoot turns off UEFI's PXE, so that a network boot is an HTTP boot.
