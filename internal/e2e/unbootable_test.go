@@ -33,7 +33,8 @@ func (s *site) wantRebuildRefused(h *sim.Host, args []string, words ...string) {
 	s.t.Helper()
 	counters, before := h.Counters(), s.host(h.Name).Status
 	r := s.try(args...)
-	if got := h.Counters(); r.code != 1 || got != counters || h.Power() != api.PowerOn {
+	// The daemon may poll the power meanwhile, so requests to the BMC are not counted.
+	if got := h.Counters(); r.code != 1 || got.MachineCounters != counters.MachineCounters || got.Inserts != counters.Inserts || h.Power() != api.PowerOn {
 		s.t.Fatalf("the rebuild exited %d after %d boots and %d disk writes, with the power %s:\n%s%s",
 			r.code, got.Boots-counters.Boots, got.DiskWrites-counters.DiskWrites, h.Power(), r.stdout, r.stderr)
 	}
