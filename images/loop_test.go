@@ -64,7 +64,7 @@ func TestBlockDevice(t *testing.T) {
 }
 
 // A loop device answers a command to zero a range by marking it as unwritten, as some drives do.
-func TestOverwriteSendsEveryByte(t *testing.T) {
+func TestBlockDeviceIsSentEveryByteOfAnOverwrite(t *testing.T) {
 	backing := usedDisk(t, 32*mib)
 	loop := strings.TrimSpace(tool(t, "", "losetup", "--find", "--show", backing))
 	t.Cleanup(func() { tool(t, "", "losetup", "--detach", loop) })

@@ -37,7 +37,11 @@ func TestQEMUSlowNVMeNamespacesAndServerDevices(t *testing.T) {
 		{",ms=16,mset=1", api.DiskForeignFormat},
 		{",ms=16,mset=1,pi=1,detached=on", api.DiskDetached},
 		{",zoned=on,zoned.zone_size=1M,zoned.zone_capacity=768K,zoned.max_open=2,zoned.max_active=2", api.DiskZoned},
+		// These are kept at first.
+		{"", ""},
+		{",detached=on", api.DiskDetached},
 	}
+	const firstKept = 5
 	file := func(i int) string { return filepath.Join(dir, fmt.Sprint("namespace", i+1)) }
 	wantDisks := map[string]api.DiskRestriction{}
 	for i, ns := range namespaces {
@@ -63,15 +67,31 @@ func TestQEMUSlowNVMeNamespacesAndServerDevices(t *testing.T) {
 			t.Fatalf("%s the disks are %+v, ignoring %+v; want the namespaces %q", when, inv.Disks, inv.Ignored, wantDisks)
 		}
 	}
-	checkDisks("at first", g.enrol())
+	inv := g.enrol()
+	checkDisks("at first", inv)
 
+	keep := []string{"host", "set", g.Name}
+	for _, disk := range inv.Disks {
+		if strings.HasSuffix(disk.BusPath, "-nvme-6") || strings.HasSuffix(disk.BusPath, "-nvme-7") {
+			keep = append(keep, "--keep-disk", "path=/dev/disk/by-path/"+disk.BusPath)
+		}
+	}
+	g.daemon.ctl(keep...)
 	g.work("clean", "--mode", "metadata")
-	for i := range namespaces {
+	for i := range firstKept {
 		if data := must(os.ReadFile(file(i)))(t); bytes.Contains(data[:8<<20], oldData) || data[16<<20] != 0xa5 {
 			t.Errorf("a metadata wipe left the start of namespace %d, or took its middle", i+1)
 		}
 	}
 
+	g.work("clean", "--mode", "full")
+	for i := firstKept; i < len(namespaces); i++ {
+		if bytes.Count(must(os.ReadFile(file(i)))(t), oldData) != size/len(oldData) {
+			t.Errorf("the wipes of its neighbours changed namespace %d, which is kept", i+1)
+		}
+	}
+
+	g.daemon.ctl("host", "set", g.Name, "--keep-disk", "")
 	g.work("clean", "--mode", "full")
 	status := g.daemon.host(g.Name).Status
 	if status.Disks != api.DisksErased {
