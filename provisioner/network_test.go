@@ -59,12 +59,12 @@ func TestNetworkEditsThatAreRefused(t *testing.T) {
 			refused(s.Hosts().Patch(ctx, confined, ref, []byte(patch)))(s, api.CodeForbidden, "network settings")
 		}
 		must(s.Hosts().Patch(ctx, confined, ref, []byte(`{"spec":{"maintenance":"fans"}}`)))(s)
+		must(s.Hosts().Patch(ctx, admin, ref, []byte(`{"spec":{"agentNetwork":{"interfaces":[{"dhcp6":true}]}}}`)))(s)
 
 		for patch, words := range map[string]string{
-			`{"spec":{"mac":null}}`:                                     "network.interfaces[0]: it names no NIC",
-			`{"spec":{"network":{"interfaces":[]}}}`:                    "give at least one",
-			`{"spec":{"agentNetwork":{"interfaces":[{"dhcp6":true}]}}}`: "no DHCPv6 client",
-			addressPatch("agentNetwork", "192.0.2.6"):                   "agentNetwork.interfaces[0].addresses",
+			`{"spec":{"mac":null}}`:                   "network.interfaces[0]: it names no NIC",
+			`{"spec":{"network":{"interfaces":[]}}}`:  "give at least one",
+			addressPatch("agentNetwork", "192.0.2.6"): "agentNetwork.interfaces[0].addresses",
 		} {
 			refused(s.Hosts().Patch(ctx, admin, ref, []byte(patch)))(s, api.CodeInvalid, words)
 		}

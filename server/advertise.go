@@ -32,21 +32,29 @@ func advertised(given string, bound *net.TCPAddr, local func() ([]net.Addr, erro
 		(notIP != nil && !dnsName.MatchString(host)) {
 		return "", fmt.Errorf("%q is not HOST or HOST:PORT", given)
 	}
+	if ip.Is6() && ip.IsLinkLocalUnicast() {
+		return "", fmt.Errorf("%s is link-local, and a URL cannot tell a machine which of its links is meant; use a global or unique local address", host)
+	}
 	return net.JoinHostPort(host, port), nil
 }
 
-// onlyAddress returns the machine's IPv4 address if it has just one. It is used for a listener that is bound
-// to every address.
+// onlyAddress returns the machine's IPv4 address if it has just one, or with none, its one IPv6 address. It
+// is used for a listener that is bound to every address.
 func onlyAddress(local func() ([]net.Addr, error)) (string, error) {
 	all, err := local()
 	if err != nil {
 		return "", err
 	}
-	var usable []string
+	var usable, ipv6 []string
 	for _, a := range all {
 		if n, ok := a.(*net.IPNet); ok && n.IP.IsGlobalUnicast() && n.IP.To4() != nil {
 			usable = append(usable, n.IP.String())
+		} else if ok && n.IP.IsGlobalUnicast() {
+			ipv6 = append(ipv6, n.IP.String())
 		}
+	}
+	if len(usable) == 0 {
+		usable = ipv6
 	}
 	if len(usable) != 1 {
 		return "", fmt.Errorf("the listener is on every address, so say which one machines should use; this machine has %v", usable)

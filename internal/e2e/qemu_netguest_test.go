@@ -26,9 +26,12 @@ const (
 func (w *wire) startGuest(c sim.Config, flags ...string) *guest {
 	w.t.Helper()
 	c.Taps, c.Disks = []string{w.tap}, []int64{5 << 30}
+	if w.ipv6 {
+		c.Listen = "[::1]:0"
+	}
 	g := newGuest(w.t, c)
 	d := g.daemon
-	d.boot, d.agent = w.address(1)+":8080", w.address(1)+":8443"
+	d.boot, d.agent = net.JoinHostPort(w.address(1), "8080"), net.JoinHostPort(w.address(1), "8443")
 	d.flags = append(append(d.flags, "--log-level", "debug"), flags...)
 	d.start()
 	return g

@@ -80,6 +80,7 @@ type wire struct {
 	t           *testing.T
 	n           int32
 	bridge, tap string
+	ipv6        bool
 }
 
 var wires atomic.Int32
@@ -102,6 +103,18 @@ func newWire(t *testing.T, vlan uint16) *wire {
 	return w
 }
 
+// newIPv6Wire has no IPv4 address, and no router.
+func newIPv6Wire(t *testing.T) *wire {
+	t.Helper()
+	w := newWire(t, 0)
+	w.ipv6 = true
+	ip(t, "-4 address flush dev %s", w.bridge)
+	ip(t, "address add %s dev %s nodad", w.prefixed(1), w.bridge)
+	// Only the machine is to take routes and addresses from what is advertised.
+	check(t, os.WriteFile("/proc/sys/net/ipv6/conf/"+w.bridge+"/accept_ra", []byte("0"), 0))
+	return w
+}
+
 func (w *wire) linkName(kind string) string {
 	name := fmt.Sprint(kind, w.n)
 	ownLinks.Store(name, true)
@@ -109,7 +122,20 @@ func (w *wire) linkName(kind string) string {
 }
 
 // address is one on the wire's subnet. hostd has the first.
-func (w *wire) address(host int) string { return fmt.Sprintf("10.77.%d.%d", w.n, host) }
+func (w *wire) address(host int) string {
+	if w.ipv6 {
+		return fmt.Sprintf("fd77:%d::%d", w.n, host)
+	}
+	return fmt.Sprintf("10.77.%d.%d", w.n, host)
+}
+
+// prefixed is an address with the subnet's prefix length.
+func (w *wire) prefixed(host int) string {
+	if w.ipv6 {
+		return w.address(host) + "/64"
+	}
+	return w.address(host) + "/24"
+}
 
 // leases is the range of the wire's DHCP server, in its own syntax.
 func (w *wire) leases(separator string) string { return w.address(100) + separator + w.address(150) }
@@ -158,16 +184,17 @@ func (w *wire) trunk(vlan uint16) {
 	})
 }
 
-// startDnsmasq plugs in a site's DHCP server, which knows nothing of network
-// boot. It has a namespace of its own. The result reads its log.
-func (w *wire) startDnsmasq() (log func() string) {
+// startDnsmasq plugs in a site's DHCP server, which without flags knows nothing of
+// network boot. It has a namespace of its own. The result reads its log.
+func (w *wire) startDnsmasq(flags ...string) (log func() string) {
 	t := w.t
 	t.Helper()
 	out := must(os.Create(filepath.Join(t.TempDir(), "dnsmasq.log")))(t)
 	defer out.Close()
-	const script = `read -r _ && "$1" address add "$2"/24 dev site0 && "$1" link set site0 up && shift 2 && exec "$@"`
-	cmd := exec.Command("sh", "-c", script, "sh", testtool.Need(t, "ip"), w.address(2), testtool.Need(t, "dnsmasq"),
+	const script = `read -r _ && "$1" address add "$2" dev site0 && "$1" link set site0 up && shift 2 && exec "$@"`
+	cmd := exec.Command("sh", "-c", script, "sh", testtool.Need(t, "ip"), w.prefixed(2), testtool.Need(t, "dnsmasq"),
 		"--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro", "--no-ping", "--dhcp-authoritative", "--dhcp-range="+w.leases(","))
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Stdout, cmd.Stderr = out, out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 	plugged := must(cmd.StdinPipe())(t)

@@ -4,6 +4,7 @@ package linux
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -173,6 +174,63 @@ func TestNetnsDHCPRunsOnlyWhereWanted(t *testing.T) {
 		if got := l.show("address show dev eth0"); strings.Contains(got, "10.9.") {
 			l.Errorf("the static NIC took a lease: %s", got)
 		}
+	})
+}
+
+// route plugs in a NIC with dnsmasq as its IPv6 router. The mode follows the prefix in its --dhcp-range.
+func (l lab) route(mode string) {
+	const script = `read -r _ && ip address add 2001:db8::1/64 dev eth0-peer nodad && ip link set eth0-peer up && exec "$@"`
+	cmd := exec.CommandContext(l.Context(), "sh", "-c", script, "sh", testtool.Need(l.T, "dnsmasq"), "--no-daemon", "--conf-file=/dev/null",
+		"--port=0", "--leasefile-ro", "--enable-ra", "--dhcp-option=option6:dns-server,[2001:db8::53]",
+		"--dhcp-option=option6:domain-search,lab.example", "--dhcp-range=2001:db8::"+mode)
+	cmd.Stderr = l.Output()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
+	plugged, err := cmd.StdinPipe()
+	expect.NoError(l, errors.Join(err, cmd.Start()))
+	l.Cleanup(func() { _ = cmd.Wait() })
+	l.plug("eth0", mac1)
+	l.run("link set dev eth0-peer netns " + strconv.Itoa(cmd.Process.Pid))
+	_, err = io.WriteString(plugged, "\n")
+	expect.NoError(l, err)
+}
+
+// isOnIPv6 waits for the address, its routes and what resolv.conf should hold.
+func (l lab) isOnIPv6(address string, resolver ...string) {
+	l.Helper()
+	l.shows("route get 2001:db8::1", "dev eth0", "src "+address)
+	l.await(func() string { return string(l.sys.bytes("etc/resolv.conf")) }, append(resolver, "nameserver 2001:db8::53\n")...)
+	l.await(func() string { return fmt.Sprint("the wait for an address: ", l.addressed.Err()) }, "canceled")
+}
+
+const slaacAddress = "2001:db8::5054:ff:fe00:1"
+
+func TestNetnsSLAAC(t *testing.T) {
+	inNetns(t, api.Network{}, func(l lab) {
+		l.route(",ra-only")
+		l.isOnIPv6(slaacAddress)
+	})
+}
+
+func TestNetnsStatelessDHCPv6(t *testing.T) {
+	inNetns(t, api.Network{}, func(l lab) {
+		l.route(",ra-stateless")
+		l.isOnIPv6(slaacAddress, "search lab.example\n")
+	})
+}
+
+func TestNetnsDHCPv6LeaseIsKept(t *testing.T) {
+	inNetns(t, api.Network{Interfaces: []api.Interface{{MAC: mac1, LinkSettings: api.LinkSettings{DHCP6: true}}}}, func(l lab) {
+		l.route("100,2001:db8::100,64")
+		l.isOnIPv6("2001:db8::100", "search lab.example\n")
+		l.shows("address show dev eth0", "2001:db8::100/128 scope global dynamic")
+		// The agent asks again when the link comes back. The server has one address, so it must know the client.
+		l.run("address delete 2001:db8::100/128 dev eth0")
+		flap := 0
+		l.await(func() string {
+			flap++
+			files{"carrier": strconv.Itoa(flap / 20 % 2)}.write(l.T, l.sys, "sys/class/net/eth0")
+			return l.show("address show dev eth0")
+		}, "2001:db8::100/128")
 	})
 }
 

@@ -22,6 +22,9 @@ import (
 // routeMetric, plus a NIC's index, lets every NIC have a default route.
 const routeMetric = 100
 
+// These follow a NIC's name in the keys of what was learnt over IPv6. No name holds a slash.
+const fromDHCP6, fromRouter = "/dhcp6", "/router"
+
 // network keeps every NIC up and configured.
 type network struct {
 	sys     tree
@@ -36,7 +39,7 @@ type network struct {
 	markAddressed context.CancelFunc
 
 	mu        sync.Mutex
-	settings  map[string]settings // by NIC
+	settings  map[string]settings // by NIC and source
 	preferred string
 }
 
@@ -69,7 +72,7 @@ func newNetwork(sys tree, servers []string, log *console) *network {
 	return n
 }
 
-// watchLinks gives each NIC that appears its static settings, or else DHCP.
+// watchLinks gives each NIC that appears its static settings, or else DHCP for both IPv4 and IPv6.
 func (n *network) watchLinks() {
 	// With two NICs on one subnet, each has to answer ARP for its own address only.
 	for name, value := range map[string]string{"arp_ignore": "1", "arp_announce": "2"} {
@@ -80,11 +83,22 @@ func (n *network) watchLinks() {
 	if _, err := bringUp("lo"); err != nil {
 		n.log.printf("lo: %v", err)
 	}
+	// This comes before any NIC is up, since a router may be silent for minutes after its first answer.
+	if conn, err := net.ListenIP("ip6:ipv6-icmp", nil); err != nil {
+		n.log.printf("cannot listen to IPv6 routers: %v", err)
+	} else {
+		n.log.keepRunning("listening to IPv6 routers", func() { n.watchRouters(conn) })
+	}
 	for ; ; time.Sleep(500 * time.Millisecond) {
+		// The kernel adds an address by SLAAC without telling the agent.
+		if n.addressed.Err() == nil && len(usableNICs()) > 0 {
+			n.markAddressed()
+		}
 		for _, name := range n.sys.list("sys/class/net") {
 			if n.sys.isNIC(name) && !n.keepStatic(name) && !n.started[name] {
 				n.log.printf("%s: found %s", name, n.sys.mac(name))
 				n.startDHCP(name)
+				n.startDHCP6(name)
 			}
 		}
 	}
@@ -94,6 +108,13 @@ func (n *network) startDHCP(link string) {
 	if !n.started[link] {
 		n.started[link] = true
 		n.log.keepRunning("DHCP on "+link, (&dhcpClient{network: n, nic: link}).run)
+	}
+}
+
+func (n *network) startDHCP6(link string) {
+	if !n.started[link+fromDHCP6] {
+		n.started[link+fromDHCP6] = true
+		n.log.keepRunning("DHCPv6 on "+link, (&dhcp6Client{network: n, nic: link}).run)
 	}
 }
 
@@ -149,10 +170,15 @@ func (n *network) writeResolvConf() error {
 	return os.Rename(file+".new", file)
 }
 
+// dnsOf returns a NIC's DNS servers from every source. The caller holds n.mu.
+func (n *network) dnsOf(nic string) []net.IP {
+	return slices.Concat(n.settings[nic].dns, n.settings[nic+fromDHCP6].dns, n.settings[nic+fromRouter].dns)
+}
+
 // resolvConf lists the preferred NIC's servers first, since only three are used.
 func resolvConf(byNIC map[string]settings, preferred string) string {
 	var servers, search []string
-	for _, nic := range append([]string{preferred}, slices.Sorted(maps.Keys(byNIC))...) {
+	for _, nic := range append([]string{preferred, preferred + fromDHCP6, preferred + fromRouter}, slices.Sorted(maps.Keys(byNIC))...) {
 		for _, ip := range byNIC[nic].dns {
 			if line := "nameserver " + ip.String() + "\n"; !slices.Contains(servers, line) {
 				servers = append(servers, line)

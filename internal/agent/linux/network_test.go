@@ -5,6 +5,7 @@ package linux
 import (
 	"fmt"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,23 @@ func TestProxyOfferIsPassedOver(t *testing.T) {
 	offer := dhcpv4.OptMessageType(dhcpv4.MessageTypeOffer)
 	if offersAddress(dhcpMessage("0.0.0.0", offer)) || !offersAddress(dhcpMessage("10.0.0.5", offer)) {
 		t.Error("only an offer with an address counts")
+	}
+}
+
+func TestAdvertisedDNS(t *testing.T) {
+	header, server := "\x86"+strings.Repeat("\x00", 15), string(net.ParseIP("2001:db8::53"))
+	const mtu, dns, withdrawn = "\x05\x01\x00\x00\x00\x00\x05\xdc", "\x19\x03\x00\x00\x00\x00\x00\x3c", "\x19\x03\x00\x00\x00\x00\x00\x00"
+	for packet, want := range map[string]string{
+		header + mtu + dns + server:        "[2001:db8::53]",
+		header + withdrawn + server:        "[]",
+		header + dns + server[:15]:         "[]",
+		header + header + dns + server:     "[]", // an option of no length
+		"\x87" + header[1:] + dns + server: "[]",
+		"\x86":                             "[]",
+	} {
+		if got := fmt.Sprint(advertisedDNS([]byte(packet))); got != want {
+			t.Errorf("%x: got %s, want %s", packet, got, want)
+		}
 	}
 }
 

@@ -185,8 +185,8 @@ func (n *network) configure(link netlink.Link, s api.LinkSettings) error {
 	if s.DHCP4 {
 		n.startDHCP(name)
 	}
-	if s.DHCP6 && len(errs) == 0 {
-		n.log.printf("%s: the agent has no DHCPv6 client, so it relies on SLAAC", name)
+	if s.DHCP6 {
+		n.startDHCP6(name)
 	}
 	return errors.Join(errs...)
 }

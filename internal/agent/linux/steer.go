@@ -101,7 +101,7 @@ func (n *network) connect(ctx context.Context, nic, server string) net.IP {
 		return cmp.Or(controlErr, err)
 	}}
 	n.mu.Lock()
-	dns := n.settings[nic].dns
+	dns := n.dnsOf(nic)
 	n.mu.Unlock()
 	dialer := bound
 	if len(dns) > 0 {
@@ -127,7 +127,7 @@ func (n *network) prefer(w way) {
 		n.preferred = w.nic.Name
 		n.log.printf("%s: the daemon answers through this NIC", w.nic.Name)
 	}
-	for _, ip := range append([]net.IP{w.server}, n.settings[w.nic.Name].dns...) {
+	for _, ip := range append([]net.IP{w.server}, n.dnsOf(w.nic.Name)...) {
 		if err := pinRoute(w.nic.Index, ip); err != nil {
 			n.log.printf("%s: cannot route to %s: %v", w.nic.Name, ip, err)
 		}

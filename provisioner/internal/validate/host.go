@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/x509"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
@@ -100,14 +99,8 @@ func networks(spec *api.HostSpec) error {
 	if _, err := spec.Network.Resolve(mac); err != nil {
 		return api.Errorf(api.CodeInvalid, "network.%v", err)
 	}
-	agent, err := spec.AgentNetwork.Resolve(mac)
-	if err != nil {
+	if _, err := spec.AgentNetwork.Resolve(mac); err != nil {
 		return api.Errorf(api.CodeInvalid, "agentNetwork.%v", err)
-	}
-	for i, nic := range cmp.Or(agent, &api.Network{}).Interfaces {
-		if nic.DHCP6 || slices.ContainsFunc(nic.VLANs, func(vlan api.VLAN) bool { return vlan.DHCP6 }) {
-			return api.Errorf(api.CodeInvalid, "agentNetwork.interfaces[%d]: the agent has no DHCPv6 client; give slaac or an address", i)
-		}
 	}
 	return nil
 }
