@@ -43,7 +43,9 @@ type Target struct {
 	// System is the Identity.System of an earlier Identify, which saves a search.
 	System string
 	Login  api.Login
-	Trust  Trust
+	// IPMIKey is the credential's, as api.CredentialSpec describes it.
+	IPMIKey api.Secret
+	Trust   Trust
 	// LastPower is for drivers that have no way to read the power state.
 	LastPower api.Power
 	// Adopted says that the machine was enrolled with its OS, which a Deployer may therefore undeploy.
@@ -160,7 +162,8 @@ type Deployer interface {
 	Inspect(ctx context.Context, job Job) (done bool, err error)
 	// Deploy leaves the machine running the image.
 	Deploy(ctx context.Context, job Job, d Deployment) (done bool, err error)
-	// Undeploy stops the OS or a deploy that is under way, and wipes nothing.
+	// Undeploy stops the OS or a deploy that is under way, and wipes nothing. If it is not
+	// allowed to do that without a wipe, the error is api.CodeForbidden, and Clean stops the OS.
 	Undeploy(ctx context.Context, job Job) (done bool, err error)
 	// Clean is done only when every disk is wiped.
 	Clean(ctx context.Context, job Job, mode api.CleaningMode) (done bool, err error)

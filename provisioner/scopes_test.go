@@ -102,7 +102,7 @@ func TestTerminatingScopeShowsWhatIsLeftAndTakesNothingNew(t *testing.T) {
 func TestCredentialOutlivesTheHostsThatNeedIt(t *testing.T) {
 	forEachScope(t, func(s *site, scope testedScope) {
 		ctx, account := s.t.Context(), lab.Ref("account")
-		must(s.Credentials().Create(ctx, admin, lab, api.NewCredential{NewMeta: named(account.Name), Spec: api.CredentialSpec(login)}))(s)
+		must(s.Credentials().Create(ctx, admin, lab, api.NewCredential{NewMeta: named(account.Name), Spec: api.CredentialSpec{Username: login.Username, Password: login.Password}}))(s)
 		m := s.provisionedHost(lab.Ref("h1"), func(_ *machine, h *api.NewHost) { h.Login, h.Spec.BMC.Credential = nil, account.Name })
 		s.provisionedHost(lab.Ref("h2"))
 		m.fail(undeploy, hang)

@@ -2,7 +2,11 @@ package ipmi
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
+	"math/bits"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/bougou/go-ipmi/pkg/types"
@@ -28,32 +32,68 @@ const (
 
 // Console is Serial over LAN. It does not take the console from another user.
 func (m *machine) Console(ctx context.Context, keys io.Reader, screen io.Writer) error {
-	return m.with(ctx, func(s *session) error {
-		sizes, err := s.call(ctx, types.CommandActivatePayload, 6, byte(types.PayloadTypeSOL), solInstance, solProtect, 0, 0, 0)
-		switch {
-		case refused(err) == codeSOLInUse:
-			return api.Errorf(api.CodeInUse, "the serial console is in use; close it there, or run ipmitool sol deactivate")
-		case refused(err) == codeSOLDisabled:
-			return api.Errorf(api.CodeBMCRefused, "Serial over LAN is turned off for this BMC or account; turn it on in the BMC's settings")
-		case err != nil:
-			return err
-		}
-		// Not every BMC frees the console with the session.
-		defer func() {
-			closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.reply)
-			defer cancel()
-			_, _ = s.call(closing, types.CommandDeactivatePayload, 0, byte(types.PayloadTypeSOL), solInstance, 0, 0, 0, 0)
-		}()
-		// An empty write tells the user that the console is open, though the machine may be silent.
-		if _, err := screen.Write(nil); err != nil {
-			return err
-		}
-		attached, detach := context.WithCancel(ctx)
-		defer detach()
-		c := console{session: s, screen: screen}
-		room := (int(sizes[4]) | int(sizes[5])<<8) - solHeader
-		return c.run(attached, readKeys(attached, keys, min(max(room, 1), solMaxKeys)))
+	var elsewhere string
+	err := m.with(ctx, func(s *session) error {
+		return s.withSOL(ctx, func(room int, port uint16) error {
+			if s.address.isOwnPort(port) {
+				return s.attach(ctx, room, keys, screen)
+			}
+			elsewhere = strconv.Itoa(int(port))
+			return nil
+		})
 	})
+	if err != nil || elsewhere == "" {
+		return err
+	}
+	// A BMC may serve the console on another port, which takes a session of its own.
+	a := m.address
+	a.port = elsewhere
+	return m.at(ctx, a, func(s *session) error {
+		return s.withSOL(ctx, func(room int, _ uint16) error { return s.attach(ctx, room, keys, screen) })
+	})
+}
+
+// isOwnPort reports whether the port that a BMC names for its console is the one that the address leads to.
+// Some name none or swap its bytes, and one behind a forwarded port names the standard one.
+func (a address) isOwnPort(port uint16) bool {
+	return slices.ContainsFunc([]uint16{port, bits.ReverseBytes16(port)}, func(p uint16) bool {
+		return slices.Contains([]string{"0", a.port, standardPort}, strconv.Itoa(int(p)))
+	})
+}
+
+// withSOL holds the console during work, which is told how many keys a packet can carry, and the console's port.
+func (s *session) withSOL(ctx context.Context, work func(room int, port uint16) error) error {
+	answer, err := s.call(ctx, types.CommandActivatePayload, 6, byte(types.PayloadTypeSOL), solInstance, solProtect, 0, 0, 0)
+	switch {
+	case refused(err) == codeSOLInUse:
+		return api.Errorf(api.CodeInUse, "the serial console is in use; close it there, or run ipmitool sol deactivate")
+	case refused(err) == codeSOLDisabled:
+		return api.Errorf(api.CodeBMCRefused, "Serial over LAN is turned off for this BMC or account; turn it on in the BMC's settings")
+	case err != nil:
+		return err
+	}
+	// Not every BMC frees the console with the session.
+	defer func() {
+		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.reply)
+		defer cancel()
+		_, _ = s.call(closing, types.CommandDeactivatePayload, 0, byte(types.PayloadTypeSOL), solInstance, 0, 0, 0, 0)
+	}()
+	var port uint16
+	if len(answer) >= 10 {
+		port = binary.LittleEndian.Uint16(answer[8:])
+	}
+	return work(int(binary.LittleEndian.Uint16(answer[4:]))-solHeader, port)
+}
+
+func (s *session) attach(ctx context.Context, room int, keys io.Reader, screen io.Writer) error {
+	// An empty write tells the user that the console is open, though the machine may be silent.
+	if _, err := screen.Write(nil); err != nil {
+		return err
+	}
+	attached, detach := context.WithCancel(ctx)
+	defer detach()
+	c := console{session: s, screen: screen}
+	return c.run(attached, readKeys(attached, keys, min(max(room, 1), solMaxKeys)))
 }
 
 // readKeys leaves its goroutine in Read until the caller closes keys.

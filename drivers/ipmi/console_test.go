@@ -6,12 +6,14 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/bougou/go-ipmi/pkg/types"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
 )
 
@@ -57,9 +59,11 @@ func TestConsole(t *testing.T) {
 
 func TestConsoleShowsRepeatedPacketsOnce(t *testing.T) {
 	t.Parallel()
-	h := host(t)
+	h := host(t, ipmibmc.Forwarded)
+	var repeated atomic.Bool
 	address := relay(t, h, func(datagram []byte) [][]byte {
 		if types.PayloadType(datagram[5]&0x3f) == types.PayloadTypeSOL {
+			repeated.Store(true)
 			return [][]byte{datagram, datagram}
 		}
 		return [][]byte{datagram}
@@ -68,6 +72,21 @@ func TestConsoleShowsRepeatedPacketsOnce(t *testing.T) {
 	_, ended := attach(ctx, t, open(t, quick, address, h.Login()), strings.Repeat("0123456789abcde", 40))
 	detach()
 	expect.NoError(t, <-ended)
+	expect.Equal(t, "the console went through the forwarded port", repeated.Load(), true)
+}
+
+func TestConsoleOnAnotherPort(t *testing.T) {
+	t.Parallel()
+	h := host(t, ipmibmc.ConsolePort)
+	ctx, detach := context.WithCancel(t.Context())
+	_, ended := attach(ctx, t, connect(t, h), "hello")
+	detach()
+	expect.NoError(t, <-ended)
+	noSessionLeft(t, h)
+
+	for port, own := range map[uint16]bool{0: true, 6230: true, 0x5618: true, 623: true, 0x6f02: true, 664: false} {
+		expect.Equal(t, fmt.Sprint(port), address{port: "6230"}.isOwnPort(port), own)
+	}
 }
 
 func TestConsoleEndsWhenTheBMCDies(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/base/ipmikey"
 )
 
 // limits bounds every wait.
@@ -51,7 +52,11 @@ func (d driver) Open(target drivers.Target) (drivers.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &machine{limits: d.limits, address: a, spelled: target.Address.String(), login: target.Login, permit: target.Permit}, nil
+	key, err := ipmikey.Parse(target.IPMIKey.Reveal())
+	if err != nil {
+		return nil, api.Errorf(api.CodeInvalid, "%v", err)
+	}
+	return &machine{limits: d.limits, address: a, spelled: target.Address.String(), login: target.Login, key: key, permit: target.Permit}, nil
 }
 
 // machine holds no session between calls: BMCs have few, and drop idle ones.
@@ -60,6 +65,7 @@ type machine struct {
 	address address
 	spelled string
 	login   api.Login
+	key     []byte // the BMC key (Kg), or nil
 	permit  func() error
 
 	// suite is the id of the cipher suite that worked last.
@@ -72,10 +78,16 @@ func (*machine) Close(context.Context) error { return nil }
 
 // with runs work in a session of its own.
 func (m *machine) with(ctx context.Context, work func(*session) error) error {
-	s, err := dial(ctx, m.address, m.limits, m.permit)
+	return m.at(ctx, m.address, work)
+}
+
+// at is with for an address that may have another port than the machine's.
+func (m *machine) at(ctx context.Context, a address, work func(*session) error) error {
+	s, err := dial(ctx, a, m.limits, m.permit)
 	if err != nil {
 		return err
 	}
+	s.bmcKey = m.key
 	defer s.close(ctx)
 	if err := m.logIn(ctx, s); err != nil {
 		return err

@@ -187,6 +187,9 @@ func (s *session) prove(ctx context.Context, auth types.AuthAlg, integrity types
 	ourNonce, itsNonce, guid := first.RemoteConsoleRandomNumber[:], second.ManagedSystemRandomNumber[:], second.ManagedSystemGUID[:]
 	itsProof, err1 := crypto.RAKP2AuthCode(auth, ours, s.id, ourNonce, itsNonce, guid, role, login.Username, key)
 	ourProof, err2 := crypto.RAKP3AuthCode(auth, itsNonce, ours, role, login.Username, key)
+	if s.bmcKey != nil { // it takes the password's place in the session's keys, and not in the proofs
+		key = s.bmcKey
+	}
 	sik, k1, k2, err3 := crypto.DeriveSessionKeys(auth, ourNonce, itsNonce, role, login.Username, key)
 	keyProof, err4 := crypto.RAKP4ICV(auth, ourNonce, s.id, guid, sik)
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
@@ -211,7 +214,8 @@ func (s *session) prove(ctx context.Context, auth types.AuthAlg, integrity types
 	}
 	if fourth := (rmcpplus.RAKPMessage4{AuthAlg: auth}); fourth.Unpack(answer) != nil || !crypto.Equal(keyProof, fourth.IntegrityCheckValue) {
 		s.abandon(statusBadProof)
-		return rejected("the password is right but the session keys differ; hostd cannot use a BMC key (Kg), so set the BMC's IPMI encryption key to zeros")
+		return api.Errorf(api.CodeBMCRefused, "the login is right, but the BMC's IPMI encryption key (Kg) is not the credential's; "+
+			"give it with --ipmi-key-file, as in `hostctl credential set`")
 	}
 	return nil
 }

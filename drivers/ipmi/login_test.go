@@ -21,6 +21,7 @@ func TestOddHandshakes(t *testing.T) {
 	for quirk, handshakes := range map[ipmibmc.Quirk]int{
 		ipmibmc.OnlySuite17: 2, ipmibmc.OnlySuite3: 3, ipmibmc.SuiteAsRole: 3, ipmibmc.NoSuiteList: 2, ipmibmc.ZeroTag: 2,
 		ipmibmc.NameOnly: 2, ipmibmc.SamePrivilege: 2, ipmibmc.BadChecksums: 2, ipmibmc.WrongAuthCaps: 2, ipmibmc.Busy: 4,
+		ipmibmc.WordFRU: 2,
 	} {
 		t.Run(string(quirk), func(t *testing.T) {
 			h := host(t, quirk)
@@ -64,6 +65,17 @@ func TestWrongLoginCostsOneTry(t *testing.T) {
 	long := api.Login{Username: sim.Username, Password: h.Login().Password + "x"}
 	expect.Code(t, open(t, quick, h.IPMI, long).CheckLogin(t.Context()), api.CodeCredentialsRejected, "at most 20")
 	expect.Equal(t, "packets", h.Counters().Requests, 0)
+}
+
+func TestBMCKey(t *testing.T) {
+	t.Parallel()
+	h := host(t, ipmibmc.HasKey)
+	for _, suite := range []string{"?cipher=17", "?cipher=3"} {
+		for _, key := range []api.Secret{"", "wrong"} {
+			expect.Code(t, openWithKey(t, h.IPMI+suite, h.Login(), key).CheckLogin(t.Context()), api.CodeBMCRefused, "login is right", "--ipmi-key-file")
+		}
+		expect.NoError(t, openWithKey(t, h.IPMI+suite, h.Login(), ipmibmc.Key).SetPower(t.Context(), api.PowerOn))
+	}
 }
 
 func TestOperatorAccount(t *testing.T) {

@@ -27,7 +27,8 @@ type openIPMI struct {
 	login        api.Login
 }
 
-func startOpenIPMI(t *testing.T) openIPMI {
+// startOpenIPMI adds the settings to those of the LAN channel.
+func startOpenIPMI(t *testing.T, settings string) openIPMI {
 	t.Helper()
 	program := testtool.Need(t, "ipmi_sim")
 	free := listen(t)
@@ -36,7 +37,7 @@ func startOpenIPMI(t *testing.T) openIPMI {
 	expect.NoError(t, os.CopyFS(o.dir, os.DirFS("testdata/openipmi")))
 	config, err := os.ReadFile(filepath.Join(o.dir, "lan.conf"))
 	expect.NoError(t, err)
-	expect.NoError(t, os.WriteFile(filepath.Join(o.dir, "lan.conf"), []byte(strings.Replace(string(config), "PORT", fmt.Sprint(port), 1)), 0o600))
+	expect.NoError(t, os.WriteFile(filepath.Join(o.dir, "lan.conf"), []byte(strings.Replace(string(config), "PORT", fmt.Sprint(port, "\n", settings), 1)), 0o600))
 	expect.NoError(t, free.Close())
 
 	cmd := exec.CommandContext(t.Context(), program, "-n", "-c", "lan.conf", "-f", "bmc.emu", "-s", ".")
@@ -55,7 +56,7 @@ func (o openIPMI) setting(name string) string {
 }
 
 func TestPeerOpenIPMI(t *testing.T) {
-	o := startOpenIPMI(t)
+	o := startOpenIPMI(t, "")
 	m, ctx := open(t, quick, o.address, o.login), t.Context()
 	id, err := m.Identify(ctx)
 	expect.NoError(t, err)
@@ -79,6 +80,14 @@ func TestPeerOpenIPMI(t *testing.T) {
 	for range 200 { // more than it has sessions
 		expect.NoError(t, m.CheckLogin(ctx))
 	}
+}
+
+func TestPeerOpenIPMIWithABMCKey(t *testing.T) {
+	const key = "a-key-for-the-bmc"
+	o := startOpenIPMI(t, `bmc_key "`+key+`"`)
+	expect.Code(t, open(t, quick, o.address, o.login).CheckLogin(t.Context()), api.CodeBMCRefused, "Kg")
+	expect.NoError(t, openWithKey(t, o.address, o.login, key).SetPower(t.Context(), api.PowerOn))
+	expect.Equal(t, "power", o.setting("power"), "1")
 }
 
 func TestPeerIpmitool(t *testing.T) {

@@ -53,6 +53,15 @@ func open(t testing.TB, l limits, address string, login api.Login) *machine {
 	return m.(*machine)
 }
 
+func openWithKey(t testing.TB, address string, login api.Login, key api.Secret) *machine {
+	t.Helper()
+	u, err := url.Parse(address)
+	expect.NoError(t, err)
+	m, err := driver{quick}.Open(drivers.Target{Address: u, Login: login, IPMIKey: key})
+	expect.NoError(t, err)
+	return m.(*machine)
+}
+
 func connect(t testing.TB, h *sim.Host) *machine {
 	t.Helper()
 	return open(t, quick, h.IPMI, h.Login())

@@ -27,6 +27,7 @@ const (
 type session struct {
 	limits
 	address address
+	bmcKey  []byte
 	conn    net.Conn
 	// inbox is closed, with readErr set, when the socket fails.
 	inbox   chan []byte

@@ -44,6 +44,7 @@ func (a *app) probeCommand() *cobra.Command {
 		Args: exactly(1, "one BMC address"),
 	}
 	s.registerOnly(cmd, "username", "password-file", "bmc-ca", "bmc-fingerprint")
+	keyFile := cmd.Flags().String("ipmi-key-file", "", ipmiKeyUsage)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		login, err := s.loadNew(cmd.Context(), a)
 		if err != nil {
@@ -51,6 +52,9 @@ func (a *app) probeCommand() *cobra.Command {
 		}
 		target := drivers.Target{Login: *cmp.Or(login, &api.Login{}), Trust: drivers.Trust{Fingerprint: s.spec.BMC.Fingerprint, CACert: s.spec.BMC.CACert}}
 		target.Trust.FirstContact = target.Trust == drivers.Trust{}
+		if target.IPMIKey, err = a.readIPMIKey(cmd.Context(), *keyFile); err != nil {
+			return err
+		}
 		machine, err := openBMC(args[0], target)
 		if err != nil {
 			return usageError{err}

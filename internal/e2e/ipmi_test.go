@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -60,4 +62,32 @@ func TestOneBMCIsNotEnrolledByBothProtocols(t *testing.T) {
 	h := s.rack.Hosts[0]
 	s.ctl(s.add(h, "--inspect", "bmc")...)
 	s.expect(1, h.Name, s.add(&sim.Host{Name: "again", BMC: h.IPMI}, "--inspect", "bmc")...)
+}
+
+func TestIPMIKeyIsKeptSecretAndOutlastsThePassword(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{BMC: sim.IPMI, IPMIQuirks: []ipmibmc.Quirk{ipmibmc.HasKey}})
+	h, key := s.rack.Hosts[0], writeFile(t, ipmibmc.Key+"\n")
+	s.ctl("bmc", "probe", h.BMC, "--username", sim.Username, "--password-file", s.rack.PasswordFile, "--ipmi-key-file", key)
+	s.expect(1, "--ipmi-key-file", s.add(h, "--inspect", "bmc")...)
+	credential := func() string { return s.host(h.Name).Spec.BMC.Credential }
+	s.expect(2, "20 bytes", "credential", "set", credential(), "--ipmi-key-file", writeFile(t, strings.Repeat("k", 21)))
+	s.ctl("credential", "set", credential(), "--ipmi-key-file", key)
+	eventually(t, "the host is enrolled", func() bool { return s.host(h.Name).Status.State == api.StateAvailable })
+
+	manifest := "kind: Credential\nname: " + credential() + "\nspec: {username: admin, ipmiKey: " + ipmibmc.Key + "}\n"
+	s.expect(0, "unchanged", "apply", "-f", writeFile(t, manifest))
+	s.ctl("host", "set", h.Name, "--password-file", s.rack.PasswordFile)
+	op := must(s.client.Hosts(home).ChangePassword(t.Context(), h.Name, api.ChangePassword{Password: "another"}, anyway))(t)
+	s.ctl("operation", "wait", op.ID)
+	s.ctl("credential", "add", "keyless", "--username", sim.Username, "--password-file", writeFile(t, "a third"))
+	s.expect(1, "another IPMI key", "credential", "rotate", credential(), "--to", "keyless")
+	s.ctl("host", "power", h.Name, "on", "--wait")
+	shown := s.expect(0, `"hasIPMIKey": true`, "credential", "get", credential(), "-o", "json").stdout
+	if stored := must(os.ReadFile(filepath.Join(s.dir, "hostd.db")))(t); strings.Contains(shown+s.log()+string(stored), ipmibmc.Key) {
+		t.Error("the key is shown, logged or stored in the clear")
+	}
+
+	s.ctl("credential", "set", credential(), "--ipmi-key-file", writeFile(t, "0x00"))
+	s.expect(1, "Kg", "host", "power", h.Name, "off", "--hard", "--wait")
 }

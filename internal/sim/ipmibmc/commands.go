@@ -3,6 +3,7 @@ package ipmibmc
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"maps"
 	"slices"
 
@@ -51,6 +52,8 @@ func callOf(c types.Command) bmc.Call {
 func (s *Server) commands() *handlers.Registry {
 	r := handlers.NewRegistry()
 	r.Use(s.injectFaults)
+	r.Use(s.moveConsole)
+	r.Use(s.addressByWords)
 	handlers.RegisterAllHandlers(r)
 	add := func(c types.Command, size int, run func(request []byte) ([]byte, types.CompletionCode)) {
 		r.RegisterFunc(c, func(_ context.Context, _ *handlers.HandlerContext, request []byte) ([]byte, types.CompletionCode, error) {
@@ -93,6 +96,25 @@ func (s *Server) injectFaults(next handlers.Handler) handlers.Handler {
 			return nil, code, nil
 		}
 		return next.Handle(ctx, c, request)
+	})
+}
+
+// addressByWords turns the FRU device into one whose offsets and counts are in words.
+func (s *Server) addressByWords(next handlers.Handler) handlers.Handler {
+	return handlers.HandlerFunc(func(ctx context.Context, c *handlers.HandlerContext, request []byte) ([]byte, types.CompletionCode, error) {
+		read := s.has(WordFRU) && is(c.Command, types.CommandReadFRUData) && len(request) == 4
+		if read {
+			request = append(binary.LittleEndian.AppendUint16(request[:1:1], 2*binary.LittleEndian.Uint16(request[1:])), 2*request[3])
+		}
+		answer, code, err := next.Handle(ctx, c, request)
+		switch {
+		case code != done:
+		case read:
+			answer[0] /= 2
+		case s.has(WordFRU) && is(c.Command, types.CommandGetFRUInventoryAreaInfo):
+			answer[2] = 1
+		}
+		return answer, code, err
 	})
 }
 

@@ -3,11 +3,13 @@ package ipmibmc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
 
 	ipmi "github.com/bougou/go-ipmi/pkg/bmc"
+	"github.com/bougou/go-ipmi/pkg/crypto"
 	"github.com/bougou/go-ipmi/pkg/hal/mock"
 	"github.com/bougou/go-ipmi/pkg/server"
 	"github.com/bougou/go-ipmi/pkg/types"
@@ -56,6 +58,9 @@ type Server struct {
 	core    *ipmi.BMC
 	server  *server.Server
 	serving sync.WaitGroup
+	// console serves Serial over LAN on consolePort, with that quirk.
+	console     *Server
+	consolePort uint16
 
 	mu       sync.Mutex
 	counters Counters
@@ -102,9 +107,18 @@ func Start(c Config, conn net.PacketConn) (*Server, error) {
 	case s.has(OnlySuite3) || s.has(SuiteAsRole) || s.has(SuiteIgnored):
 		suites = suites[1:]
 	}
-	s.core = ipmi.New(info, s.guid(), hardware, ipmi.WithCipherSuites(suites), ipmi.WithV15Disabled())
+	options := []ipmi.Option{ipmi.WithCipherSuites(suites), ipmi.WithV15Disabled()}
+	if s.has(HasKey) {
+		options = append(options, ipmi.WithKG(crypto.PadPassword20([]byte(Key))))
+	}
+	s.core = ipmi.New(info, s.guid(), hardware, options...)
 	if err := s.copyLogin(); err != nil {
 		return nil, err
+	}
+	if s.has(ConsolePort) {
+		if err := s.startConsoleServer(conn.LocalAddr()); err != nil {
+			return nil, err
+		}
 	}
 	s.server = server.NewServer(s.core, wire{conn, s}, server.WithHandlerRegistry(s.commands()), server.WithServerBufferSize(1024))
 	s.serving.Go(func() { _ = s.server.Serve(context.Background()) })
@@ -127,6 +141,9 @@ func (s *Server) copyLogin() error {
 // Counters returns the counters as they are now.
 func (s *Server) Counters() Counters {
 	open := s.core.Sessions.Count()
+	if s.console != nil {
+		open += s.console.core.Sessions.Count()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Some clients, such as ipmitool, just leave when they find their password wrong.
@@ -145,5 +162,8 @@ func (s *Server) Counters() Counters {
 func (s *Server) Close() error {
 	err := s.server.Close()
 	s.serving.Wait()
+	if s.console != nil {
+		err = errors.Join(err, s.console.Close())
+	}
 	return err
 }

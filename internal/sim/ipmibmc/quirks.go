@@ -28,13 +28,21 @@ const (
 	Operator         Quirk = "operator"
 	BackwardsGUID    Quirk = "backwards-guid"
 	SilentReset      Quirk = "silent-reset"
+	HasKey           Quirk = "bmc-key"
+	WordFRU          Quirk = "word-fru"
+	ConsolePort      Quirk = "console-port"
+	Forwarded        Quirk = "forwarded"
 )
+
+// Key is the BMC key (Kg) of a server with HasKey.
+const Key = "hostsim-key"
 
 // Quirks lists every quirk.
 func Quirks() []Quirk {
 	return []Quirk{
 		OnlySuite17, OnlySuite3, SuiteAsRole, SuiteIgnored, NoSuiteList, ZeroTag, NameOnly, SamePrivilege, BadChecksums, WrongAuthCaps,
 		Busy, NoSessions, FixedBootTimer, ForgetsBoot, Supermicro, StrictPower, StalePower, LostPowerCommand, Operator, BackwardsGUID, SilentReset,
+		HasKey, WordFRU, ConsolePort, Forwarded,
 	}
 }
 

@@ -91,6 +91,7 @@ type handle struct {
 type settings struct {
 	address, endpoint, system string
 	login                     api.Login
+	ipmiKey                   api.Secret
 	trust                     drivers.Trust
 	adopted                   bool
 }
@@ -124,6 +125,9 @@ func (c Conn) open() (*handle, error) {
 		return nil, rejected
 	}
 	want := settings{address: h.Address(), endpoint: h.Link.Endpoint, system: h.Link.System, login: login, adopted: h.Spec.Adopt}
+	if want.ipmiKey, err = s.Credential(cmp.Or(c.credential, h.Link.Credential)).OpenIPMIKey(s.Key); err != nil {
+		return nil, api.Errorf(api.CodeMissing, "%v", err)
+	}
 	want.trust = drivers.Trust{Fingerprint: cmp.Or(h.Spec.BMC.Fingerprint, h.Link.Pin), CACert: h.Spec.BMC.CACert}
 	want.trust.FirstContact = !h.Link.Verified && want.trust == drivers.Trust{}
 
@@ -140,7 +144,8 @@ func (c Conn) open() (*handle, error) {
 		return nil, api.Errorf(api.CodeMissing, "the host's driver, %s, is not loaded in this hostd", h.Link.Driver)
 	}
 	machine, err := driver.Open(drivers.Target{
-		Address: address, System: want.system, Login: login, Trust: want.trust, LastPower: h.Life.Power, Adopted: want.adopted, Permit: c.pool.Permit,
+		Address: address, System: want.system, Login: login, IPMIKey: want.ipmiKey, Trust: want.trust,
+		LastPower: h.Life.Power, Adopted: want.adopted, Permit: c.pool.Permit,
 	})
 	if err != nil {
 		return nil, fromBMC(err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/ipmikey"
 )
 
 // Credential is a BMC account.
@@ -14,6 +15,7 @@ type Credential struct {
 	api.Meta
 	Username string             `json:"username"`
 	Password Sealed[api.Secret] `json:"password"`
+	IPMIKey  Sealed[api.Secret] `json:"ipmiKey,omitempty"`
 	// Owned is set on one that was made with a host. It is removed with the last host that uses it.
 	Owned bool `json:"owned,omitempty"`
 }
@@ -26,6 +28,27 @@ func (c *Credential) Key() string { return Credentials.Key(c.Ref) }
 
 // IndexKeys implements Record.
 func (c *Credential) IndexKeys() []string { return []string{ByUID(c.UID)} }
+
+// OpenIPMIKey returns "" if there is no key, or no credential.
+func (c *Credential) OpenIPMIKey(key Key) (api.Secret, error) {
+	if c == nil || c.IPMIKey == nil {
+		return "", nil
+	}
+	return c.IPMIKey.Open(key, c.UID)
+}
+
+// SetIPMIKey keeps the key that there is if text is empty, and removes it if text stands for all zeros.
+func (c *Credential) SetIPMIKey(key Key, text api.Secret) error {
+	switch parsed, err := ipmikey.Parse(text.Reveal()); {
+	case err != nil:
+		return api.Errorf(api.CodeInvalid, "%v", err)
+	case parsed != nil:
+		c.IPMIKey = Seal(key, c.UID, text)
+	case text != "":
+		c.IPMIKey = nil
+	}
+	return nil
+}
 
 // Credential returns the credential with a uid, or nil.
 func (s *State) Credential(uid string) *Credential { return Find[*Credential](s, ByUID(uid)) }

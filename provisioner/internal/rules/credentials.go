@@ -19,14 +19,15 @@ func (tx *Tx) CreateCredential(_ Call, scope api.Scope, request api.NewCredentia
 		return nil, err
 	}
 	c := &record.Credential{Meta: meta}
-	return c, tx.putCredential(c, api.Login(request.Spec))
+	return c, tx.putCredential(c, request.Spec)
 }
 
-func (tx *Tx) putCredential(c *record.Credential, login api.Login) error {
+func (tx *Tx) putCredential(c *record.Credential, login api.CredentialSpec) error {
 	if login.Username == "" || login.Password == "" {
 		return api.Errorf(api.CodeInvalid, "a login needs both a username and a password")
 	}
-	if err := cmp.Or(validate.ShortText("the username", login.Username), validate.ShortText("the password", login.Password.Reveal())); err != nil {
+	if err := cmp.Or(validate.ShortText("the username", login.Username), validate.ShortText("the password", login.Password.Reveal()),
+		c.SetIPMIKey(tx.Key, login.IPMIKey)); err != nil {
 		return err
 	}
 	c.Username, c.Password = login.Username, record.Seal(tx.Key, c.UID, login.Password)
@@ -41,7 +42,7 @@ func (tx *Tx) PatchCredential(call Call, c *record.Credential, patch Patch) erro
 	if err != nil || !changed {
 		return err
 	}
-	if spec.Password == "" && spec.Username == c.Username {
+	if spec == (api.CredentialSpec{Username: c.Username}) {
 		tx.put(c)
 		return nil
 	}
@@ -50,7 +51,7 @@ func (tx *Tx) PatchCredential(call Call, c *record.Credential, patch Patch) erro
 			return err
 		}
 	}
-	if err := tx.putCredential(c, api.Login(spec)); err != nil {
+	if err := tx.putCredential(c, spec); err != nil {
 		return err
 	}
 	for _, h := range slices.Collect(record.Hosts.Indexed(tx.State, record.ByCredential(c.UID))) {
@@ -111,16 +112,21 @@ func (tx *Tx) ownCredential(h *record.Host, login api.Login) error {
 		c = tx.newOwnedCredential(h)
 	}
 	h.Spec.BMC.Credential, h.Link.Credential = c.Name, c.UID
-	return tx.putCredential(c, login)
+	return tx.putCredential(c, api.CredentialSpec{Username: login.Username, Password: login.Password})
 }
 
+// newOwnedCredential inherits the IPMI key, which belongs to the BMC and outlasts a password.
 func (tx *Tx) newOwnedCredential(h *record.Host) *record.Credential {
 	base := fmt.Sprintf("%.*s-bmc", api.MaxNameLength-16, h.Name)
 	name := base
 	for n := 2; record.Credentials.Get(tx.State, h.Scope.Ref(name)) != nil; n++ {
 		name = fmt.Sprintf("%s-%d", base, n)
 	}
-	return &record.Credential{Meta: tx.newMeta(api.KindCredential, h.Scope, api.NewMeta{Name: name}), Owned: true}
+	c := &record.Credential{Meta: tx.newMeta(api.KindCredential, h.Scope, api.NewMeta{Name: name}), Owned: true}
+	if key, _ := tx.Credential(h.Link.Credential).OpenIPMIKey(tx.Key); key != "" {
+		c.IPMIKey = record.Seal(tx.Key, c.UID, key)
+	}
+	return c
 }
 
 // dropCredential removes a credential that was made with a host, if no host needs it any more.

@@ -95,9 +95,9 @@ func (tx *Tx) ChangePassword(r Request[api.ChangePassword], h *record.Host) (*re
 		}
 		next := tx.newOwnedCredential(h)
 		if r.Body.Credential == "" {
-			err = tx.putCredential(next, api.Login{Username: old.Username, Password: r.Body.Password})
-		} else if next, err = record.Credentials.Lookup(tx.State, h.Scope.Ref(r.Body.Credential), ""); err == nil && next.Username != old.Username {
-			err = api.Errorf(api.CodeInvalid, "credential %q is for another username than the host's", next.Name)
+			err = tx.putCredential(next, api.CredentialSpec{Username: old.Username, Password: r.Body.Password})
+		} else if next, err = record.Credentials.Lookup(tx.State, h.Scope.Ref(r.Body.Credential), ""); err == nil {
+			err = tx.checkSameAccount(tx.Credential(h.Link.Credential), next)
 		}
 		if err != nil {
 			return err
@@ -110,6 +110,19 @@ func (tx *Tx) ChangePassword(r Request[api.ChangePassword], h *record.Host) (*re
 		}
 		return nil
 	})
+}
+
+// checkSameAccount refuses a credential with which the BMC would take no login once its password has been changed.
+func (tx *Tx) checkSameAccount(old, next *record.Credential) error {
+	oldKey, _ := old.OpenIPMIKey(tx.Key)
+	nextKey, err := next.OpenIPMIKey(tx.Key)
+	switch {
+	case next.Username != old.Username:
+		return api.Errorf(api.CodeInvalid, "credential %q is for another username than the host's", next.Name)
+	case nextKey != oldKey:
+		return api.Errorf(api.CodeInvalid, "credential %q has another IPMI key than the host's; give it the same with --ipmi-key-file", next.Name)
+	}
+	return err
 }
 
 // usersOfAccount returns the hosts, h among them, that log in to its BMC with its username.

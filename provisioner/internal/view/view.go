@@ -46,7 +46,7 @@ func (v View) ShowCredential(c *record.Credential) api.Credential {
 	return api.Credential{
 		Meta:   meta(c.Meta),
 		Spec:   api.CredentialSpec{Username: c.Username},
-		Status: api.CredentialStatus{Hosts: v.CountIndex(record.ByCredential(c.UID)), Owned: c.Owned},
+		Status: api.CredentialStatus{Hosts: v.CountIndex(record.ByCredential(c.UID)), Owned: c.Owned, HasIPMIKey: c.IPMIKey != nil},
 	}
 }
 

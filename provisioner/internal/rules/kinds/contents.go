@@ -35,7 +35,8 @@ func scopeContents(_ rules.Snapshot, scope *record.Scope) contents {
 
 func credentialContents(s rules.Snapshot, c *record.Credential) contents {
 	login, _ := s.Login(c.UID)
-	return contentsOf(c, api.CredentialSpec{Username: c.Username}, map[string]string{"spec.password": login.Password.Reveal()})
+	key, _ := c.OpenIPMIKey(s.Key)
+	return contentsOf(c, api.CredentialSpec{Username: c.Username}, map[string]string{"spec.password": login.Password.Reveal(), "spec.ipmiKey": key.Reveal()})
 }
 
 func hostContents(s rules.Snapshot, h *record.Host) contents {
@@ -54,12 +55,20 @@ func imageContents(s rules.Snapshot, i *record.Image) contents {
 	return contentsOf(i, i.Spec, hidden)
 }
 
-// restateCredential leaves out a password that is the stored one, since
+// restateCredential leaves out a password or key that is the stored one, since
 // setting it again would make hostd try a login that a BMC has rejected.
 func restateCredential(a *applying, old *record.Credential, patch *rules.Patch) error {
 	stored, err := a.Login(old.UID)
 	if given := a.passwords[old.Ref]; err == nil && given != nil && given.Password == stored.Password {
 		patch.Spec = editText(patch.Spec, func(string) string { return "" }, "password")
+	}
+	if key, _ := old.OpenIPMIKey(a.Key); key != "" {
+		patch.Spec = editText(patch.Spec, func(given string) string {
+			if given == key.Reveal() {
+				return ""
+			}
+			return given
+		}, "ipmiKey")
 	}
 	return nil
 }
