@@ -7,6 +7,9 @@
 # Ironic's fake hardware cannot erase, so it is given the agent's two erase steps.
 # Each waits while DIR/hold exists, then appends "NODE STEP" to DIR/erased.
 # As with the agent, automated cleaning runs the metadata step.
+#
+# With auth_strategy = keystone, Ironic applies its policy but asks no Keystone:
+# it believes the headers, such as X-Roles, that Keystone's middleware would set.
 set -euo pipefail
 [[ $# == 2 && $2 =~ ^[0-9]+$ ]] || { echo "usage: ${0##*/} DIR PORT" >&2; exit 2; }
 mkdir -p "$1"/{http,tftp,tmp,images,logs}
@@ -93,6 +96,8 @@ def add_erase_step(name, priority):
     setattr(fake.FakeDeploy, name, base.clean_step(priority=priority)(step))
 
 if command == "singleprocess":
+    from keystonemiddleware import auth_token
+    auth_token.AuthProtocol = lambda app, conf: app
     add_erase_step("erase_devices_metadata", 99)
     add_erase_step("erase_devices", 0)
 sys.exit(importlib.import_module("ironic.cmd." + command).main())

@@ -33,11 +33,11 @@ const (
 // conn is one user's connection to a site.
 type conn struct {
 	site
-	login            api.Login
-	verifier         *trust.Verifier
-	ironic, identity http.Client
-	account          *account
-	close            func()
+	login                      api.Login
+	verifier, keystoneVerifier *trust.Verifier
+	ironic, identity           http.Client
+	account                    *account
+	close                      func()
 
 	// version is zero until it has been negotiated.
 	version int
@@ -56,7 +56,7 @@ func connect(all *accounts, s site, login api.Login, t drivers.Trust, permit fen
 	c.identity = c.ironic
 	if k := s.keystone; k.origin != "" && k.origin != s.origin {
 		// A host has one pin, which is Ironic's, so Keystone is never trusted on first contact.
-		if c.identity, _, err = newClient(k.origin, drivers.Trust{CACert: t.CACert, Fingerprint: k.fingerprint}, permit); err != nil {
+		if c.identity, c.keystoneVerifier, err = newClient(k.origin, drivers.Trust{CACert: t.CACert, Fingerprint: k.fingerprint}, permit); err != nil {
 			return nil, fmt.Errorf("keystone-fingerprint: %w", err)
 		}
 	}
@@ -129,11 +129,14 @@ func (c *conn) send(ctx context.Context, r request) error {
 		if status(err) != http.StatusUnauthorized {
 			return c.explain("Ironic", err)
 		}
-		// A token may have been revoked, which a new one mends.
-		if p.header != tokenHeader || stale != (pass{}) {
+		if p.header != tokenHeader {
 			return c.account.refuse(c, c.explain("Ironic", err))
 		}
-		stale = p
+		if stale != (pass{}) {
+			return c.account.refuse(c, api.Errorf(api.CodeBMCRefused,
+				"Keystone accepts the password, but Ironic refuses its token; check that the option keystone names the one that Ironic uses"))
+		}
+		stale = p // the token may have been revoked, which a new one mends
 	}
 }
 

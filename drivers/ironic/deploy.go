@@ -34,7 +34,7 @@ func (m *machine) Deploy(ctx context.Context, job drivers.Job, d drivers.Deploym
 	if strings.Contains(d.Checksum, "://") {
 		m.private = append(m.private, urlSecrets(d.Checksum)...)
 	}
-	return m.advance(ctx, task{job, "deploy"}, func(n *node, r record) (bool, error) {
+	return m.advance(ctx, task{job, deployWork}, func(n *node, r record) (bool, error) {
 		made := m.made(n, r)
 		started := made == nodes.TargetActive || made == nodes.TargetRebuild
 		switch {

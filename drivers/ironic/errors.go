@@ -38,7 +38,8 @@ func (c *conn) explain(service string, err error) error {
 	}
 	if own, ok := errors.AsType[*api.Error](err); ok {
 		if service == "Keystone" && c.keystone.origin != c.origin {
-			return api.Errorf(own.Code, "Keystone's certificate is not trusted; give the host its CA, or add keystone-fingerprint=sha256:HEX to the address")
+			return api.Errorf(own.Code, "Keystone's certificate is not trusted; give the host its CA, or add keystone-fingerprint=%s to the address if you have checked it",
+				c.keystoneVerifier.Presented())
 		}
 		return own
 	}
@@ -51,9 +52,14 @@ func (c *conn) explain(service string, err error) error {
 	}
 	fault := faultText(reply.Body)
 	code, text := api.CodeBMCRefused, cmp.Or(c.hide(fault), http.StatusText(reply.Actual))
-	switch s := reply.Actual; {
+	s := reply.Actual
+	switch {
+	case strings.Contains(fault, "requires a scope of"): // Ironic 21.4 gives this refusal by its policy as 500
+		s = http.StatusForbidden
 	case s == http.StatusUnauthorized:
 		code, text = api.CodeCredentialsRejected, "the login is missing or wrong"
+	case strings.HasPrefix(fault, "No valid host was found"): // with 400 or 404, while the node's conductor restarts
+		code = api.CodeBMCBusy
 	case s == http.StatusNotFound && fault != "" && service == "Ironic":
 		code = api.CodeGone
 	case s == http.StatusConflict, s == http.StatusTooManyRequests, s == http.StatusServiceUnavailable:
@@ -63,7 +69,7 @@ func (c *conn) explain(service string, err error) error {
 	case s >= 300 && s < 400:
 		text = "hostd follows no redirect, so give it the final URL"
 	}
-	return replyError{reply.Actual, api.Errorf(code, "%s answered %d: %s", service, reply.Actual, text)}
+	return replyError{s, api.Errorf(code, "%s answered %d: %s", service, reply.Actual, text)}
 }
 
 // faultText finds the message in an error of Ironic's, which is JSON in a JSON string.

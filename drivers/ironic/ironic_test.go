@@ -14,6 +14,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/drivertest"
 	"github.com/hostd-project/hostd/internal/base/certs"
+	"github.com/hostd-project/hostd/internal/testkit/expect"
 )
 
 func TestConformance(t *testing.T) {
@@ -94,6 +95,16 @@ func TestNodesShareOneLogin(t *testing.T) {
 	}
 }
 
+func TestRefusedTokenIsNotBlamedOnThePassword(t *testing.T) {
+	m := newMock(t, "available")
+	m.auth, m.hook = "keystone", func(w http.ResponseWriter, r *http.Request) bool {
+		r.Header.Del(tokenHeader)
+		return false
+	}
+	_, err := openAt(t, New(), m.address(), drivers.Target{Login: right}).Power(t.Context())
+	expect.Code(t, err, api.CodeBMCRefused, "accepts the password")
+}
+
 func TestNoRedirectIsFollowed(t *testing.T) {
 	for _, auth := range []string{"basic", "keystone"} {
 		m, other := newMock(t, "available"), newMock(t, "available")
@@ -130,6 +141,9 @@ func TestTrust(t *testing.T) {
 	} {
 		id, err := openAt(t, New(), c.address, drivers.Target{Login: right, Trust: c.trust}).Identify(t.Context())
 		wantCode(t, err, c.want)
+		if err != nil && !strings.Contains(err.Error(), pin) {
+			t.Errorf("%q does not name the certificate", err)
+		}
 		if id.Fingerprint != c.learned || (err != nil && m.requests != 0) {
 			t.Errorf("%+v: learned %q, with %d requests", c, id.Fingerprint, m.requests)
 		}

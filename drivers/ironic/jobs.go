@@ -26,6 +26,9 @@ func (m *machine) advance(ctx context.Context, t task, next func(*node, record) 
 	}
 	r := n.record(t)
 	made := m.made(n, r)
+	if n.failed() || n.failedOurCleaning() { // to a lessee, the node may later look as if the wipe had worked
+		m.wipes.Delete(n.UUID)
+	}
 	switch {
 	case r.Done:
 		return true, nil
@@ -33,7 +36,7 @@ func (m *machine) advance(ctx context.Context, t task, next func(*node, record) 
 		return false, m.inUse(n)
 	case made == "" || (!n.failed() && !n.in(nodes.Enroll)):
 		done, err = next(n, r)
-	case r.Restarts < maxRestarts && strings.Contains(n.LastError, "can't be resumed by conductor"): // Ironic has no code for this
+	case r.Restarts < maxRestarts && strings.Contains(string(n.LastError), "can't be resumed by conductor"): // Ironic has no code for this
 		r.Move, r.Restarts = move{task: t}, r.Restarts+1
 		err = m.update(ctx, n, set(recordPath, r))
 	default:
@@ -88,7 +91,7 @@ func (m *machine) Inspect(ctx context.Context, job drivers.Job) (bool, error) {
 			return false, m.manage(ctx, n, r)
 		case m.made(n, r) != nodes.TargetInspect:
 			return false, m.move(ctx, n, r, to(nodes.TargetInspect))
-		case n.LastError != "":
+		case n.LastError.known():
 			return false, m.failure(n, "Ironic's inspection failed")
 		default:
 			return m.finish(ctx, n, r)
@@ -138,14 +141,14 @@ func (m *machine) Clean(ctx context.Context, job drivers.Job, mode api.CleaningM
 			return false, m.manage(ctx, n, r)
 		case m.made(n, r) != nodes.TargetClean:
 			return false, m.move(ctx, n, r, erase)
-		case n.LastError != "" || len(n.Internal.CleanSteps) > 0: // it failed, and someone has moved the node on
+		case n.LastError.known() || len(n.Internal.CleanSteps) > 0: // it failed, and someone has moved the node on
 			return false, m.failure(n, "Ironic's "+step+" did not finish")
 		case !m.witnessed(n, r):
 			// A finished wipe leaves no trace, so the node looks the same if the
 			// request was lost and someone else took it out of its state and back.
 			return false, m.move(ctx, n, r, erase)
 		default:
-			r.Dirty = false
+			r.Dirty, r.Wiped = false, true
 			return m.finish(ctx, n, r)
 		}
 	})
@@ -154,7 +157,7 @@ func (m *machine) Clean(ctx context.Context, job drivers.Job, mode api.CleaningM
 // failedOurCleaning reports whether the maintenance is what Ironic began when a wipe of hostd's failed.
 func (n *node) failedOurCleaning() bool {
 	r := n.Extra.Record
-	return n.Maintenance && n.Fault == "clean failure" && r != nil && strings.HasPrefix(r.Move.Work, "erase_devices") && !r.Done
+	return n.Maintenance && n.Fault == "clean failure" && r != nil && r.Move.wipes() && !r.Done
 }
 
 // Leave offers the node again if it was found available and its disks are not
@@ -171,13 +174,17 @@ func (m *machine) Leave(ctx context.Context) error {
 			return false, nil
 		case n.in(nodes.Manageable) && r.Offered && !r.Dirty && !n.foreign() && !n.Maintenance && !n.Retired && m.made(n, r) == "":
 			// If Ironic will not offer the node, its settings are still restored.
-			if err := m.move(ctx, n, r, to(nodes.TargetProvide)); !api.HasCode(err, api.CodeBMCRefused) {
+			if err := m.move(ctx, n, r, to(nodes.TargetProvide)); !api.HasCode(err, api.CodeBMCRefused) && !api.HasCode(err, api.CodeForbidden) {
 				return false, err
 			}
 		case n.in(nodes.Available) && r.Dirty && !n.foreign() && !n.Maintenance:
 			return false, m.manage(ctx, n, r)
 		}
-		return true, m.update(ctx, n, append(n.dropInstance(), set("/automated_clean", r.AutomatedClean), remove(recordPath))...)
+		patch := append(n.dropInstance(), remove(recordPath))
+		if !n.mayCleanItself() && (r.AutomatedClean == nil || *r.AutomatedClean) { // hostd has turned it off
+			patch = append(patch, set("/automated_clean", r.AutomatedClean))
+		}
+		return true, m.update(ctx, n, patch...)
 	})
 	if api.HasCode(err, api.CodeGone) {
 		return nil

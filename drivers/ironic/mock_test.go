@@ -32,7 +32,9 @@ type mock struct {
 	oldest, newest int
 	notIronic      bool
 	projectGone    bool
-	nodes          map[string]object
+	// lessee applies the default policy for a project that leases the nodes, except that it may set their instance.
+	lessee bool
+	nodes  map[string]object
 	// locked is how many writes are still to meet a lock, and fail the error of the next work.
 	locked int
 	fail   string
@@ -158,7 +160,12 @@ func (m *mock) node(w http.ResponseWriter, call, id string, body []byte) {
 	case n == nil:
 		fault(w, 404, "Node could not be found.")
 	case call == "GET ":
-		_ = json.NewEncoder(w).Encode(n)
+		shown := maps.Clone(n)
+		if m.lessee {
+			shown["last_error"] = "** Value Redacted - Requires baremetal:node:get:last_error permission. **"
+			shown["driver_internal_info"] = object{"content": "** Redacted - Requires baremetal:node:get:driver_internal_info permission. **"}
+		}
+		_ = json.NewEncoder(w).Encode(shown)
 		if queue := m.pending[id]; len(queue) > 0 {
 			m.pending[id] = queue[1:]
 			queue[0]()
@@ -172,6 +179,8 @@ func (m *mock) node(w http.ResponseWriter, call, id string, body []byte) {
 	case m.locked > 0 || len(m.pending[id]) > 0:
 		m.locked = max(0, m.locked-1)
 		fault(w, 409, "Node is locked.")
+	case m.lessee && strings.Contains(string(body), `"path":"/automated_clean","value":false`):
+		fault(w, 403, `"baremetal:node:disable_cleaning" is disallowed by policy`)
 	case call == "PATCH ":
 		patch, _ := jsonpatch.DecodePatch(body)
 		doc, _ := json.Marshal(n)

@@ -24,7 +24,7 @@ type node struct {
 	Changed     string                 `json:"provision_updated_at"`
 	Power       nodes.TargetPowerState `json:"power_state"`
 	TargetPower nodes.TargetPowerState `json:"target_power_state"`
-	LastError   string                 `json:"last_error"`
+	LastError   lastError              `json:"last_error"`
 	Instance    string                 `json:"instance_uuid"`
 
 	Maintenance       bool   `json:"maintenance"`
@@ -46,6 +46,14 @@ type node struct {
 		Record *record `json:"hostd"`
 	} `json:"extra"`
 }
+
+// lastError is why the node's last job failed. Ironic shows it only to the node's
+// owner and to system accounts. Others get a notice in its place, whether or not there is one.
+type lastError string
+
+func (e lastError) redacted() bool { return strings.HasPrefix(string(e), "** Value Redacted") }
+
+func (e lastError) known() bool { return e != "" && !e.redacted() }
 
 type cleanStep struct {
 	Step string `json:"step"`
@@ -78,6 +86,9 @@ func (n *node) busy() bool {
 	return !n.failed() && !n.in(nodes.Enroll, nodes.Manageable, nodes.Available, nodes.Active, nodes.Rescue)
 }
 
+// mayCleanItself reports whether Ironic may wipe the disks when it tears the node down or offers it.
+func (n *node) mayCleanItself() bool { return n.AutomatedClean == nil || *n.AutomatedClean }
+
 // ours reports whether the node's instance is one that hostd made or has taken over.
 func (n *node) ours() bool {
 	r := n.Extra.Record
@@ -108,8 +119,11 @@ func (m *machine) inUse(n *node) error {
 
 // failure reports what went wrong, in Ironic's words.
 func (m *machine) failure(n *node, what string) error {
-	return api.Errorf(api.CodeBMCRefused, "%s, and the node is in the state %q: %s",
-		what, m.hide(string(n.State)), cmp.Or(m.hide(n.LastError, n.secrets()...), "Ironic gives no reason"))
+	reason := cmp.Or(m.hide(string(n.LastError), n.secrets()...), "Ironic gives no reason")
+	if n.LastError.redacted() {
+		reason = "Ironic hides the reason from this account; the node's owner can read its last_error"
+	}
+	return api.Errorf(api.CodeBMCRefused, "%s, and the node is in the state %q: %s", what, m.hide(string(n.State)), reason)
 }
 
 func (n *node) secrets() []string {

@@ -48,7 +48,7 @@ func (m *machine) SetPower(ctx context.Context, want api.Power) error {
 		switch {
 		case n.TargetPower != "":
 			return false, nil
-		case asked && (n.power() != want || n.LastError != ""):
+		case asked && (n.power() != want || n.LastError.known()):
 			return false, api.Errorf(api.CodeBMCUnreachable, "%v", m.failure(n, "Ironic could not turn the power "+string(want)))
 		case asked, n.power() == want && !m.mayStop(n):
 			return true, nil

@@ -3,6 +3,8 @@ package ironic
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 	"github.com/gophercloud/gophercloud/v2"
@@ -23,6 +25,8 @@ type record struct {
 	Instance string `json:"instance"`
 	// Dirty says that the disks have held an OS since they were last wiped.
 	Dirty bool `json:"dirty"`
+	// Wiped says that hostd has wiped them at some time.
+	Wiped bool `json:"wiped,omitempty"`
 
 	Move     move `json:"move"`
 	Restarts int  `json:"restarts"`
@@ -34,6 +38,10 @@ type task struct {
 	Job  drivers.Job `json:"job"`
 	Work string      `json:"work"`
 }
+
+const deployWork = "deploy"
+
+func (t task) wipes() bool { return strings.HasPrefix(t.Work, "erase_devices") }
 
 // move is a request for another state. Ironic allows no patch while it works, so
 // a move is stored first, and counts as made once the node has left where it was.
@@ -80,6 +88,34 @@ func (m *machine) witnessed(n *node, r record) bool {
 	return seen == r.Move
 }
 
+// cleans reports whether the move starts Ironic's automated cleaning, if that is on.
+func (v move) cleans() bool { return v.Verb == nodes.TargetDeleted || v.Verb == nodes.TargetProvide }
+
+// risksData reports whether automated cleaning during the record's move could wipe what nobody has given up.
+// It cannot if the job is a wipe, or is a deploy to disks that Ironic or hostd has wiped already.
+func (r *record) risksData() bool {
+	blank := !r.Dirty && (r.Offered || r.Wiped)
+	return r.Move.cleans() && !r.Move.wipes() && (r.Move.Work != deployWork || !blank)
+}
+
+// prepare stores the record with the patch, and turns automated cleaning off where the move calls for that.
+// By default only a system administrator may, so other accounts go on without it where no data is at risk.
+func (m *machine) prepare(ctx context.Context, n *node, r record, patch []nodes.Patch) error {
+	patch = append(patch, set(recordPath, r))
+	// A deploy turns it off too, since that cannot be done once it has to be withdrawn.
+	if n.mayCleanItself() && (r.Move.cleans() || r.Move.Verb == nodes.TargetActive || r.Move.Verb == nodes.TargetRebuild) {
+		err := m.update(ctx, n, append(slices.Clip(patch), set("/automated_clean", false))...)
+		if status(err) != http.StatusForbidden {
+			return err
+		}
+		if r.risksData() {
+			return api.Errorf(api.CodeForbidden, "the node's automated cleaning would wipe its disks, and this account cannot turn it off (%v); "+
+				"have a system administrator run `baremetal node set --no-automated-clean %s`, or wipe the host", err, m.hide(n.UUID))
+		}
+	}
+	return m.update(ctx, n, patch...)
+}
+
 // move stores the record with any other changes, and asks for the state.
 func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.ProvisionStateOpts, patch ...nodes.Patch) error {
 	if n.Maintenance {
@@ -87,21 +123,16 @@ func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.Provisi
 			m.hide(n.MaintenanceReason, n.secrets()...))
 	}
 	r.Move.Verb, r.Move.From, r.Move.Changed = ask.Target, n.State, n.Changed
-	cleans := ask.Target == nodes.TargetDeleted || ask.Target == nodes.TargetProvide
-	// A deploy turns it off too, since that cannot be done once it has to be withdrawn.
-	if cleans || ask.Target == nodes.TargetActive || ask.Target == nodes.TargetRebuild {
-		patch = append(patch, set("/automated_clean", false))
-	}
 	if !n.busy() {
 		instance := n.Instance
-		if err := m.update(ctx, n, append(patch, set(recordPath, r))...); err != nil {
+		if err := m.prepare(ctx, n, r, patch); err != nil {
 			return err
 		}
 		if n.State != r.Move.From || n.Changed != r.Move.Changed || (n.Instance != instance && !n.ours()) {
 			return m.withdraw(ctx, n, r, errChanged)
 		}
 	}
-	if cleans && (n.AutomatedClean == nil || *n.AutomatedClean) {
+	if r.risksData() && n.mayCleanItself() {
 		return api.Errorf(api.CodeBMCBusy, "the node's automated cleaning is still on, and would wipe its disks")
 	}
 	m.refused = move{}

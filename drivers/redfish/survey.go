@@ -18,9 +18,7 @@ const maxListed = 64
 func (h *handle) Survey(ctx context.Context) (drivers.Survey, error) {
 	survey := drivers.Survey{Systems: []drivers.SurveyedSystem{}}
 	err := h.call(ctx, "survey the BMC", func(ctx context.Context) error { return h.survey(ctx, &survey) })
-	if fingerprint := h.wire.presented.Load(); fingerprint != nil {
-		survey.Fingerprint = *fingerprint
-	}
+	survey.Fingerprint = h.wire.verifier.Presented()
 	return survey, err
 }
 

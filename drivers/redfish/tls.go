@@ -8,19 +8,11 @@ import (
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/internal/base/certs"
 )
 
 func (w *wire) tlsConfig() *tls.Config {
 	config := w.verifier.TLSConfig()
 	config.ServerName = w.address.host
-	verify := config.VerifyConnection
-	config.VerifyConnection = func(s tls.ConnectionState) error {
-		if len(s.PeerCertificates) > 0 {
-			w.presented.Store(new(certs.Fingerprint(s.PeerCertificates[0].Raw)))
-		}
-		return verify(s)
-	}
 	// A post-quantum key share costs each poll CPU time and a kilobyte of hello.
 	config.CurvePreferences = []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384, tls.CurveP521}
 	if w.address.legacyTLS {

@@ -29,12 +29,11 @@ import (
 
 // wire carries requests to one BMC, and to nowhere else.
 type wire struct {
-	address   address
-	verifier  *trust.Verifier
-	permit    fence.Permit
-	open      atomic.Pointer[line]
-	limits    timeLimits
-	presented atomic.Pointer[string] // the fingerprint of the latest certificate
+	address  address
+	verifier *trust.Verifier
+	permit   fence.Permit
+	open     atomic.Pointer[line]
+	limits   timeLimits
 }
 
 type request struct {

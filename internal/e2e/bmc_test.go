@@ -167,3 +167,16 @@ func TestBootListenerServesHTTPSWithACertificateThatLasts(t *testing.T) {
 	s.start()
 	check(t, must(tls.LoadX509KeyPair(filepath.Join(s.dir, "boot-cert.pem"), filepath.Join(s.dir, "boot-key.pem")))(t).Leaf.VerifyHostname("localhost"))
 }
+
+func TestBackendThatMayNotUndeployWithoutAWipe(t *testing.T) {
+	t.Parallel()
+	d := newDaemon(t, "--enable-fake-driver")
+	d.start()
+	for cleaning, exit := range map[string]int{"metadata": 0, "none": 1} {
+		d.ctl("host", "add", cleaning, "--bmc", "fake://"+cleaning+"?fail=undeploy:Forbidden", "--cleaning", cleaning, "--adopt", "--wait")
+		d.expect(exit, "", "host", "deprovision", cleaning, "--yes", "--wait")
+	}
+	if got := d.host("metadata").Status; got.State != api.StateAvailable || got.Disks != api.DisksCleared {
+		t.Errorf("got %+v", got)
+	}
+}

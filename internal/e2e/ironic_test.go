@@ -58,7 +58,10 @@ func (i *realIronic) kill() {
 
 func (i *realIronic) send(t *testing.T, method, path, body string) (int, string) {
 	r := must(http.NewRequestWithContext(t.Context(), method, "http://"+i.address+"/v1/"+path, strings.NewReader(body)))(t)
-	r.Header = http.Header{"Content-Type": {"application/json"}, "X-Openstack-Ironic-Api-Version": {"1.82"}}
+	r.Header = http.Header{
+		"Content-Type": {"application/json"}, "X-Openstack-Ironic-Api-Version": {"1.82"},
+		"X-Roles": {"admin,member,reader"}, "Openstack-System-Scope": {"all"},
+	}
 	reply, err := (&http.Client{Timeout: patience}).Do(r)
 	if err != nil {
 		return 0, err.Error()
@@ -151,6 +154,13 @@ func TestPeerIronic(t *testing.T) {
 	run("import", i.testImport)
 	run("lifecycle", i.testLifecycle)
 	run("killed in a delete", i.testKilled)
+
+	i.kill()
+	const policy = "[DEFAULT]\nauth_strategy = keystone\n[oslo_policy]\nenforce_scope = true\nenforce_new_defaults = true\n"
+	check(t, os.WriteFile(filepath.Join(i.dir, "extra.conf"), []byte(policy), 0o600))
+	i.start(t)
+	run("as the owner", i.testOwner)
+	run("as a lessee", i.testLessee)
 }
 
 const metadataStep = "erase_devices_metadata"
@@ -274,4 +284,46 @@ func (i *realIronic) testKilled(t *testing.T, d *daemon) {
 	}
 	i.wantErased(t, "patient", metadataStep)
 	i.wantErased(t, "hasty")
+}
+
+// enrolAs enrols a new node through a project that is its owner or its lessee, and has every role in that project.
+func (i *realIronic) enrolAs(t *testing.T, d *daemon, relation string) {
+	i.create(t, relation, "manage")
+	i.do(t, "PATCH", "nodes/"+relation, fmt.Sprintf(`[{"op":"add","path":"/%s","value":"lab"}]`, relation))
+	front := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(&url.URL{Scheme: "http", Host: i.address})
+		r.Out.Header.Set("X-Project-Id", "lab")
+		r.Out.Header.Set("X-Roles", "admin,member,reader")
+	}})
+	t.Cleanup(front.Close)
+	d.ctl("host", "add", "n", "--bmc", "ironic+"+front.URL+"/"+relation, "--wait")
+}
+
+func (i *realIronic) testOwner(t *testing.T, d *daemon) {
+	i.enrolAs(t, d, "owner")
+	d.ctl("host", "clean", "n", "--wait", "--yes")
+	ironicDeploy(d, "provision", "n")
+	erased := []string{metadataStep, "erase_devices", metadataStep} // the last is Ironic's own, as it offers the node
+	d.ctl("host", "set", "n", "--cleaning", "none")
+	d.expect(1, "--no-automated-clean", "host", "deprovision", "n", "--wait", "--yes")
+	i.wantErased(t, "owner", erased...)
+
+	d.ctl("host", "set", "n", "--cleaning", "metadata")
+	d.ctl("host", "delete", "n", "--wait", "--yes")
+	i.wantErased(t, "owner", append(erased, metadataStep, metadataStep)...) // Ironic's own, and hostd's
+	if n := i.node(t, "owner"); n.State != "manageable" || n.AutomatedClean != nil || len(n.Extra) != 0 {
+		t.Errorf("left as %+v", n)
+	}
+}
+
+func (i *realIronic) testLessee(t *testing.T, d *daemon) {
+	i.enrolAs(t, d, "lessee")
+	d.ctl("host", "power", "n", "on", "--wait", "--yes")
+	d.ctl("host", "clean", "n", "--wait", "--yes")
+	i.wantErased(t, "lessee", metadataStep, "erase_devices")
+	d.expect(1, "instance_uuid", "host", "provision", "n", "--image", "http://127.0.0.1:1/os.qcow2", "--checksum", "sha256:"+strings.Repeat("ab", 32), "--wait", "--yes")
+	d.ctl("host", "delete", "n", "--wait", "--yes")
+	if n := i.node(t, "lessee"); len(n.Extra) != 0 || n.Power != "power off" {
+		t.Errorf("left as %+v", n)
+	}
 }

@@ -17,9 +17,10 @@ type Verifier struct {
 	roots        *x509.CertPool // nil for the system's
 	firstContact bool
 
-	mu      sync.Mutex
-	pin     string
-	learned bool // the pin is from first contact
+	mu        sync.Mutex
+	presented string
+	pin       string
+	learned   bool // the pin is from first contact
 }
 
 // New returns a Verifier for the BMC at host, a name or IP address without a port.
@@ -63,6 +64,13 @@ func (v *Verifier) Learned() string {
 	return v.pin
 }
 
+// Presented returns the fingerprint of the latest certificate, whether or not it was accepted.
+func (v *Verifier) Presented() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.presented
+}
+
 func (v *Verifier) verify(chain []*x509.Certificate) error {
 	if len(chain) == 0 {
 		return api.Errorf(api.CodeCertificateInvalid, "the BMC presented no certificate")
@@ -71,7 +79,7 @@ func (v *Verifier) verify(chain []*x509.Certificate) error {
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.pin == got {
+	if v.presented = got; v.pin == got {
 		return nil
 	}
 	if v.pin != "" {

@@ -40,7 +40,7 @@ var steps = map[statemachine.Step]stepRunner{
 	statemachine.StepSelectDisk:   {agent: (*attempt).selectDisk},
 	statemachine.StepWriteImage:   {agent: (*attempt).writeImage},
 	statemachine.StepDeploy:       {run: (*attempt).deploy},
-	statemachine.StepUndeploy:     {run: func(a *attempt, ctx context.Context) error { return a.backendJob(ctx, drivers.Deployer.Undeploy) }},
+	statemachine.StepUndeploy:     {run: (*attempt).undeploy},
 	statemachine.StepWipe:         {run: cleanByBackend(api.CleanMetadata), agent: wipe(api.CleanMetadata)},
 	statemachine.StepErase:        {run: cleanByBackend(api.CleanFull), agent: wipe(api.CleanFull)},
 	statemachine.StepShutdown:     {run: (*attempt).shutDown},
@@ -254,6 +254,15 @@ func (a *attempt) deploy(ctx context.Context) error {
 	if err == nil {
 		a.finding = rules.Deployed
 		a.conn.SawPower()
+	}
+	return err
+}
+
+// undeploy leaves the work to the wipe that follows, if there is one and the backend may not take the OS down without a wipe.
+func (a *attempt) undeploy(ctx context.Context) error {
+	err := a.backendJob(ctx, drivers.Deployer.Undeploy)
+	if task := a.host.Life.Task; api.HasCode(err, api.CodeForbidden) && task.Wipe != "" && task.Dropped == nil {
+		return nil
 	}
 	return err
 }
