@@ -62,6 +62,10 @@ func TestTwinOrTheSameMachine(t *testing.T) {
 		"one MAC in common":         {sled{listed: macs(mac1, mac2)}, sled{listed: macs(mac2, mac3)}, same},
 		"each given one of its two": {sled{given: mac1, listed: macs(mac1, mac2)}, sled{given: mac2, listed: macs(mac1, mac2)}, same},
 		"given a MAC that it lacks": {sled{listed: macs(mac1)}, sled{given: mac2, listed: macs(mac1)}, same},
+		"a Dell stored under its board's serial, and then by IPMI": {
+			sled{system: api.System{Manufacturer: "Dell Inc.", UUID: uuid, Serial: "CN7016331B00TC"}, listed: macs(mac1)},
+			sled{system: api.System{UUID: uuid, Serial: "7XK2PQ3"}}, same,
+		},
 		"another byte order":        {sled{}, sled{system: api.System{UUID: swappedUUID}}, same},
 		"another serial, same NICs": {sled{listed: macs(mac1)}, sled{system: api.System{UUID: uuid, Serial: "S2"}, listed: macs(mac1)}, same},
 	} {

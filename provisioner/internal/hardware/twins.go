@@ -45,7 +45,7 @@ func Twins(s *record.State, h *record.Host) (twins []*record.Host, err error) {
 				"the machine has been discovered as host %q%s; give that the BMC, or delete it and retry", other.Name, record.InScope(other.Scope))
 		case len(h.BMCMACs) > 0 && slices.Equal(h.BMCMACs, other.BMCMACs):
 			return nil, Duplicate(machine, other)
-		case identity.Contradict(h.Identity, other.KnownHardware().System): // one UUID, and two serial numbers
+		case identity.Contradict(h.Identity, api.System{Serial: storedSerial(other)}): // one UUID, and two serial numbers
 			twins = append(twins, other)
 		default:
 			return nil, api.Errorf(api.CodeDuplicateMachine,
