@@ -4,7 +4,10 @@ package redfish
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,8 +31,20 @@ func recorded(t *testing.T, name string) *rig {
 	})
 }
 
+// withWhole returns the cases under the names of their recordings. Each is trimmed, or whole in
+// the folder full. The Cray has only the first kind, and the DL380a only the second.
+func withWhole[T any](cases map[string]T) map[string]T {
+	all := maps.Clone(cases)
+	for name, c := range cases {
+		if name != "cray-ex425" && path.Dir(name) != "full" {
+			all["full/"+name] = c
+		}
+	}
+	return all
+}
+
 func TestRecordings(t *testing.T) {
-	for name, want := range map[string]struct {
+	for name, want := range withWhole(map[string]struct {
 		path, system, model string
 		gib                 int64
 		threads             int
@@ -41,7 +56,8 @@ func TestRecordings(t *testing.T) {
 		"supermicro-821ge": {"", "1", "SYS-821GE-TNHR", 2048, 128, "/Managers/1/VirtualMedia/VirtualMedia1"},
 		"nvidia-gb200":     {"", "System_0", "", 960, 144, "/Managers/BMC_0/VirtualMedia/"},
 		"cray-ex425":       {systemsPath + "/Node1", "Node1", "HPE CRAY EX425 (MILAN)", 256, 256, ""},
-	} {
+		"full/hpe-dl380a":  {"", "1", "ProLiant DL380a Gen11 -- SIMULATED", 512, 128, "/Managers/1/VirtualMedia/2"},
+	}) {
 		t.Run(name, func(t *testing.T) {
 			r := recorded(t, name)
 			r.target.Address.Path = want.path
@@ -57,7 +73,7 @@ func TestRecordings(t *testing.T) {
 			expect.Equal(t, "memory", inv.MemoryBytes, want.gib<<30)
 			expect.Equal(t, "threads", inv.CPU.Threads, want.threads)
 			expect.Equal(t, "has disks", len(inv.Disks) > 0, name != "cray-ex425")
-			expect.Equal(t, "has NICs", len(inv.NICs) > 0, name != "nvidia-gb200")
+			expect.Equal(t, "has NICs", len(inv.NICs) > 0, path.Base(name) != "nvidia-gb200")
 
 			r.must(h.EjectMedia(t.Context()))
 			slots, err := h.slots(t.Context())
@@ -70,20 +86,58 @@ func TestRecordings(t *testing.T) {
 	}
 }
 
+func TestInventoryOfWholeRecordings(t *testing.T) {
+	for name, want := range map[string]struct {
+		serialIn, disk  string
+		disks, firmware int
+	}{
+		"dell-r750":        {"SKU", "Disk.Bay.0:Enclosure.Internal.0-1", 3, 20},
+		"hpe-dl380a":       {"SerialNumber", "DE00B000/2", 7, 21},
+		"hpe-dl385":        {"SerialNumber", "DA000000", 18, 22},
+		"lenovo-sr670":     {"SerialNumber", "Drive.Bay_0", 4, 24},
+		"nvidia-gb200":     {"SerialNumber", "200", 9, 26},
+		"supermicro-821ge": {"SerialNumber", "Disk.Bay.0", 8, 104},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := recorded(t, "full/"+name).open()
+			inv, err := h.Inventory(t.Context())
+			expect.NoError(t, err)
+			var system map[string]string
+			expect.NoError(t, decode(testtool.Recording(t, "full/"+name)[h.systemPath], &system))
+			expect.Equal(t, "serial", inv.System.Serial, system[want.serialIn])
+
+			var disks, firmware []string
+			for _, d := range inv.Disks {
+				disks = append(disks, d.Name)
+			}
+			for _, f := range inv.Firmware {
+				firmware = append(firmware, f.Name)
+			}
+			if len(disks) != want.disks || len(unique(disks)) != len(disks) || !slices.Contains(disks, want.disk) {
+				t.Errorf("got %d disks: %q", len(disks), disks)
+			}
+			if len(firmware) != want.firmware || len(unique(firmware)) != len(firmware) {
+				t.Errorf("got %d firmware versions: %q", len(firmware), firmware)
+			}
+		})
+	}
+}
+
 func TestRecordingWithTwoNodes(t *testing.T) {
 	r := recorded(t, "cray-ex425")
 	r.fails(r.power(r.open()), api.CodeAmbiguousSystem, "Systems/Node0", "Systems/Node1")
 }
 
 func TestSurveyOfRecordings(t *testing.T) {
-	for name, want := range map[string]struct{ bmc, systems string }{
+	for name, want := range withWhole(map[string]struct{ bmc, systems string }{
 		"dell-r750":        {"Dell|15G Monolithic|6.00.30.00", "System.Embedded.1 2 redfish-virtualmedia://BMC"},
 		"hpe-dl385":        {"HPE|iLO 5|iLO 5 v2.72", "1 1 redfish-virtualmedia://BMC"},
 		"lenovo-sr670":     {"Lenovo|Lenovo XClarity Controller|TGBT42S 2.83 2023-07-05", "1 some redfish-virtualmedia://BMC"},
 		"supermicro-821ge": {"Supermicro|ASPEED|11.01.01", "1 3 redfish-virtualmedia://BMC"},
 		"nvidia-gb200":     {"NVIDIA|OpenBmc|GB200Nvl-24.12-8", "System_0 2 redfish-virtualmedia://BMC, HGX_Baseboard_0 cannot boot"},
 		"cray-ex425":       {"HPE||", "Node0 0 redfish://BMC/redfish/v1/Systems/Node0, Node1 0 redfish://BMC/redfish/v1/Systems/Node1"},
-	} {
+		"full/hpe-dl380a":  {"HPE|iLO 6|iLO 6 v1.66", "1 1 redfish-virtualmedia://BMC"},
+	}) {
 		t.Run(name, func(t *testing.T) {
 			r := recorded(t, name)
 			s, err := r.open().Survey(t.Context())

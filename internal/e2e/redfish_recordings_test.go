@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -48,7 +49,7 @@ func enrolInProcess(t *testing.T, address string) (client.Hosts, api.HostStatus)
 
 func TestRecordingsAreEnrolledAndInspected(t *testing.T) {
 	t.Parallel()
-	for name, want := range map[string]struct {
+	cases := map[string]struct {
 		path, model  string
 		gib          int64
 		health, bios string
@@ -59,7 +60,13 @@ func TestRecordingsAreEnrolledAndInspected(t *testing.T) {
 		"supermicro-821ge": {"", "SYS-821GE-TNHR", 2048, "OK", "1.4"},
 		"nvidia-gb200":     {"", "", 960, "OK", ""}, // only its GPU baseboard has a model
 		"cray-ex425":       {"/redfish/v1/Systems/Node1", "HPE CRAY EX425 (MILAN)", 256, "OK", "ex425.bios-1.6.3"},
-	} {
+	}
+	for name, want := range maps.Clone(cases) {
+		if name != "cray-ex425" { // the others have been recorded whole too
+			cases["full/"+name] = want
+		}
+	}
+	for name, want := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			hosts, status := enrolInProcess(t, replay(t, name)+want.path)
