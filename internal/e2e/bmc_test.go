@@ -102,7 +102,7 @@ func TestDellStoredUnderItsBoardSerialIsTheSameMachine(t *testing.T) {
 
 func TestAgentInspectionHasTheBMCsHealthAndFirmware(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, sim.Config{})
+	s := startSite(t, sim.Config{Disks: []int64{sim.MinDiskBytes}})
 	h := s.rack.Hosts[0]
 	s.fault(h, sim.Faults{BMC: sim.BMCFaults{Health: "Critical"}})
 	s.ctl(s.add(h)...)
