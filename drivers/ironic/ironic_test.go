@@ -97,7 +97,7 @@ func TestNodesShareOneLogin(t *testing.T) {
 
 func TestRefusedTokenIsNotBlamedOnThePassword(t *testing.T) {
 	m := newMock(t, "available")
-	m.auth, m.hook = "keystone", func(w http.ResponseWriter, r *http.Request) bool {
+	m.auth, m.hook = "keystone", func(_ http.ResponseWriter, r *http.Request) bool {
 		r.Header.Del(tokenHeader)
 		return false
 	}
