@@ -193,7 +193,7 @@ func (c *checker) ports() {
 // open binds a port. Its error says how to fix the fault.
 func (c *checker) open(p port) (io.Closer, error) {
 	if p.udp != 0 {
-		conn, err := dhcp.Listen(c.cfg.DHCP.Interface, p.udp)
+		conn, err := dhcp.Listen(c.cfg.DHCP, p.udp)
 		if errors.Is(err, fs.ErrPermission) {
 			err = fmt.Errorf("%w; the systemd unit grants what is needed, so for that, check as root", err)
 		}

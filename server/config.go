@@ -2,9 +2,12 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,6 +58,7 @@ type (
 // The modes of DHCP.
 const (
 	DHCPOff   = dhcp.Off
+	DHCPTFTP  = dhcp.TFTP
 	DHCPProxy = dhcp.Proxy
 	DHCPFull  = dhcp.Full
 )
@@ -75,15 +79,28 @@ func (c Config) ValidateDHCP() error {
 	if c.DHCP.Enabled() && c.Boot.Listen == "" {
 		return errors.New("--dhcp needs --boot-listen, from which machines fetch the agent")
 	}
+	// A listener that cannot be resolved or advertised is reported when it is opened.
+	if bound, err := net.ResolveTCPAddr("tcp", c.Boot.Listen); err == nil && c.DHCP.IPv6() {
+		bound.Port = cmp.Or(bound.Port, 1) // the kernel will pick one
+		address, _ := advertised(c.Boot.Advertise, bound, net.InterfaceAddrs)
+		if a, _ := netip.ParseAddrPort(address); a.Addr().Is4() {
+			return fmt.Errorf("a machine that boots over IPv6 cannot reach the boot listener at %s; give --boot-listen or --boot-advertise an IPv6 address", a.Addr())
+		}
+	}
 	return nil
 }
 
 // UDPPorts returns the ports that are opened on DHCP.Interface.
 func (c Config) UDPPorts() []int {
 	switch c.DHCP.Mode {
+	case dhcp.TFTP:
+		return []int{netboot.TFTPPort}
 	case dhcp.Proxy:
 		return []int{int(dhcp.ServerPort), netboot.TFTPPort, int(dhcp.ProxyPort)}
 	case dhcp.Full:
+		if c.DHCP.IPv6() {
+			return []int{int(dhcp.Server6Port), netboot.TFTPPort}
+		}
 		return []int{int(dhcp.ServerPort), netboot.TFTPPort}
 	default:
 		return nil

@@ -73,7 +73,7 @@ func Start(cfg Config) (_ *Server, err error) {
 			return nil, err
 		}
 	}
-	cfg.Provisioner.ServesLoaders = cfg.DHCP.Enabled()
+	cfg.Provisioner.ServesLoaders = cfg.DHCP.Mode == DHCPProxy || cfg.DHCP.Mode == DHCPFull
 	var opened []net.Listener
 	defer func() {
 		if err != nil {

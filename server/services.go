@@ -80,32 +80,43 @@ func (s *services) Close() error {
 }
 
 // listenUDP serves DHCP and TFTP until the services close.
-func (s *Server) listenUDP(ctx context.Context, running *services, service *netboot.Service) error {
+func (s *Server) listenUDP(ctx context.Context, running *services, service *netboot.Service) (err error) {
 	cfg := s.cfg
 	if !cfg.DHCP.Enabled() {
 		return nil
 	}
-	server, err := dhcp.New(cfg.DHCP, service, running.p.Boots(), s.log)
-	if err != nil {
-		return err
+	var server *dhcp.Server
+	if cfg.DHCP.Mode != dhcp.TFTP {
+		if server, err = dhcp.New(cfg.DHCP, service, running.p.Boots(), s.log); err != nil {
+			return err
+		}
+	}
+	start := func(what string, conn net.PacketConn, serve func(context.Context, net.PacketConn) error) {
+		running.udp = append(running.udp, conn)
+		go func() {
+			if err := serve(ctx, conn); err != nil && !errors.Is(err, net.ErrClosed) {
+				s.fail(fmt.Errorf("the listener %s has failed: %w", what, err))
+			}
+		}()
 	}
 	for _, port := range cfg.UDPPorts() {
-		conn, err := dhcp.Listen(cfg.DHCP.Interface, port)
+		conn, err := dhcp.Listen(cfg.DHCP, port)
 		if err != nil {
 			return err
 		}
-		running.udp = append(running.udp, conn)
-		go func() {
-			var err error
+		start(fmt.Sprint("on UDP port ", port), conn, func(ctx context.Context, conn net.PacketConn) error {
 			if port == netboot.TFTPPort {
-				err = service.ServeTFTP(ctx, conn)
-			} else {
-				err = server.Serve(ctx, conn, dhcp.Port(port))
+				return service.ServeTFTP(ctx, conn)
 			}
-			if err != nil && !errors.Is(err, net.ErrClosed) {
-				s.fail(fmt.Errorf("the listener on UDP port %d has failed: %w", port, err))
-			}
-		}()
+			return server.Serve(ctx, conn, dhcp.Port(port))
+		})
+	}
+	if cfg.DHCP.RouterAdvertisements {
+		conn, err := dhcp.ListenForSolicitations(cfg.DHCP.Interface)
+		if err != nil {
+			return err
+		}
+		start("for router solicitations", conn, server.Advertise)
 	}
 	s.log.Info("listening", "for", "dhcp", "mode", cfg.DHCP.Mode, "interface", cfg.DHCP.Interface, "ports", cfg.UDPPorts())
 	return nil

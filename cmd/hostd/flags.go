@@ -109,10 +109,11 @@ func (o *options) imageFlags(flags *pflag.FlagSet) {
 }
 
 func dhcpFlags(flags *pflag.FlagSet, c *server.DHCP) {
-	flags.StringVar((*string)(&c.Mode), "dhcp", string(server.DHCPOff), "the `mode` of DHCP and TFTP: off, proxy (beside another DHCP server) or full")
+	flags.StringVar((*string)(&c.Mode), "dhcp", string(server.DHCPOff), "the `mode` of DHCP and TFTP: off, tftp (no DHCP), proxy (beside another DHCPv4 server) or full")
 	flags.StringVar(&c.Interface, "dhcp-interface", "", "the one `interface` on which they are served")
-	flags.TextVar(&c.Range, "dhcp-range", server.DHCPRange{}, "give out the addresses `FIRST-LAST` in that interface's subnet")
+	flags.TextVar(&c.Range, "dhcp-range", server.DHCPRange{}, "give out the addresses `FIRST-LAST` in that interface's subnet; IPv6 ones mean DHCPv6")
 	flags.TextVar(&c.Router, "dhcp-router", netip.Addr{}, "that subnet's router, an `IP` address")
+	flags.BoolVar(&c.RouterAdvertisements, "dhcp-ra", false, "send IPv6 router advertisements, for a link with no router; they offer no route")
 	flags.Func("dhcp-dns", "a DNS server's `IP` address; repeatable", appendText(&c.DNS))
 	flags.DurationVar(&c.LeaseTime, "dhcp-lease-time", time.Hour, "how long a lease lasts")
 	flags.Func("dhcp-subnet", "a `subnet` behind a relay, as CIDR,router=IP[,range=FIRST-LAST][,dns=IP]; repeatable", appendText(&c.Subnets))

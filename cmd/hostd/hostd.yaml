@@ -15,15 +15,17 @@
 #boot-tls-cert: /etc/hostd/boot-cert.pem
 #boot-tls-key: /etc/hostd/boot-key.pem
 
-## DHCP and TFTP: off, proxy (beside another DHCP server) or full.
+## DHCP and TFTP: off, tftp (no DHCP), proxy (beside another DHCPv4 server) or full.
 ## Virtual media needs neither.
 #dhcp: off
 #dhcp-interface: eth1
-## The rest is for full.
+## The rest is for full. IPv6 addresses mean DHCPv6.
 #dhcp-range: 192.0.2.100-192.0.2.200
 #dhcp-router: 192.0.2.254
 #dhcp-dns: [192.0.2.53]
 #dhcp-lease-time: 1h
+## Router advertisements, for an IPv6 link with no router. They need CAP_NET_RAW.
+#dhcp-ra: false
 ## Subnets behind relays.
 #dhcp-subnet:
 #  - 198.51.100.0/24,router=198.51.100.1,range=198.51.100.100-198.51.100.200

@@ -42,23 +42,29 @@ func netnsShell(t *testing.T, script string) {
 	}
 }
 
+// machineNetns makes a namespace for a machine, and returns the process that holds it.
+func machineNetns(t *testing.T) (pid int) {
+	machine := exec.Command("sleep", "600")
+	machine.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	check(t, machine.Start())
+	t.Cleanup(func() { _, _ = machine.Process.Kill(), machine.Wait() })
+	return machine.Process.Pid
+}
+
 func TestNetnsDHCPAndTFTP(t *testing.T) {
 	busybox, curl := testtool.Need(t, "busybox"), testtool.Need(t, "curl")
 	if !insideNewNetns(t) {
 		return
 	}
-	machine := exec.Command("sleep", "600") // holds the machine's namespace
-	machine.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	check(t, machine.Start())
-	t.Cleanup(func() { _, _ = machine.Process.Kill(), machine.Wait() })
+	machine := machineNetns(t)
 	const mac = "52:54:00:00:00:01"
-	enter := fmt.Sprintf("nsenter -n -t %d ", machine.Process.Pid)
+	enter := fmt.Sprintf("nsenter -n -t %d ", machine)
 	netnsShell(t, fmt.Sprintf(`ip link set lo up
 		for n in 0 1; do
 			ip link add s$n type veth peer name c$n address %s netns %d
 			ip address add 10.9.$n.1/24 dev s$n; ip link set s$n up
 			%[3]s ip address add 10.9.$n.2/24 dev c$n; %[3]s ip link set c$n up
-		done`, mac, machine.Process.Pid, enter))
+		done`, mac, machine, enter))
 	run := func(command string) (string, bool) {
 		out, err := exec.Command("sh", "-c", enter+command).CombinedOutput()
 		return string(out), err == nil

@@ -27,7 +27,7 @@ func (w *wire) startGuest(c sim.Config, flags ...string) *guest {
 	w.t.Helper()
 	c.Taps, c.Disks = []string{w.tap}, []int64{5 << 30}
 	if w.ipv6 {
-		c.Listen = "[::1]:0"
+		c.Listen, c.IPv6 = "[::1]:0", true
 	}
 	g := newGuest(w.t, c)
 	d := g.daemon

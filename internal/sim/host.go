@@ -71,7 +71,7 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	dir, hw := filepath.Join(c.Dir, "hosts", h.Name), hardware(c, h.Name, n)
 	var err error
 	if c.Machine == QEMU {
-		config := qemu.Config{Dir: dir, Hardware: hw, SecureBoot: c.SecureBoot, HTTPBoot: c.HTTPBoot, Args: c.QEMUArgs}
+		config := qemu.Config{Dir: dir, Hardware: hw, SecureBoot: c.SecureBoot, HTTPBoot: c.HTTPBoot, IPv6: c.IPv6, Args: c.QEMUArgs}
 		if len(c.Taps) > 0 {
 			config.Tap = c.Taps[n-1]
 		}

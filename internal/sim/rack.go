@@ -67,6 +67,8 @@ type Config struct {
 	HTTPBoot bool
 	// QEMUArgs are more arguments for each QEMU machine, for hardware that a test brings itself.
 	QEMUArgs []string
+	// IPv6 makes a QEMU machine's PXE use IPv6 in place of IPv4.
+	IPv6 bool
 	// SecondNIC gives each machine two NICs, on one switch.
 	SecondNIC bool
 	// Sleds gives every machine the same serial number and UUID, as the sleds of some chassis have.

@@ -94,10 +94,12 @@ func (c Config) firmwareArgs() []string {
 	args := []string{
 		"-drive", option("if=pflash,unit=0,format=raw,readonly=on", "file", code),
 		"-drive", option("if=pflash,unit=1,format=raw", "file", c.varsPath()),
-		// Nothing answers it, and the firmware would wait a minute before its next entry.
-		"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n",
 	}
-	if c.HTTPBoot {
+	// Firmware waits a minute on each kind of network boot that nothing answers.
+	if c.HTTPBoot || !c.IPv6 {
+		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n")
+	}
+	if c.HTTPBoot || c.IPv6 {
 		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n")
 	}
 	if c.arm() {

@@ -63,6 +63,8 @@ type Config struct {
 	Tap string
 	// HTTPBoot turns off UEFI's PXE, so that a network boot is an HTTP boot.
 	HTTPBoot bool
+	// IPv6 makes UEFI's PXE use IPv6 in place of IPv4. HTTP boot always tries both.
+	IPv6 bool
 	// SecureBoot enforces signatures, with Microsoft's keys enrolled.
 	SecureBoot bool
 	// FirmwareDir holds OVMF under Debian's file names. It defaults to /usr/share/OVMF, or for arm64 /usr/share/AAVMF.

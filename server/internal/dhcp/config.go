@@ -2,9 +2,9 @@ package dhcp
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/big"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,9 +16,10 @@ import (
 // Mode is how much of DHCP is served.
 type Mode string
 
-// The modes. The empty one is Off.
+// The modes. The empty one is Off. TFTP leaves all of DHCP to another server.
 const (
 	Off   Mode = "off"
+	TFTP  Mode = "tftp"
 	Proxy Mode = "proxy"
 	Full  Mode = "full"
 )
@@ -32,7 +33,8 @@ const (
 	maxLeaseTime = 365 * 24 * time.Hour
 )
 
-// Config is how to serve DHCP. All but Mode and Interface are for Full.
+// Config is how to serve DHCP. All but Mode and Interface are for Full, whose addresses are all IPv4 or
+// all IPv6.
 type Config struct {
 	Mode      Mode
 	Interface string
@@ -45,6 +47,8 @@ type Config struct {
 	// Subnets are reached through relays.
 	Subnets      []Subnet
 	Reservations []Reservation
+	// RouterAdvertisements is for an IPv6 link that has no router to send them.
+	RouterAdvertisements bool
 }
 
 // Range is the addresses from First to Last. The zero value has none.
@@ -67,11 +71,23 @@ type Reservation struct {
 // Enabled says whether anything is served.
 func (c Config) Enabled() bool { return c.Mode != "" && c.Mode != Off }
 
+// IPv6 says whether DHCPv6 is served, in place of DHCPv4. The first address to give out decides.
+func (c Config) IPv6() bool {
+	first := c.Range.First
+	for _, s := range c.Subnets {
+		first = cmp.Or(first, s.Prefix.Addr())
+	}
+	for _, r := range c.Reservations {
+		first = cmp.Or(first, r.Address)
+	}
+	return c.Mode == Full && first.Is6()
+}
+
 // UnmarshalText reads FIRST-LAST.
 func (r *Range) UnmarshalText(text []byte) error {
 	first, last, _ := strings.Cut(string(text), "-")
-	if cmp.Or(r.First.UnmarshalText([]byte(first)), r.Last.UnmarshalText([]byte(last))) != nil || !r.First.Is4() || !r.Last.Is4() {
-		return fmt.Errorf("the range %.80q is not FIRST-LAST, such as 10.0.0.100-10.0.0.200", text)
+	if cmp.Or(r.First.UnmarshalText([]byte(first)), r.Last.UnmarshalText([]byte(last))) != nil || !r.First.IsValid() || r.First.BitLen() != r.Last.BitLen() {
+		return fmt.Errorf("the range %.80q is not FIRST-LAST, such as 10.0.0.100-10.0.0.200 or fd00::100-fd00::200", text)
 	}
 	return nil
 }
@@ -88,6 +104,11 @@ func (r Range) String() string {
 
 func (r Range) contains(a netip.Addr) bool {
 	return r.First.IsValid() && r.First.Compare(a) <= 0 && a.Compare(r.Last) <= 0
+}
+
+func (r Range) isTooLong() bool {
+	first, last := new(big.Int).SetBytes(r.First.AsSlice()), new(big.Int).SetBytes(r.Last.AsSlice())
+	return last.Sub(last, first).Cmp(big.NewInt(maxRangeSize)) >= 0
 }
 
 // UnmarshalText reads CIDR,router=IP[,range=FIRST-LAST][,dns=IP]...
@@ -134,8 +155,8 @@ func (c Config) Validate() error {
 	if err := c.checkMode(); err != nil || !c.Enabled() {
 		return err
 	}
-	addresses, err := interfaceAddresses(c.Interface)
-	if err == nil {
+	addresses, err := c.interfaceAddresses()
+	if err == nil && c.Mode != TFTP {
 		_, _, err = c.resolveSubnets(addresses)
 	}
 	return err
@@ -144,16 +165,18 @@ func (c Config) Validate() error {
 func (c Config) checkMode() error {
 	leases := c.Range != Range{} || len(c.Subnets)+len(c.Reservations) > 0
 	switch {
-	case c.Enabled() && c.Mode != Proxy && c.Mode != Full:
-		return fmt.Errorf("--dhcp is %.40q, and must be off, proxy or full", c.Mode)
+	case c.Enabled() && c.Mode != TFTP && c.Mode != Proxy && c.Mode != Full:
+		return fmt.Errorf("--dhcp is %.40q, and must be off, tftp, proxy or full", c.Mode)
 	case !c.Enabled():
 		return nil
 	case c.Interface == "":
 		return fmt.Errorf("--dhcp %s needs --dhcp-interface", c.Mode)
-	case c.Mode == Proxy && (leases || c.Router.IsValid() || len(c.DNS) > 0):
-		return errors.New("--dhcp proxy gives out no addresses; use --dhcp full, or drop the ranges, subnets, reservations, router and DNS")
+	case c.Mode != Full && (leases || c.Router.IsValid() || len(c.DNS) > 0):
+		return fmt.Errorf("--dhcp %s gives out no addresses; use --dhcp full, or drop the ranges, subnets, reservations, router and DNS", c.Mode)
 	case c.Mode == Full && !leases:
 		return errors.New("--dhcp full needs --dhcp-range, --dhcp-subnet or --dhcp-reserve")
+	case c.RouterAdvertisements && !c.IPv6():
+		return errors.New("--dhcp-ra needs --dhcp full with IPv6 addresses")
 	case c.LeaseTime != 0 && (c.LeaseTime < time.Minute || c.LeaseTime > maxLeaseTime):
 		return errors.New("--dhcp-lease-time must be from 1m to 8760h")
 	}
@@ -177,10 +200,10 @@ func (c Config) resolveSubnets(addresses []netip.Prefix) (self netip.Addr, subne
 		if i == 0 {
 			name = fmt.Sprintf("DHCP on %s (%s)", c.Interface, own)
 		}
-		if err := s.check(); err != nil {
+		if err := s.check(c.IPv6()); err != nil {
 			return self, nil, fmt.Errorf("%s: %w", name, err)
 		}
-		if i > 0 && !s.Router.IsValid() {
+		if i > 0 && !c.IPv6() && !s.Router.IsValid() {
 			return self, nil, fmt.Errorf("%s needs router=IP, or its machines cannot reach hostd", name)
 		}
 		if j := slices.IndexFunc(subnets[:i], func(o Subnet) bool { return o.Prefix.Overlaps(s.Prefix) }); j >= 0 {
@@ -190,18 +213,25 @@ func (c Config) resolveSubnets(addresses []netip.Prefix) (self netip.Addr, subne
 	return own.Addr(), subnets, checkReservations(c.Reservations, subnets, addresses)
 }
 
-func (s Subnet) check() error {
+func (s Subnet) check(ipv6 bool) error {
+	family, example := "IPv4", "10.1.0.0/24"
+	if ipv6 {
+		family, example = "IPv6", "fd00:1::/64"
+	}
+	foreign := func(a netip.Addr) bool { return !a.IsValid() || a.Is6() != ipv6 || a.Is4In6() || a.Zone() != "" }
 	switch r := s.Range; {
-	case !s.Prefix.Addr().Is4() || s.Prefix != s.Prefix.Masked():
-		return errors.New("it is not an IPv4 network, such as 10.1.0.0/24")
+	case foreign(s.Prefix.Addr()) || s.Prefix != s.Prefix.Masked():
+		return fmt.Errorf("it is not an %s network, such as %s; one hostd serves either IPv4 or IPv6", family, example)
+	case ipv6 && s.Router.IsValid():
+		return errors.New("DHCPv6 cannot name a router; machines learn it from the router's own advertisements")
 	case r != Range{} && (!s.hasHost(r.First) || !s.hasHost(r.Last)):
 		return fmt.Errorf("the range %s is not within the subnet's host addresses", r)
-	case r != Range{} && (r.Last.Less(r.First) || number(r.Last)-number(r.First) >= maxRangeSize):
+	case r != Range{} && (r.Last.Less(r.First) || r.isTooLong()):
 		return fmt.Errorf("the range %s must run upwards, over at most %d addresses", r, maxRangeSize)
 	case s.Router.IsValid() && !s.hasHost(s.Router):
 		return fmt.Errorf("the router %s is not in the subnet", s.Router)
-	case len(s.DNS) > maxDNS || slices.ContainsFunc(s.DNS, func(a netip.Addr) bool { return !a.Is4() }):
-		return fmt.Errorf("the DNS servers must be at most %d IPv4 addresses", maxDNS)
+	case len(s.DNS) > maxDNS || slices.ContainsFunc(s.DNS, foreign):
+		return fmt.Errorf("the DNS servers must be at most %d %s addresses", maxDNS, family)
 	}
 	return nil
 }
@@ -241,5 +271,3 @@ func subnetOf(subnets []Subnet, a netip.Addr) *Subnet {
 	}
 	return nil
 }
-
-func number(a netip.Addr) uint32 { return binary.BigEndian.Uint32(a.AsSlice()) }

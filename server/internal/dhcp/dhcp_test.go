@@ -217,14 +217,14 @@ func TestIdentify(t *testing.T) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
-		"off, proxy or full": func(c *Config) { c.Mode = "on" },
-		"--dhcp-interface":   func(c *Config) { c.Interface = "" },
-		"no addresses":       func(c *Config) { c.Mode = Proxy },
-		"host addresses":     func(c *Config) { c.Range.Last = ip("10.0.0.255") },
-		"upwards":            func(c *Config) { c.Range.First = ip("10.0.0.9") },
-		"needs router":       func(c *Config) { c.Subnets[0].Router = netip.Addr{} },
-		"overlaps":           func(c *Config) { c.Subnets[0].Prefix = netip.MustParsePrefix("10.0.0.0/8") },
-		"twice":              func(c *Config) { c.Reservations = slices.Repeat(c.Reservations, 2) },
+		"proxy or full":    func(c *Config) { c.Mode = "on" },
+		"--dhcp-interface": func(c *Config) { c.Interface = "" },
+		"no addresses":     func(c *Config) { c.Mode = Proxy },
+		"host addresses":   func(c *Config) { c.Range.Last = ip("10.0.0.255") },
+		"upwards":          func(c *Config) { c.Range.First = ip("10.0.0.9") },
+		"needs router":     func(c *Config) { c.Subnets[0].Router = netip.Addr{} },
+		"overlaps":         func(c *Config) { c.Subnets[0].Prefix = netip.MustParsePrefix("10.0.0.0/8") },
+		"twice":            func(c *Config) { c.Reservations = slices.Repeat(c.Reservations, 2) },
 	} {
 		c := full()
 		spoil(&c)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/insomniacslk/dhcp/dhcpv4"
+	"github.com/insomniacslk/dhcp/dhcpv6"
 
 	"github.com/hostd-project/hostd/provisioner"
 )
@@ -38,9 +39,11 @@ const (
 const (
 	pxeClass  = "PXEClient"
 	httpClass = "HTTPClient"
+	// uefiEnterprise is the number under which DHCPv6 carries those classes.
+	uefiEnterprise = 343
 )
 
-// architectures are the values of option 93. RFC 4578 and IANA disagree on
+// architectures are the values of option 93, and of DHCPv6's option 61. RFC 4578 and IANA disagree on
 // whether x86-64 is 7 or 9, and so does firmware.
 var architectures = map[uint16]struct {
 	firmware Firmware
@@ -97,5 +100,25 @@ func identify(req *dhcpv4.DHCPv4, mac string) Client {
 		}
 		c.Limited = features[featureHTTP] == nil || features[format] == nil
 	}
+	return c
+}
+
+func identify6(req *dhcpv6.Message, mac string) Client {
+	c := Client{Machine: provisioner.Machine{MAC: mac}}
+	// Firmware and iPXE use the system's UUID, in byte orders that differ. A host is matched in any.
+	if duid, ok := req.Options.ClientID().(*dhcpv6.DUIDUUID); ok {
+		c.UUID = uuid.UUID(duid.UUID).String()
+	}
+	codes := req.Options.ArchTypes()
+	if len(codes) == 0 || !req.IsOptionRequested(dhcpv6.OptionBootfileURL) {
+		return c
+	}
+	kind, ok := architectures[uint16(codes[0])]
+	if !ok {
+		c.Firmware = Unsupported
+		return c
+	}
+	c.Firmware, c.Arch = kind.firmware, kind.arch
+	c.IPXE = slices.ContainsFunc(req.Options.UserClasses(), func(class []byte) bool { return bytes.Contains(class, []byte("iPXE")) })
 	return c
 }

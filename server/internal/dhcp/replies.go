@@ -31,10 +31,7 @@ func (s *Server) reply(req *dhcpv4.DHCPv4, kind dhcpv4.MessageType) *dhcpv4.DHCP
 // addBootFile puts the client's boot file into the reply, and reports whether it has one.
 func (s *Server) addBootFile(reply *dhcpv4.DHCPv4, c Client) bool {
 	const fileFieldBytes = 127
-	if c.Firmware == NotBooting || !s.booter.Known(c) {
-		return false
-	}
-	file := s.booter.File(c)
+	file := s.bootFile(c)
 	switch {
 	case file == "":
 		return false
@@ -80,27 +77,17 @@ func (s *Server) proxy(req *dhcpv4.DHCPv4, c Client, port Port) (reply *dhcpv4.D
 func (s *Server) lease(ctx context.Context, req *dhcpv4.DHCPv4, c Client) *dhcpv4.DHCPv4 {
 	relay, current, requested := address(req.GatewayIPAddr), address(req.ClientIPAddr), address(req.RequestedIPAddress())
 	// A renewal comes straight from its client, even from behind a relay.
-	a := leaseRequest{subnet: cmp.Or(subnetOf(s.subnets, current), &s.subnets[0]), mac: c.MAC, relay: relay, known: s.booter.Known(c)}
-	if relay.IsValid() {
-		if a.subnet = subnetOf(s.subnets, relay); a.subnet == nil {
-			if a.known {
-				s.booter.Warn("a DHCP relay is in no subnet that is served; add a --dhcp-subnet", "relay", relay, "mac", c.MAC)
-			}
-			return nil
-		}
-	}
-	a.known = a.known || s.pool.reserved[a.client()].IsValid()
-	if chosen := address(req.ServerIdentifier()); (chosen.IsValid() && chosen != s.self) || (!a.known && !s.pool.holds(a)) {
+	a, ok := s.admit(c, cmp.Or(subnetOf(s.subnets, current), &s.subnets[0]), relay)
+	if chosen := address(req.ServerIdentifier()); !ok || (chosen.IsValid() && chosen != s.self) {
 		return nil
 	}
 
 	var err error
 	switch req.MessageType() {
 	case dhcpv4.MessageTypeDiscover:
-		if offered, ok := s.pool.offer(a, requested); ok {
+		if offered, ok := s.offer(a, requested); ok {
 			return s.grant(s.reply(req, dhcpv4.MessageTypeOffer), c, a, offered, s.pool.leaseTime)
 		}
-		s.booter.Warn("no DHCP address is free; widen the range", "subnet", a.subnet.Prefix, "mac", c.MAC)
 	case dhcpv4.MessageTypeRequest:
 		var lasts time.Duration
 		wanted := cmp.Or(requested, current)
@@ -116,13 +103,9 @@ func (s *Server) lease(ctx context.Context, req *dhcpv4.DHCPv4, c Client) *dhcpv
 	case dhcpv4.MessageTypeRelease:
 		err = s.pool.release(ctx, a, current)
 	case dhcpv4.MessageTypeDecline:
-		if err = s.pool.decline(ctx, a, requested); err == nil {
-			s.booter.Warn("a DHCP client found its address in use by another machine", "address", requested, "mac", c.MAC)
-		}
+		err = s.decline(ctx, a, requested)
 	}
-	if err != nil && !errors.Is(err, errRefused) {
-		s.booter.Warn("cannot store a DHCP lease", "mac", c.MAC, "error", err)
-	}
+	s.warnUnstored(c, err)
 	return nil
 }
 
@@ -138,11 +121,7 @@ func (s *Server) describe(reply *dhcpv4.DHCPv4, c Client, a leaseRequest) *dhcpv
 	if router := a.subnet.Router; router.IsValid() {
 		reply.UpdateOption(dhcpv4.OptRouter(router.AsSlice()))
 	}
-	var servers []net.IP
-	for _, server := range a.subnet.DNS {
-		servers = append(servers, server.AsSlice())
-	}
-	if len(servers) > 0 {
+	if servers := a.subnet.dnsServers(); len(servers) > 0 {
 		reply.UpdateOption(dhcpv4.OptDNS(servers...))
 	}
 	s.addBootFile(reply, c)

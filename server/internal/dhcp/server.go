@@ -20,8 +20,9 @@ type Port int
 
 // The ports. Firmware calls ProxyPort once another server has given it an address.
 const (
-	ServerPort Port = 67
-	ProxyPort  Port = 4011
+	ServerPort  Port = 67
+	ProxyPort   Port = 4011
+	Server6Port Port = 547
 )
 
 const (
@@ -50,11 +51,13 @@ type Server struct {
 	pool    *pool
 	booter  Booter
 	log     *slog.Logger
+	// neighbour returns the MAC of a sender on the link, or nil.
+	neighbour func(*net.UDPAddr) net.HardwareAddr
 }
 
-// New returns a server for a Config that is enabled and has passed Validate.
+// New returns a server for a Config in Proxy or Full mode that has passed Validate.
 func New(c Config, booter Booter, store Store, log *slog.Logger) (*Server, error) {
-	addresses, err := interfaceAddresses(c.Interface)
+	addresses, err := c.interfaceAddresses()
 	if err != nil {
 		return nil, err
 	}
@@ -67,13 +70,18 @@ func newServer(c Config, addresses []netip.Prefix, booter Booter, store Store, l
 		return nil, err
 	}
 	return &Server{
-		mode: c.Mode, self: self, subnets: subnets, booter: booter, log: log,
+		mode: c.Mode, self: self, subnets: subnets, booter: booter, log: log, neighbour: neighbourMAC,
 		pool: newPool(store, cmp.Or(c.LeaseTime, DefaultLeaseTime), subnets, c.Reservations, addresses),
 	}, nil
 }
 
 // Serve answers on conn until that is closed or fails.
 func (s *Server) Serve(ctx context.Context, conn net.PacketConn, port Port) error {
+	send := func(reply []byte, to net.Addr) {
+		if _, err := conn.WriteTo(reply, to); err != nil && ctx.Err() == nil {
+			s.booter.Warn("cannot send a DHCP reply", "to", to.String(), "error", err)
+		}
+	}
 	var group errgroup.Group
 	for range workers {
 		group.Go(func() error {
@@ -86,10 +94,12 @@ func (s *Server) Serve(ctx context.Context, conn net.PacketConn, port Port) erro
 					_ = conn.Close() // ends the other workers
 					return err
 				}
-				if reply, to := s.answer(ctx, buffer[:n], from, port); reply != nil {
-					if _, err := conn.WriteTo(reply.ToBytes(), to); err != nil && ctx.Err() == nil {
-						s.booter.Warn("cannot send a DHCP reply", "to", to.String(), "error", err)
+				if port == Server6Port {
+					if reply := s.answer6(ctx, buffer[:n], from.(*net.UDPAddr)); reply != nil {
+						send(reply.ToBytes(), from)
 					}
+				} else if reply, to := s.answer(ctx, buffer[:n], from, port); reply != nil {
+					send(reply.ToBytes(), to)
 				}
 			}
 		})
@@ -116,13 +126,7 @@ func (s *Server) answer(ctx context.Context, packet []byte, from net.Addr, port 
 		reply = s.proxy(req, c, port)
 	}
 	s.log.Debug("DHCP request", "mac", mac, "type", req.MessageType(), "answered", reply != nil)
-	if c.Firmware != NotBooting {
-		stage := api.BootDHCPSeen
-		if reply != nil && (reply.BootFileName != "" || reply.Options.Has(dhcpv4.OptionBootfileName)) {
-			stage = api.BootDHCPOffered
-		}
-		s.booter.Reached(ctx, c, stage)
-	}
+	s.noteStage(ctx, c, reply != nil && (reply.BootFileName != "" || reply.Options.Has(dhcpv4.OptionBootfileName)))
 	if reply == nil || port == ProxyPort {
 		return reply, from
 	}

@@ -25,6 +25,8 @@ const (
 	blockTimeout       = 2 * time.Second
 	// maxBlockBytes fits an Ethernet frame. Many ROMs cannot join fragments.
 	maxBlockBytes = 1468
+	// maxBlockBytes6 allows for the longer header of IPv6.
+	maxBlockBytes6 = maxBlockBytes - 20
 )
 
 var errBusy = errors.New("too many transfers; try again")
@@ -45,6 +47,9 @@ func (s *Service) ServeTFTP(ctx context.Context, conn net.PacketConn) error {
 	server.SetTimeout(blockTimeout)
 	server.SetBackoff(func(int) time.Duration { return 0 })
 	server.SetBlockSize(maxBlockBytes)
+	if conn.LocalAddr().(*net.UDPAddr).IP.To4() == nil {
+		server.SetBlockSize(maxBlockBytes6)
+	}
 	defer context.AfterFunc(ctx, server.Shutdown)()
 	return server.Serve(conn)
 }
