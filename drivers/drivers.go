@@ -86,6 +86,8 @@ type Identity struct {
 	BoardSerial string
 	MACs        []string
 	Power       api.Power
+	// Arch, as Go spells it, picks the ramdisk of the first boot. It is empty if the BMC does not tell.
+	Arch string
 	// Fingerprint is set only if the certificate was accepted on first contact.
 	Fingerprint string
 	// Address, if it is set, is the one to reach the machine by from now on.

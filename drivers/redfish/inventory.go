@@ -69,14 +69,8 @@ func getEach[T any](ctx context.Context, h *handle, links []link) ([]T, error) {
 	return all, nil
 }
 
-var architectures = map[string]string{"x86-64": "amd64", "ARM-A64": "arm64"}
-
 func (h *handle) cpu(ctx context.Context, sys system) (api.CPU, error) {
-	processors, err := getAll[struct {
-		ProcessorType, InstructionSet, Model string
-		TotalThreads                         number
-		Status                               status
-	}](ctx, h, sys.Processors)
+	processors, err := getAll[processor](ctx, h, sys.Processors)
 	var cpu api.CPU
 	for _, p := range processors {
 		if p.Status.absent() || cmp.Or(p.ProcessorType, "CPU") != "CPU" {
@@ -84,10 +78,11 @@ func (h *handle) cpu(ctx context.Context, sys system) (api.CPU, error) {
 		}
 		cpu.Sockets++
 		cpu.Threads += p.TotalThreads.count()
-		cpu.Arch = cmp.Or(cpu.Arch, architectures[p.InstructionSet])
+		cpu.Arch = cmp.Or(cpu.Arch, p.arch())
 		cpu.Model = cmp.Or(cpu.Model, tidy(p.Model))
 	}
 	summary := sys.ProcessorSummary
+	cpu.Arch = cmp.Or(cpu.Arch, archIn(summary.Model))
 	cpu.Model = cmp.Or(cpu.Model, tidy(summary.Model))
 	cpu.Sockets = cmp.Or(summary.Count.count(), cpu.Sockets)
 	cpu.Threads = cmp.Or(summary.LogicalProcessorCount.count(), cpu.Threads)

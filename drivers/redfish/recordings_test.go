@@ -66,6 +66,7 @@ func TestRecordings(t *testing.T) {
 			r.must(err)
 			expect.Equal(t, "system", id.System, systemsPath+"/"+want.system)
 			expect.Equal(t, "model", id.Hardware.Model, want.model)
+			expect.Equal(t, "architecture", id.Arch, map[bool]string{false: "amd64", true: "arm64"}[strings.Contains(name, "gb200")])
 			expect.Equal(t, "power", id.Power, api.PowerOn)
 
 			inv, err := h.Inventory(t.Context())

@@ -143,7 +143,7 @@ func TestIdentifyAndInventory(t *testing.T) {
 	id, err := h.Identify(t.Context())
 	r.must(err)
 	wantID := drivers.Identity{
-		System: bmc.SystemPath, Hardware: hardware.System, MACs: []string{hardware.NICs[0].MAC}, Power: api.PowerOff, Fingerprint: r.bmc.Fingerprint(),
+		System: bmc.SystemPath, Hardware: hardware.System, MACs: []string{hardware.NICs[0].MAC}, Arch: "amd64", Power: api.PowerOff, Fingerprint: r.bmc.Fingerprint(),
 	}
 	if !reflect.DeepEqual(id, wantID) {
 		t.Errorf("got %+v, want %+v", id, wantID)

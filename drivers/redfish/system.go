@@ -55,11 +55,14 @@ func (h *handle) Identify(ctx context.Context) (drivers.Identity, error) {
 			id.BoardSerial = board
 		}
 
-		// A machine whose NICs cannot be listed can still be powered and deleted.
+		// A machine whose NICs or processors cannot be listed can still be powered and deleted.
 		return h.optional(ctx, func(ctx context.Context) error {
 			nics, err := h.nics(ctx, sys)
 			for _, nic := range nics {
 				id.MACs = append(id.MACs, nic.MAC)
+			}
+			if err == nil {
+				id.Arch, err = h.arch(ctx, sys)
 			}
 			return err
 		})

@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -85,9 +84,8 @@ func (plan Plan) Files() (Files, error) {
 func (plan Plan) OpenRamdisk() (*images.Ramdisk, error) {
 	choice := plan.service.DB.State().RamdiskFor(plan.machine.MAC, plan.machine.Arch)
 	if plan.host != nil {
-		choice = plan.host.Ramdisk("")
+		choice = plan.host.Ramdisk(plan.machine.Arch)
 	}
-	choice.Arch = cmp.Or(plan.machine.Arch, choice.Arch) // firmware runs no other loader, whatever the spec says
 	return plan.service.open(choice)
 }
 

@@ -47,13 +47,13 @@ func (h *Host) WantedRamdisk() RamdiskChoice {
 }
 
 // Ramdisk is the choice of the current boot, or of the next if there is none.
-// firmwareArch, which can be empty, is used if the architecture is not known otherwise.
+// firmwareArch, which can be empty, wins, since firmware runs nothing else whatever the host says.
 func (h *Host) Ramdisk(firmwareArch string) RamdiskChoice {
 	choice := h.Boot.Ramdisk
 	if h.Boot.ID == "" {
 		choice = h.WantedRamdisk()
 	}
-	choice.Arch = cmp.Or(choice.Arch, KnownArch(firmwareArch))
+	choice.Arch = cmp.Or(KnownArch(firmwareArch), choice.Arch)
 	return choice
 }
 

@@ -75,10 +75,11 @@ func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 	switch {
 	case h.Discoverer != "": // the agent that discovered it has reported more than the BMC can
 	case h.Hardware == nil || !h.Life.Registered:
-		h.Hardware = &api.Hardware{System: is, MACs: slices.Clone(h.BMCMACs)}
+		h.Hardware = &api.Hardware{System: is, MACs: slices.Clone(h.BMCMACs), Arch: record.KnownArch(id.Arch)}
 	case h.Hardware.System == api.System{} && len(h.Hardware.MACs) == 0: // replace-hardware has cleared them
 		h.Hardware = record.Edit(h.Hardware)
 		h.Hardware.System, h.Hardware.MACs = is, slices.Clone(h.BMCMACs)
+		h.Hardware.Arch = cmp.Or(record.KnownArch(id.Arch), h.Hardware.Arch)
 	}
 	if err := tx.checkMachineFree(h); err != nil {
 		return err
