@@ -72,16 +72,19 @@ ramdisk-amd64 ramdisk-arm64: ramdisk-%: build
 
 # Real firmware under QEMU, and loop devices. Needs root and the packages in .ci/run.
 # It runs in a network namespace of its own, so that no guest can reach anything.
-# Whatever needs a download (both images, and the tests' Go modules) is fetched before it enters.
+# Whatever needs a download (the images, and the tests' Go modules) is fetched before it enters.
 # e2e-all adds the tests whose names begin TestQEMUSlow. Run it after a change to the ramdisk, the
-# loaders or their scripts.
+# loaders or their scripts. It also needs qemu-system-arm and qemu-efi-aarch64.
 # E2E picks tests by name.
 E2E ?= QEMU|BlockDevice|FullFileSystem|Netns
 e2e: SKIP = -skip ^TestQEMUSlow
+e2e-all: SLOW_IMAGES = HOSTD_TEST_OS_ARM64=$$(scripts/test-os.sh arm64); \
+	HOSTD_TEST_OS_OLD=$$(scripts/test-os.sh amd64 bullseye);
+e2e-all: ramdisk-arm64
 e2e e2e-all: deb
 	$(GO) mod download
-	image=$$(scripts/test-image.sh) && os=$$(scripts/test-os.sh) && \
-		HOSTD_TEST_IMAGE=$$image HOSTD_TEST_OS=$$os HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
+	set -ae; HOSTD_TEST_IMAGE=$$(scripts/test-image.sh); HOSTD_TEST_OS=$$(scripts/test-os.sh); $(SLOW_IMAGES) \
+		HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout $(if $(SKIP),20m,90m) -v "$$@" -run "$(E2E)" \
 		./internal/e2e ./images ./internal/agent/linux' - $(SKIP)

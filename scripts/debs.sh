@@ -42,6 +42,7 @@ use_debian() {
 		Dir::Etc::sourceparts "$work/empty";
 		Dir::Etc::preferences "/dev/null";
 		Dir::Etc::preferencesparts "$work/empty";
+		APT::Get::List-Cleanup "false";
 		#clear Acquire::IndexTargets::deb::DEP-11;
 		#clear APT::Default-Release;
 		#clear APT::Update::Pre-Invoke;

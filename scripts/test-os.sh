@@ -2,11 +2,21 @@
 # Makes the raw image that the network boot tests provision, and prints its path.
 # It is GRUB alone, which says "test OS is up on pc" under a BIOS and "... on efi"
 # under UEFI, with or without Secure Boot. It needs no root.
+#
+#   scripts/test-os.sh [amd64|arm64 [SUITE]]
+#
+# With SUITE, the GRUB for UEFI is that Debian suite's, without its security updates.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
 . "$(dirname "$0")/debs.sh"
-image=${cache%/*}/test-os-$(sha256sum <"$0" | cut -c1-16).raw
+arch=${1:-amd64} suite=${2:-bookworm}
+case $arch in
+amd64) efi=x64 default=BOOTX64.EFI platform=x86_64 ;;
+arm64) efi=aa64 default=BOOTAA64.EFI platform=arm64 ;;
+*) die "there is no test OS for $arch" ;;
+esac
+image=${cache%/*}/test-os-$arch-$suite-$(sha256sum <"$0" | cut -c1-16).raw
 if [ -f "$image" ]; then
 	echo "$image"
 	exit
@@ -19,13 +29,15 @@ pc=/usr/lib/grub/i386-pc
 [ -d $pc ] || die "$pc is missing: install Debian's grub-pc-bin package"
 
 # These are only unpacked, since installing them would touch this machine's own boot.
+use_debian "$arch" bookworm "$suite"
+prefer bookworm
 shim=$(unpack shim-signed)
-grub=$(unpack grub-efi-amd64-signed)
+grub=$(unpack "grub-efi-$arch-signed${2:+/$2}")
 
 cd "$work"
 mkdir -p EFI/BOOT EFI/debian
-cp "$shim/usr/lib/shim/shimx64.efi.signed" EFI/BOOT/BOOTX64.EFI
-cp "$grub/usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed" EFI/BOOT/grubx64.efi
+cp "$shim/usr/lib/shim/shim$efi.efi.signed" EFI/BOOT/$default
+cp "$grub/usr/lib/grub/$platform-efi-signed/grub$efi.efi.signed" EFI/BOOT/grub$efi.efi
 # shellcheck disable=SC2016 # GRUB expands it.
 printf '%s\n' 'echo "test OS is up on $grub_platform"' 'sleep 3600' halt >EFI/debian/grub.cfg
 printf '%s\n' serial 'terminal_output serial' normal >early.cfg
@@ -43,11 +55,13 @@ put() {
 	dd of=disk.raw bs=64K seek="$1" oflag=seek_bytes conv=notrunc status=none
 }
 put $((2 << 20)) <esp.raw
-put $((1 << 20)) <core.img
-head -c 440 $pc/boot.img | put 0
-# As grub-install would, point the boot sector at sector 2048, and that one at 2049.
-printf '\000\010' | put $((0x5c))
-printf '\001\010' | put $(((1 << 20) + 0x1f4))
+if [ "$arch" = amd64 ]; then
+	put $((1 << 20)) <core.img
+	head -c 440 $pc/boot.img | put 0
+	# As grub-install would, point the boot sector at sector 2048, and that one at 2049.
+	printf '\000\010' | put $((0x5c))
+	printf '\001\010' | put $(((1 << 20) + 0x1f4))
+fi
 
 mv disk.raw "$image"
 echo "$image"

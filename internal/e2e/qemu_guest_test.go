@@ -108,11 +108,25 @@ func (g *guest) inventory() api.Inventory {
 	return inventory
 }
 
+// publish puts the test image that a variable names in the rack's folder of images, and returns its path there.
+func (g *guest) publish(variable string) string {
+	g.t.Helper()
+	source := testImage(g.t, variable)
+	image := filepath.Join(g.rack.ImagesDir, filepath.Base(source))
+	check(g.t, os.Symlink(source, image))
+	return image
+}
+
+func (g *guest) imageFlags(image string) []string {
+	g.t.Helper()
+	info := must(os.Stat(image))(g.t)
+	return []string{"--image", g.rack.ImagesURL + "/" + filepath.Base(image), "--checksum", digestOf(g.t, image, 0, info.Size())}
+}
+
 // provision takes the path of an image in the rack's folder of images.
 func (g *guest) provision(image string, flags ...string) {
 	g.t.Helper()
-	info := must(os.Stat(image))(g.t)
-	g.work("provision", append(flags, "--image", g.rack.ImagesURL+"/"+filepath.Base(image), "--checksum", digestOf(g.t, image, 0, info.Size()))...)
+	g.work("provision", append(flags, g.imageFlags(image)...)...)
 	if state := g.daemon.host(g.Name).Status.State; state != api.StateProvisioned {
 		g.t.Fatalf("the host is %s, want provisioned", state)
 	}
@@ -150,7 +164,7 @@ func (g *guest) await(what string, holds func() bool) {
 func testImage(t testing.TB, variable string) string {
 	path := must(filepath.Abs(os.Getenv(variable)))(t)
 	if info, err := os.Stat(path); err != nil || info.IsDir() {
-		t.Fatalf("%s names no image: run make e2e", variable)
+		t.Fatalf("%s names no image: run make e2e or make e2e-all", variable)
 	}
 	return path
 }

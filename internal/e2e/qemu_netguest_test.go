@@ -4,9 +4,7 @@ package e2e
 
 import (
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -45,9 +43,7 @@ func (w *wire) fullDHCP(more ...string) []string {
 // provisionTestOS returns once the OS has said that it is up.
 func (g *guest) provisionTestOS(up string) {
 	g.t.Helper()
-	image := filepath.Join(g.rack.ImagesDir, "test-os.raw")
-	check(g.t, os.Symlink(testImage(g.t, "HOSTD_TEST_OS"), image))
-	g.provision(image)
+	g.provision(g.publish("HOSTD_TEST_OS"))
 	g.timed("booting the OS", func() { g.awaitConsole(up) })
 }
 

@@ -29,15 +29,27 @@ func TestQEMURamdiskSize(t *testing.T) {
 	}
 }
 
+// Debian 12's iPXE is 1.0.0 of 2019, which has no SBAT section. The loader for a BIOS
+// is compressed, and comes from the same package.
+func TestQEMURamdiskHasACurrentIPXE(t *testing.T) {
+	loader := must(os.ReadFile(filepath.Join(realRamdisks(t), "default", string(images.LoaderIPXEEFI))))(t)
+	_, rest, _ := strings.Cut(string(loader), ",iPXE,snponly.efi,")
+	wantVersion(t, "iPXE", rest, 1, 21)
+}
+
+func wantVersion(t *testing.T, of, text string, major, minor int) {
+	t.Helper()
+	version := make([]int, 2)
+	if _, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1]); err != nil || slices.Compare(version, []int{major, minor}) < 0 {
+		t.Errorf("%s is %.40q, want %d.%d or later", of, text, major, minor)
+	}
+}
+
 // QEMU has none of these cards, so the test looks for what the kernel would ask for.
 func TestQEMURamdiskDrivesCommonCards(t *testing.T) {
 	ramdisk := must(images.OpenRamdisk(filepath.Join(realRamdisks(t), "default")))(t)
 	defer ramdisk.Close()
-	release, version := ramdisk.Info().KernelRelease, make([]int, 2)
-	must(fmt.Sscanf(release, "%d.%d", &version[0], &version[1]))(t)
-	if slices.Compare(version, []int{6, 12}) < 0 {
-		t.Errorf("the kernel is %s, want 6.12 or later", release)
-	}
+	wantVersion(t, "Linux", ramdisk.Info().KernelRelease, 6, 12)
 	initrd := must(gzip.NewReader(ramdisk.Initrd()))(t)
 	initrd.Multistream(false)
 	files := must(cpio.ReadAllRecords(cpio.Newc.Reader(bytes.NewReader(must(io.ReadAll(initrd))(t)))))(t)

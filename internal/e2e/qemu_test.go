@@ -91,7 +91,7 @@ func checkInventory(t *testing.T, got, want api.Inventory) {
 	if got.System != want.System {
 		t.Errorf("the system is %+v, want %+v", got.System, want.System)
 	}
-	if got.CPU.Arch != "amd64" || got.CPU.Threads != want.CPU.Threads || got.MemoryBytes != want.MemoryBytes {
+	if got.CPU.Arch != want.CPU.Arch || got.CPU.Threads != want.CPU.Threads || got.MemoryBytes != want.MemoryBytes {
 		t.Errorf("got %+v with %d bytes, want %+v with %d", got.CPU, got.MemoryBytes, want.CPU, want.MemoryBytes)
 	}
 	if len(got.NICs) != 1 || got.NICs[0].MAC != want.NICs[0].MAC || !got.NICs[0].LinkUp {
@@ -112,11 +112,9 @@ func checkInventory(t *testing.T, got, want api.Inventory) {
 
 func TestQEMUDebianBootsAndIsWiped(t *testing.T) {
 	t.Parallel()
-	source := testImage(t, "HOSTD_TEST_IMAGE")
 	g := startGuest(t, sim.Config{Disks: []int64{4 << 30, 1 << 30}})
 	root, spare := g.Disks[0], g.Disks[1]
-	image, userData := filepath.Join(g.rack.ImagesDir, "debian.qcow2"), filepath.Join(t.TempDir(), "user-data")
-	check(t, os.Symlink(source, image))
+	image, userData := g.publish("HOSTD_TEST_IMAGE"), filepath.Join(t.TempDir(), "user-data")
 	// The line that this prints is not in its text, so only running it can produce that.
 	const script = "#cloud-config\nruncmd:\n  - echo \"user data ran on $(hostname) $((6 * 7))\" >/dev/console\n"
 	check(t, os.WriteFile(userData, []byte(script), 0o600))

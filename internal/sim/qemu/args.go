@@ -31,8 +31,8 @@ func (c Config) args(device drivers.Device) []string {
 	// The drive is empty unless it is booted from: an earlier override has left
 	// it first in BootOrder, where a real one-time override would not.
 	drive, cd := option("if=none", "id", "cd", "media", "cdrom", "readonly", "on"), "ide-cd,drive=cd,bus=ide.0"
-	if c.arm() { // the board has no SATA
-		cd = "scsi-cd,drive=cd,bus=scsi.0,scsi-id=255"
+	if c.arm() { // The board has no SATA, and its firmware scans no SCSI id above 31.
+		cd = "scsi-cd,drive=cd,bus=scsi.0,scsi-id=31"
 	}
 	if device == drivers.DeviceCD {
 		drive, cd = option(drive, "format", "raw", "file", c.mediaPath()), option(cd, "bootindex", bootIndex())
