@@ -132,6 +132,7 @@ func describeHardware(t *table, hw *api.Hardware) {
 	}
 	t.field("Hardware", systemText(hw.System), join(", ", when(hw.CPUs > 0, fmt.Sprintf("%d CPUs", hw.CPUs)),
 		when(hw.MemoryBytes > 0, byteSize(hw.MemoryBytes)+" of memory"), prefixed("disks of ", strings.Join(mapped(hw.DiskBytes, byteSize), " + "))))
+	t.field("Health", when(hw.Health != "", hw.Health+", at the last inspection"))
 }
 
 func systemText(s api.System) string {

@@ -71,6 +71,7 @@ func TestIPMIKeyIsKeptSecretAndOutlastsThePassword(t *testing.T) {
 	s.ctl("bmc", "probe", h.BMC, "--username", sim.Username, "--password-file", s.rack.PasswordFile, "--ipmi-key-file", key)
 	s.expect(1, "--ipmi-key-file", s.add(h, "--inspect", "bmc")...)
 	credential := func() string { return s.host(h.Name).Spec.BMC.Credential }
+	s.expect(0, "hostctl credential set "+credential()+" --ipmi-key-file FILE", "host", "explain", h.Name)
 	s.expect(2, "20 bytes", "credential", "set", credential(), "--ipmi-key-file", writeFile(t, strings.Repeat("k", 21)))
 	s.ctl("credential", "set", credential(), "--ipmi-key-file", key)
 	eventually(t, "the host is enrolled", func() bool { return s.host(h.Name).Status.State == api.StateAvailable })

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
@@ -142,6 +143,32 @@ func TestRebuildIsCheckedAgainstWhatIsKnownOfTheMachine(t *testing.T) {
 	}
 	s.ctl("host", "set", h.Name, "--keep-disk", "name=sdb")
 	s.wantRebuildRefused(h, rebuild(), "on the keep list")
+}
+
+func TestTheAdviceOnAnOldConfigDriveWorks(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{Disks: []int64{smallDisk, smallDisk}})
+	h := s.rack.Hosts[0]
+	follow := func() {
+		t.Helper()
+		for _, try := range must(s.client.Hosts(home).Explain(t.Context(), h.Name))(t).Try {
+			s.ctl(strings.Fields(try.Command)[1:]...)
+		}
+	}
+	onto := func(disk string) []string { return s.provision(h, "--root-disk", "name="+disk, "--wait") }
+	s.ctl(s.add(h)...)
+	s.ctl(onto("sda")...)
+	s.expect(1, "old root disk", rebuildArgs("host", h.Name, nil, "--root-disk", "name=sdb")...)
+	follow()
+	s.ctl(onto("sdb")...)
+	s.expect(1, "labelled config-2", rebuildArgs("host", h.Name, nil, "--root-disk", "name=sda", "--ignore-inventory")...)
+	follow()
+	s.ctl(onto("sda")...)
+	s.ctl("host", "set", h.Name, "--cleaning", "none")
+	s.ctl("host", "deprovision", h.Name, "--wait")
+	s.expect(1, "labelled config-2", onto("sdb")...)
+	follow()
+	s.ctl(onto("sdb")...)
 }
 
 func TestRebuildIsCheckedOnAHostThatWasNeverInspected(t *testing.T) {

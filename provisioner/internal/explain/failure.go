@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/statemachine"
@@ -123,6 +124,10 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		a.try("See the disks", "inventory", "")
 		a.tryWrite("Ask again, with hints that pick one", "--image IMAGE --root-disk KEY=VALUE")
 		return true
+	case code == api.CodeDiskFailed && oldConfigDrive.MatchString(f.Message):
+		say(api.CauseDiskFailed, "Another disk has a config drive that the new OS could read in place of its own, so no disk was changed.")
+		a.suggestWipeFirst()
+		return true
 	case code == api.CodeDiskFailed && f.Step == string(statemachine.StepFetchImage):
 		say(api.CauseDiskFailed, "An entry of the keep list matches none of the disks that the agent last saw.")
 		a.try("See the disks", "inventory", "")
@@ -154,6 +159,11 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 	case code == api.CodeRestored:
 		say(api.CauseFailed, "hostd was restored from a backup, and dropped the work that was under way.")
 		a.suggest("First check that the machine has not been put to use since the backup", "")
+	case code == api.CodeBMCRefused && strings.Contains(f.Message, "--ipmi-key-file") && !a.Confined:
+		say(api.CauseBMCTrouble, "The BMC accepts the login, but has another IPMI encryption key than the host's credential.")
+		credential := a.Host.Ref
+		credential.Name = a.Host.Spec.BMC.Credential
+		a.suggest("Give the BMC's key", command("credential", "set", credential, "--ipmi-key-file FILE"))
 	case f.FromBMC:
 		say(api.CauseBMCTrouble, "The BMC answers, but does not do what hostd asks.")
 		a.tryProbe("See what it is and what it can do; add --username and --password-file")
@@ -163,6 +173,25 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		a.try("See what led to it", "events", "")
 	}
 	return false
+}
+
+// oldConfigDrive tells that refusal, by the agent or by a rebuild's checks, from the others that share its code.
+var oldConfigDrive = regexp.MustCompile(`has a (\S+ )?config drive`)
+
+// suggestWipeFirst lists the steps from a write that was refused to wiped disks. A host that has stopped takes no other request.
+func (a *account) suggestWipeFirst() {
+	const text = "If no disk holds data that is needed, wipe them and provision again"
+	if a.Life.Task.Halted {
+		a.tryAsAdmin("End the request", "abort", "--wait")
+	}
+	switch status := a.Host.Status; {
+	case status.Claim != nil:
+		a.suggest("Remove that filesystem from the running OS, and rebuild again", "")
+	case status.Task == api.VerbRebuild || status.State == api.StateProvisioned:
+		a.try(text, "deprovision", "--wait")
+	default:
+		a.try(text, "clean", "--mode metadata --wait")
+	}
 }
 
 // advisedFingerprint finds the fingerprint that a driver's error tells the user to accept.
