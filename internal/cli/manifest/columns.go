@@ -163,19 +163,21 @@ func splitList(text string) []string {
 var notInKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^A-Za-z0-9]+|[^A-Za-z0-9._/-]+`) })
 
 // tagKey makes a label's key of a tag, which is free text. Needs Repair becomes needs-repair, as its slug in NetBox does.
+// It returns "" for a tag of which nothing is left.
 func (r *Reader) tagKey(line int, tag string) string {
 	if !notInKey().MatchString(tag) {
 		return tag
 	}
 	key := strings.Trim(strings.ToLower(notInKey().ReplaceAllString(tag, "-")), "-")
 	if key == "" {
-		return tag // the daemon says what a key may hold
+		r.note(line, "the tag %.60q is not applied, since a label needs a Latin letter or a digit", tag)
+	} else {
+		r.note(line, "the tag %.60q becomes the label %.60s", tag, key)
 	}
-	r.note(line, "the tag %.60q becomes the label %.60s", tag, key)
 	return key
 }
 
-// parseLabels reads K=V pairs, and passes each key through keyOf. A space parts them only where a value could not hold it.
+// parseLabels reads K=V pairs, and passes each key through keyOf, which can drop it. A space parts them only where a value could not hold it.
 func parseLabels(text string, into object, keyOf func(string) string) error {
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(",;|\n", r) }) {
 		pairs := []string{part}
@@ -187,9 +189,10 @@ func parseLabels(text string, into object, keyOf func(string) string) error {
 			if !ok {
 				key, value, _ = strings.Cut(pair, ":")
 			}
+			named := trim(key) != ""
 			key, value = keyOf(trim(key)), trim(value)
 			switch old, twice := into[key]; {
-			case trim(pair) == "":
+			case trim(pair) == "", named && key == "":
 			case key == "" || strings.ContainsFunc(key, isBlank):
 				return errors.New("want KEY=VALUE, with ; between labels")
 			case twice && old != value:

@@ -220,7 +220,7 @@ func TestNetBoxExport(t *testing.T) {
 	const header = "Name,Status,Site,Rack,IP Address,IPv4 Address,IPv6 Address,OOB IP,Tags\n"
 	for row, want := range map[string]string{
 		`db-01,Active,North 1,R07,,,,192.0.2.11/24,"prod,Needs Repair"`: `"labels":{"needs-repair":"","prod":""},"spec":{"bmc":{"address":"192.0.2.11"}}`,
-		`db-01,Active,,,2001:db8::5/64,198.51.100.5/24,2001:db8::5/64,2001:db8:1::11/64,"GPU,R&D (old),env: prod"`: `"labels":{"GPU":"","env":"prod","r-d-old":""},` +
+		`db-01,Active,,,2001:db8::5/64,198.51.100.5/24,2001:db8::5/64,2001:db8:1::11/64,"GPU,本番,R&D (old),env: prod"`: `"labels":{"GPU":"","env":"prod","r-d-old":""},` +
 			`"spec":{"bmc":{"address":"2001:db8:1::11"},"network":{"interfaces":[{"addresses":["2001:db8::5/64","198.51.100.5/24"]}]}}`,
 	} {
 		expect.Equal(t, row, items(t, "netbox_devices.csv", header+row), `[{"kind":"Host","tenant":"default","namespace":"default","name":"db-01",`+want+"}]")

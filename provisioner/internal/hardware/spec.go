@@ -118,6 +118,8 @@ func PickNIC(s *record.State, h *record.Host, code api.Code) error {
 	choices := ""
 	if len(left) > 1 {
 		choices = "; it could be " + someOf(left)
+	} else if h.Spec.BMC.Address == "" {
+		choices = "; the host has no BMC address either"
 	}
 	return api.Errorf(code, "%s: it names no NIC: give it a mac, or give the host one with --mac%s", field, choices)
 }
