@@ -13,7 +13,7 @@ import (
 
 func TestSledsWithOneIdentity(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, sim.Config{Hosts: 2, Sleds: true, Disks: []int64{smallDisk}})
+	s := startSite(t, sim.Config{Hosts: 2, Sleds: true, SecondNIC: true, Disks: []int64{smallDisk}})
 	first, second := s.rack.Hosts[0], s.rack.Hosts[1]
 	s.ctl(s.add(first, "--inspect", "none")...)
 	s.ctl(s.add(second)...)
@@ -55,7 +55,7 @@ func TestAMACThatTheMachineLacks(t *testing.T) {
 
 func TestAServiceTagThatIsAnotherMachines(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, sim.Config{})
+	s := startSite(t, sim.Config{Profile: "dell"})
 	h, sheet := s.rack.Hosts[0], filepath.Join(t.TempDir(), "rack.csv")
 	apply := func(tag string) []string {
 		check(t, os.WriteFile(sheet, fmt.Appendf(nil, "Name,iDRAC,Service Tag\n%s,%s,%s\n", h.Name, h.BMC, tag), 0o600))
@@ -84,6 +84,14 @@ func TestAnAddressGoesOnTheInspectedNIC(t *testing.T) {
 			t.Errorf("%s has the NIC %s, and its OS was given %s", h.Name, h.MAC, data)
 		}
 	}
+}
+
+func TestARowWithAnAddressAndNoBMCSaysSo(t *testing.T) {
+	t.Parallel()
+	d, sheet := newDaemon(t), filepath.Join(t.TempDir(), "netbox.csv")
+	d.start()
+	check(t, os.WriteFile(sheet, []byte("Name,IP Address,OOB IP\nswitch-1,192.0.2.2/24,\n"), 0o600))
+	d.expect(1, "no BMC address", "apply", "-f", sheet, "--dry-run")
 }
 
 func TestAnAddressWaitsForOneOfTwoNICs(t *testing.T) {

@@ -124,8 +124,11 @@ func hardware(c Config, name string, n int) api.Inventory {
 			Name: "eth0", MAC: fmt.Sprintf("02:%02x:%02x:%02x:%02x:%02x", rack[0], rack[1], rack[2], n>>8, n&0xff), LinkUp: true, SpeedMbps: 10_000,
 		}},
 	}
+	if c.Profile == "dell" {
+		hw.System.Serial = fmt.Sprintf("S%02X%04X", rack[0], n) // a service tag has seven characters
+	}
 	if c.Sleds {
-		hw.System.Serial, hw.System.UUID = fmt.Sprintf("SIM%X", rack[:3]), rack.String()
+		hw.System.Serial, hw.System.UUID = fmt.Sprintf("SIM%X", rack[:2]), rack.String()
 	}
 	if c.SecondNIC {
 		nic := hw.NICs[0]

@@ -3,6 +3,7 @@ package light
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"syscall"
@@ -96,7 +97,7 @@ func (v *view) Inventory(ctx context.Context) (*api.Inventory, error) {
 	}
 	if err == nil && (faults.WrongMachine || faults.WrongSled) {
 		for i, nic := range inv.NICs {
-			inv.NICs[i].MAC = "06" + nic.MAC[2:]
+			inv.NICs[i].MAC = fmt.Sprintf("%02x%s", 0x0a+4*i, nic.MAC[2:]) // a machine's own begin with 02 and 06
 		}
 	}
 	return inv, err
