@@ -74,12 +74,12 @@ ramdisk-amd64 ramdisk-arm64: ramdisk-%: build
 # It runs in a network namespace of its own, so that no guest can reach anything.
 # Whatever needs a download (the images, and the tests' Go modules) is fetched before it enters.
 # e2e-all adds the tests whose names begin TestQEMUSlow. Run it after a change to the ramdisk, the
-# loaders or their scripts. It also needs qemu-system-arm and qemu-efi-aarch64.
+# loaders or their scripts. It also needs qemu-system-arm, qemu-efi-aarch64, grub-efi-amd64-bin and squashfs-tools.
 # E2E picks tests by name.
 E2E ?= QEMU|BlockDevice|FullFileSystem|Netns
 e2e: SKIP = -skip ^TestQEMUSlow
 e2e-all: SLOW_IMAGES = HOSTD_TEST_OS_ARM64=$$(scripts/test-os.sh arm64); \
-	HOSTD_TEST_OS_OLD=$$(scripts/test-os.sh amd64 bullseye);
+	HOSTD_TEST_OS_OLD=$$(scripts/test-os.sh amd64 bullseye); HOSTD_TEST_LIVE=$$(scripts/test-live.sh);
 e2e-all: ramdisk-arm64
 e2e e2e-all: deb
 	$(GO) mod download
