@@ -150,7 +150,10 @@ func TestBootListenerServesHTTPSWithACertificateThatLasts(t *testing.T) {
 		roots.AppendCertsFromPEM(ca)
 		transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: name, MinVersion: tls.VersionTLS12}}
 		defer transport.CloseIdleConnections()
-		resp := must(transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodHead, h.Media(), nil))(t)))(t)
+		resp, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodHead, h.Media(), nil))(t))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer resp.Body.Close()
 		if resp.ContentLength != int64(len(iso.data)) {
 			t.Errorf("got %s and %d bytes", resp.Status, resp.ContentLength)

@@ -63,13 +63,17 @@ func refusals(r route) []request {
 
 // firstBootCases are for a route whose body has first-boot data between before and after.
 func firstBootCases(base request, before, after string) (all []request) {
-	metadata := func() string {
-		// Without the empty user data, a rebuild would add what the host had.
-		return `"userData":"","metaData":"` + base64.StdEncoding.EncodeToString([]byte("{"+repeat(99_999, `"%d":"`+strings.Repeat("m", 150)+`"`)+"}")) + `"`
+	manyKeys := func(field string) func() string {
+		return func() string {
+			data := `{"links":[],` + repeat(99_990, `"%d":"`+strings.Repeat("m", 150)+`"`) + "}"
+			// Without the empty user data, a rebuild would add what the host had.
+			return `"userData":"","` + field + `":"` + base64.StdEncoding.EncodeToString([]byte(data)) + `"`
+		}
 	}
 	for _, c := range []request{
 		{name: "16 MiB of user data", body: userData, status: base.status},
-		{name: "16 MiB of metadata in 100,000 keys", body: metadata, status: base.status},
+		{name: "16 MiB of metadata in 100,000 keys", body: manyKeys("metaData"), status: base.status},
+		{name: "16 MiB of network data in 100,000 keys", body: manyKeys("networkData"), status: base.status},
 		{name: "19,900 keys of the wrong type", body: text(`"sshKeys":[` + repeat(19_900, "{}") + "]"), status: invalid},
 		{name: "23 MiB of user data that is not base64", body: func() string { return `"userData":"` + strings.Repeat("!", 23<<20) + `"` }, status: invalid},
 	} {
