@@ -73,7 +73,7 @@ mmdebstrap --mode=root --skip=chroot/mount --variant=essential --architectures=a
 	--dpkgopt='path-exclude=/usr/share/doc/*' \
 	--dpkgopt='path-exclude=/usr/share/man/*' \
 	--dpkgopt='path-exclude=/usr/share/locale/*' \
-	--include=linux-image-cloud-amd64,initramfs-tools,zstd,systemd-sysv,udev,dbus,e2fsprogs,ifupdown,openssh-client,cloud-init,shim-signed,grub-efi-amd64-signed \
+	--include=linux-image-cloud-amd64,initramfs-tools,zstd,systemd-sysv,udev,dbus,e2fsprogs,ifupdown,net-tools,openssh-client,cloud-init,shim-signed,grub-efi-amd64-signed \
 	--setup-hook="sync-in '$work/overlay' /" \
 	--customize-hook='echo unconfigured >"$1/etc/hostname"; : >"$1/etc/resolv.conf"' \
 	"$suite" "$root" "$work/sources.list" >&2
