@@ -24,7 +24,8 @@ func TestPeerSampleImageSuitsOtherTools(t *testing.T) {
 	expect.Text(t, testtool.Run(t, "mtype", "-i", file+"@@1M", "::/EFI/BOOT/BOOTX64.EFI"), "placeholder")
 }
 
-const peerISO = "http://127.0.0.1:1/boot.iso"
+// peerISO is by HTTPS, since OpenBMC takes no HTTP.
+const peerISO = "https://127.0.0.1:1/boot.iso"
 
 // wantDriven checks what each client is asked to leave behind.
 func wantDriven(t *testing.T, h *sim.Host, iso string) {
@@ -72,7 +73,11 @@ func TestPeerSushyDrivesTheBMC(t *testing.T) {
 			t.Parallel()
 			h := startRack(t, sim.Config{Profile: profile, PlainHTTP: true}).Hosts[0]
 			out := testtool.Run(t, "/usr/bin/python3", "testdata/drive_with_sushy.py", h.URL, sim.Username, h.Login().Password.Reveal(), systemPath(t, h), iso)
-			if !strings.Contains(out, "serial "+h.Hardware().System.Serial+" power Off") || !strings.Contains(out, "boot Hdd") {
+			field := "serial "
+			if profile == "dell" { // the service tag
+				field = "sku "
+			}
+			if !strings.Contains(out, field+h.Hardware().System.Serial+" ") || !strings.Contains(out, "power Off") || !strings.Contains(out, "boot Hdd") {
 				t.Error(out)
 			}
 			wantDriven(t, h, iso)

@@ -7,7 +7,7 @@ url, username, password, system_path, iso = sys.argv[1:]
 auth = sushy.auth.SessionAuth(username=username, password=password)
 root = sushy.Sushy(url + "/redfish/v1", auth=auth)
 system = root.get_system(system_path)
-print("serial", system.serial_number, "power", system.power_state.value)
+print("serial", system.serial_number, "sku", system.sku, "power", system.power_state.value)
 
 if iso:
     drives = [d for m in system.managers for d in m.virtual_media.get_members()]
