@@ -181,7 +181,7 @@ func (m *machine) Leave(ctx context.Context) error {
 			return false, m.manage(ctx, n, r)
 		}
 		patch := append(n.dropInstance(), remove(recordPath))
-		if !n.mayCleanItself() && (r.AutomatedClean == nil || *r.AutomatedClean) { // hostd has turned it off
+		if !r.Denied && !n.mayCleanItself() && (r.AutomatedClean == nil || *r.AutomatedClean) { // hostd has turned it off
 			patch = append(patch, set("/automated_clean", r.AutomatedClean))
 		}
 		return true, m.update(ctx, n, patch...)

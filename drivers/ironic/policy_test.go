@@ -42,6 +42,29 @@ func TestLesseeLetsIronicCleanOnlyWhatIsGivenUp(t *testing.T) {
 	m.wantDid(t, "")
 }
 
+func TestLesseeStopsADeployOnlyByAWipe(t *testing.T) {
+	m := leased(t, "available", nil)
+	expect.NoError(t, m.run(t, nil, "deploy", "1"))
+	m.with(func(n object) { n["provision_state"], n["target_provision_state"] = "wait call-back", "active" })
+	wantCode(t, m.run(t, nil, "undeploy", "2"), api.CodeForbidden)
+	expect.NoError(t, m.run(t, m.open(t), "metadata", "3"))
+	m.wantDid(t, "active,deleted,automated cleaning,erase_devices_metadata")
+}
+
+func TestLeaveKeepsWhatAnAdministratorTurnedOff(t *testing.T) {
+	for _, state := range []string{"available", "manageable"} {
+		m := leased(t, state, nil)
+		expect.NoError(t, m.run(t, nil, "inspect", "1"))
+		m.with(func(n object) { n["provision_state"] = state })
+		if err := m.run(t, nil, "deploy", "2"); state == "manageable" {
+			wantCode(t, err, api.CodeForbidden)
+		}
+		m.with(func(n object) { n["automated_clean"] = false })
+		expect.NoError(t, m.open(t).Leave(t.Context()))
+		m.with(func(n object) { expect.Equal(t, "automated_clean", n["automated_clean"], any(false)) })
+	}
+}
+
 func TestLesseeSeesAFailureWithoutItsReason(t *testing.T) {
 	for _, work := range []string{"inspect", "full"} {
 		m := leased(t, "manageable", false)

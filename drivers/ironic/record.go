@@ -1,6 +1,7 @@
 package ironic
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -27,6 +28,8 @@ type record struct {
 	Dirty bool `json:"dirty"`
 	// Wiped says that hostd has wiped them at some time.
 	Wiped bool `json:"wiped,omitempty"`
+	// Denied says that the account was not allowed to turn automated cleaning off.
+	Denied bool `json:"denied,omitempty"`
 
 	Move     move `json:"move"`
 	Restarts int  `json:"restarts"`
@@ -100,20 +103,26 @@ func (r *record) risksData() bool {
 
 // prepare stores the record with the patch, and turns automated cleaning off where the move calls for that.
 // By default only a system administrator may, so other accounts go on without it where no data is at risk.
-func (m *machine) prepare(ctx context.Context, n *node, r record, patch []nodes.Patch) error {
-	patch = append(patch, set(recordPath, r))
+func (m *machine) prepare(ctx context.Context, n *node, r *record, patch []nodes.Patch) error {
 	// A deploy turns it off too, since that cannot be done once it has to be withdrawn.
 	if n.mayCleanItself() && (r.Move.cleans() || r.Move.Verb == nodes.TargetActive || r.Move.Verb == nodes.TargetRebuild) {
-		err := m.update(ctx, n, append(slices.Clip(patch), set("/automated_clean", false))...)
+		r.Denied = false
+		err := m.update(ctx, n, append(slices.Clip(patch), set(recordPath, *r), set("/automated_clean", false))...)
 		if status(err) != http.StatusForbidden {
 			return err
 		}
-		if r.risksData() {
-			return api.Errorf(api.CodeForbidden, "the node's automated cleaning would wipe its disks, and this account cannot turn it off (%v); "+
-				"have a system administrator run `baremetal node set --no-automated-clean %s`, or wipe the host", err, m.hide(n.UUID))
+		if r.Denied = true; r.risksData() {
+			unmoved := n.record(r.Move.task)
+			unmoved.Denied = true
+			return cmp.Or(m.update(ctx, n, set(recordPath, unmoved)), m.cleaningDenied(n))
 		}
 	}
-	return m.update(ctx, n, patch...)
+	return m.update(ctx, n, append(patch, set(recordPath, *r))...)
+}
+
+func (m *machine) cleaningDenied(n *node) error {
+	return api.Errorf(api.CodeForbidden, "the node's automated cleaning would wipe its disks, and this account cannot turn it off; "+
+		"have a system administrator run `baremetal node set --no-automated-clean %s`, or wipe the host", m.hide(n.UUID))
 }
 
 // move stores the record with any other changes, and asks for the state.
@@ -125,7 +134,7 @@ func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.Provisi
 	r.Move.Verb, r.Move.From, r.Move.Changed = ask.Target, n.State, n.Changed
 	if !n.busy() {
 		instance := n.Instance
-		if err := m.prepare(ctx, n, r, patch); err != nil {
+		if err := m.prepare(ctx, n, &r, patch); err != nil {
 			return err
 		}
 		if n.State != r.Move.From || n.Changed != r.Move.Changed || (n.Instance != instance && !n.ours()) {
@@ -133,6 +142,9 @@ func (m *machine) move(ctx context.Context, n *node, r record, ask nodes.Provisi
 		}
 	}
 	if r.risksData() && n.mayCleanItself() {
+		if r.Denied {
+			return m.cleaningDenied(n)
+		}
 		return api.Errorf(api.CodeBMCBusy, "the node's automated cleaning is still on, and would wipe its disks")
 	}
 	m.refused = move{}
