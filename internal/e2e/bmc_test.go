@@ -41,7 +41,7 @@ func TestDeleteOutwaitsABMCThatIsStarting(t *testing.T) {
 				return faults.Starting && h.Counters().Requests > before+3 || s.host(h.Name).Status.Error != nil
 			})
 			s.fault(h, sim.Faults{})
-			s.ctl("host", "delete", h.Name, "--wait")
+			s.ctl("host", "wait", h.Name, "--for", "deleted")
 			if !s.wiped(h.Disks[0]) || h.Power() != api.PowerOff {
 				t.Errorf("after deletion: %+v", h.Status())
 			}

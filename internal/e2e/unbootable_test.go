@@ -169,6 +169,17 @@ func TestTheAdviceOnAnOldConfigDriveWorks(t *testing.T) {
 	s.expect(1, "labelled config-2", onto("sdb")...)
 	follow()
 	s.ctl(onto("sdb")...)
+	s.expect(1, "old root disk", rebuildArgs("host", h.Name, nil, "--root-disk", "name=sda")...)
+	follow()
+	s.ctl(onto("sda")...)
+
+	s.ctl("host", "set", h.Name, "--keep-disk", "serial="+h.Hardware().Disks[0].Serial)
+	s.expect(1, "old root disk", rebuildArgs("host", h.Name, nil, "--root-disk", "name=sdb")...)
+	for _, try := range must(s.client.Hosts(home).Explain(t.Context(), h.Name))(t).Try {
+		if try.Command != "" {
+			t.Errorf("%s is advised, and cannot reach the kept disk", try.Command)
+		}
+	}
 }
 
 func TestRebuildIsCheckedOnAHostThatWasNeverInspected(t *testing.T) {

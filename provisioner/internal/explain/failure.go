@@ -187,8 +187,13 @@ func (a *account) suggestWipeFirst() {
 	switch status := a.Host.Status; {
 	case status.Claim != nil:
 		a.suggest("Remove that filesystem from the running OS, and rebuild again", "")
+	case len(a.Host.Spec.KeepDisks) > 0: // a wipe may take every disk but that one
+		a.suggest("Remove that filesystem yourself, or for a config-2 pass --config-drive nocloud; no wipe reaches a kept disk", "")
 	case status.Task == api.VerbRebuild || status.State == api.StateProvisioned:
 		a.try(text, "deprovision", "--wait")
+		if a.Host.Spec.Cleaning == api.CleanNone {
+			a.try("With cleaning off, that wipes nothing", "clean", "--mode metadata --wait")
+		}
 	default:
 		a.try(text, "clean", "--mode metadata --wait")
 	}

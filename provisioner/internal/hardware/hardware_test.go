@@ -156,4 +156,7 @@ func TestADellThatWasStoredUnderItsBoardTakesItsServiceTag(t *testing.T) {
 		h.Spec.Serial = "7XK2PQ3"
 		expect.Equal(t, stored, CheckEdit(old, h) != nil, refused)
 	}
+	rebranded := sled{system: api.System{Manufacturer: "Acme", Serial: "CN7016331B00TC"}}.host("a")
+	rebranded.Link.System = "/redfish/v1/Systems/System.Embedded.1"
+	expect.Equal(t, "a rebranded one's serial", storedSerial(rebranded), "")
 }

@@ -32,7 +32,8 @@ func CheckSerial(h *record.Host, code api.Code, reported ...string) error {
 // board's and not its service tag, which has seven characters. That counts as unknown until the BMC is asked again.
 func storedSerial(h *record.Host) string {
 	system := h.KnownHardware().System
-	if strings.HasPrefix(system.Manufacturer, "Dell") && len(system.Serial) > 7 {
+	isDell := strings.HasPrefix(system.Manufacturer, "Dell") || strings.HasSuffix(h.Link.System, "/System.Embedded.1") // as a rebranded one has
+	if isDell && len(system.Serial) > 7 {
 		return ""
 	}
 	return system.Serial
