@@ -95,7 +95,7 @@ func (a *agent) surveyDisks(job agentapi.Job, inv *api.Inventory, root api.Disk)
 			warnings = append(warnings, fmt.Sprintf("%s is a member of a firmware RAID array, %s, and the image takes it out of that", describe(disk), array))
 		case disk == root:
 		case label != "":
-			remedy := "abort and then wipe it with `hostctl host clean` or a deprovision unless it is kept, or remove that filesystem yourself"
+			remedy := "unless that disk is kept, make it the root disk, or abort and have it wiped; else remove that filesystem yourself"
 			if label == string(api.ConfigDriveOpenStack) {
 				remedy += ", or pass --config-drive nocloud"
 			}

@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,8 +45,8 @@ func (s *Service) open(c record.RamdiskChoice) (*images.Ramdisk, error) {
 	}
 	if is := ramdisk.Info().Arch; is != "" && is != c.Arch {
 		_ = ramdisk.Close() // it was only read
-		return nil, api.Errorf(api.CodeRamdiskMissing, "the ramdisk %q is for %s, and the machine is %s; make one with `scripts/ramdisk.sh %s --arch %[3]s`",
-			name, is, c.Arch, filepath.Join(s.RamdiskDir, cmp.Or(c.Name, c.Arch)))
+		return nil, api.Errorf(api.CodeRamdiskMissing, "the ramdisk %q is for %s, and the machine is %s; "+
+			"check the host's --ramdisk and --arch, or make one with `scripts/ramdisk.sh %s --arch %[3]s`", name, is, c.Arch, filepath.Join(s.RamdiskDir, c.Arch))
 	}
 	return ramdisk, nil
 }

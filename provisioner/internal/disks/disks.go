@@ -66,8 +66,12 @@ func CheckOldConfigDrive(h *record.Host, root api.Disk, form api.ConfigDrive) er
 		seen = append(seen, entry.Disk)
 	}
 	if disk, ok := identity.FindDisk(*h.Running.Disk, seen); ok && disk != root {
-		return api.Errorf(api.CodeDiskFailed, "the old root disk %s has a %s config drive, which the new OS on %s could read in place of its own; "+
-			"deprovision and provision instead", disk.Name, old, root.Name)
+		remedy := "rebuild onto that disk, or have it wiped first by a deprovision or a claim's release"
+		if old == api.ConfigDriveOpenStack {
+			remedy += ", or pass --config-drive nocloud"
+		}
+		return api.Errorf(api.CodeDiskFailed, "the old root disk %s has a %s config drive, which the new OS on %s could read in place of its own; %s",
+			disk.Name, old, root.Name, remedy)
 	}
 	return nil
 }

@@ -139,7 +139,7 @@ func AgentNetwork(h *record.Host) *api.Network {
 func Warning(s *record.State, h *record.Host) string {
 	var doubts []string
 	if record.NeedsMAC(h.Spec) != "" {
-		doubts = append(doubts, "the network names no NIC, so the agent may need DHCP until --mac or an inspection picks one")
+		doubts = append(doubts, "the network names no NIC, so the agent may need DHCP and no claim gets the host, until --mac or an inspection picks one")
 	}
 	if h.Spec.Serial != "" && CheckSerial(h, api.CodeInvalid, storedSerial(h)) != nil {
 		doubts = append(doubts, "the machine has shown another serial number than "+h.Spec.Serial)
