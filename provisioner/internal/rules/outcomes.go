@@ -76,9 +76,13 @@ func ChoseRootDisk(disk *api.Disk, warnings []string) Finding {
 	}
 }
 
-// Inspected is the finding of an inventory. It is stored even if the machine turns out not to fit the spec.
+// Inspected is the finding of an inventory. It is stored even if the machine does not fit the spec, but not if that is another sled.
 func Inspected(source api.InspectMode, inv *api.Inventory) Finding {
 	return func(tx *Tx, h *record.Host) error {
+		// The agent checks where it is, and a BMC does not. A swapped sled's MACs would pass for the host's from then on.
+		if err := hardware.CheckSameNICs(h, inventoryMACs(inv)); err != nil && source == api.InspectBMC {
+			return err
+		}
 		tx.putInventory(h, source, inv)
 		if err := cmp.Or(hardware.CheckSerial(h, api.CodeWrongMachine, h.Identity.Serial, clipSystem(inv.System).Serial), hardware.CheckMAC(h, api.CodeWrongMachine)); err != nil {
 			return err
