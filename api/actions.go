@@ -15,6 +15,8 @@ type Provision struct {
 	AllowUnbootable bool `json:"allowUnbootable,omitempty" doc:"Accept an image that firmware would not boot. A rebuild keeps this only if it names no image and no checksum, and the image was given by its digest."`
 	IgnoreInventory bool `json:"ignoreInventory,omitempty" doc:"In a rebuild, stop the OS even if none of the disks that the agent last saw suits. For a host whose disks or Secure Boot have changed."`
 
+	// What Startup leaves out is the named image's, and then in a rebuild the last deployment's.
+	Startup
 	FirstBoot
 }
 

@@ -38,6 +38,8 @@ type ClaimSpec struct {
 	RootDisk       DiskHints `json:"rootDisk,omitzero"`
 
 	AllowUnbootable bool `json:"allowUnbootable,omitempty" doc:"Accept an image that firmware would not boot."`
+
+	Startup
 }
 
 // ClaimState is a claim's place in its lifecycle.
@@ -69,5 +71,6 @@ type ClaimStatus struct {
 	Power      Power       `json:"power,omitempty"`
 	Hardware   *Hardware   `json:"hardware,omitempty"`
 	Deployment *Deployment `json:"deployment,omitempty"`
+	OS         *OS         `json:"os,omitempty"`
 	Deletion   *Deletion   `json:"deletion,omitempty"`
 }

@@ -147,6 +147,7 @@ type HostStatus struct {
 	Fingerprint  string      `json:"fingerprint,omitempty" doc:"The BMC certificate that was pinned on first contact."`
 	Hardware     *Hardware   `json:"hardware,omitempty"`
 	Deployment   *Deployment `json:"deployment,omitempty"`
+	OS           *OS         `json:"os,omitempty" doc:"Left out unless the host is provisioned with a readiness check, and is not known to be off."`
 	Claim        *Ref        `json:"claim,omitempty"`
 	Deletion     *Deletion   `json:"deletion,omitempty"`
 }
@@ -195,6 +196,9 @@ type Deployment struct {
 
 	Addresses []string `json:"addresses,omitempty" doc:"The static addresses that the OS was given from the host's spec.network."`
 	Warnings  []string `json:"warnings,omitempty" doc:"What may keep the OS from starting, such as a bootloader on another disk."`
+
+	Startup
+	Fallback string `json:"fallback,omitempty" doc:"Why the OS was booted through firmware, although kexec was asked for."`
 }
 
 // Event is one entry in a host's history.

@@ -36,6 +36,8 @@ type ImageSpec struct {
 	Tenants  []string  `json:"tenants,omitempty" doc:"The tenants that may use it from their own namespaces. * is all."`
 
 	ConfigDrive ConfigDrive `json:"configDrive,omitempty" enum:"config-2,nocloud,none" doc:"How its OS gets first-boot data. The default is config-2."`
+	// Startup has the defaults of whatever is provisioned with the image.
+	Startup
 }
 
 // ImageState says how far the daemon has got with an image.

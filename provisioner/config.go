@@ -13,6 +13,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
+	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/osimage"
 	"github.com/hostd-project/hostd/provisioner/internal/quota"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -82,7 +83,7 @@ func (cfg Config) check() error {
 func (cfg Config) site(key record.Key) *rules.Site {
 	site := &rules.Site{
 		Key: key, Started: database.Now(), MaxDeploys: cmp.Or(cfg.MaxDeploys, 50), AgentIdle: cmp.Or(cfg.AgentIdle, 10*time.Minute),
-		TenantImageURLs: cfg.TenantImageURLs, TenantUploadBytes: cmp.Or(cfg.TenantUploadBytes, 100<<30),
+		Origins: origin.Policy{TenantURLs: cfg.TenantImageURLs}, TenantUploadBytes: cmp.Or(cfg.TenantUploadBytes, 100<<30),
 		Discovery: rules.Discovery{
 			Enabled: cfg.Discovery.Enabled, Scope: cmp.Or(cfg.Discovery.Scope, api.Scope{Tenant: api.Default, Namespace: api.Default}),
 			MaxHosts: cmp.Or(cfg.Discovery.MaxHosts, 1000), MaxBoots: cmp.Or(cfg.Discovery.MaxBoots, 100),
@@ -99,6 +100,6 @@ func (cfg Config) site(key record.Key) *rules.Site {
 		// Ids that sort by time keep the writes of one commit on few pages.
 		NewOperationID: func() string { return uuid.Must(uuid.NewV7()).String() },
 	}
-	site.CheckSource = func(o record.Origin) error { return osimage.Source(site, o).Validate() }
+	site.Origins.CheckSource = func(o record.Origin) error { return osimage.Source(site, o).Validate() }
 	return site
 }

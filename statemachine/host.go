@@ -45,6 +45,7 @@ type Host struct {
 
 	Task     Task     `json:"task,omitzero"`
 	Boot     Boot     `json:"boot,omitzero"`
+	OS       OS       `json:"os,omitzero"`
 	Park     Park     `json:"park,omitzero"`
 	Deletion Deletion `json:"deletion,omitzero"`
 }
@@ -131,6 +132,8 @@ type Env struct {
 	Driver api.Capabilities
 	// Live says that the image being provisioned is a live ISO.
 	Live bool
+	// Startup is that of the deployment that is being written, or else of the one that runs.
+	Startup api.Startup
 	// Claim is the wipe that the host's claim was promised. It is empty if no claim holds the host.
 	Claim api.CleaningMode
 	// SlotFree says whether this host could take a deploy slot.

@@ -117,6 +117,7 @@ func (Replaced) apply(m *machine) error {
 	m.Doubted = m.Doubted || m.env.Claim != "" || m.WipedTo(api.CleanMetadata)
 	m.forgetWipe()
 	m.endBoot()
+	m.stoppedOS()
 	m.Power = api.PowerUnknown
 	m.Park, m.Awake, m.Media, m.FailedWipe = Park{}, false, m.Media && m.LiveMedia, ""
 	switch {

@@ -8,7 +8,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// Input is something that happened to a host: a Request, a Result, a Poll,
+// Input is something that happened to a host: a Request, a Result, a Poll, Up,
 // Mended, Edited, Replaced or Restored. Nil means only that time has passed or the Env has changed.
 type Input interface{ apply(*machine) error }
 
@@ -85,7 +85,7 @@ func (m *machine) move() bool {
 	case m.handingOver() && m.unknownDisk() != "":
 		m.refuseClaim()
 		return true
-	case m.lapse():
+	case m.lapse(), m.osLate():
 		return true
 	case !m.Busy(), m.Task.Halted && !m.Deleting():
 		m.park()

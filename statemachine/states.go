@@ -29,7 +29,10 @@ func init() {
 		api.StateAvailable:   {plan: powerPlan, resting: true, turnsOff: (*machine).askedOff, end: (*machine).stay},
 		api.StateProvisioning: {
 			plan: provisionPlan, hasOS: true, turnsOff: (*machine).hasNoBackend,
-			end: func(m *machine) { m.rest(api.StateProvisioned, nil) },
+			end: func(m *machine) {
+				m.rest(api.StateProvisioned, nil)
+				m.expectOS()
+			},
 		},
 		api.StateProvisioned:    {plan: powerPlan, resting: true, hasOS: true, turnsOff: (*machine).askedOff, end: (*machine).stay},
 		api.StateDeprovisioning: {plan: cleanPlan, cleansUp: true, hasOS: true, turnsOff: (*machine).offAfterCleaning, end: (*machine).finishCleaning},
@@ -102,7 +105,7 @@ func (m *machine) rest(state api.State, why *api.Failure) {
 		m.FailedWipe, m.Quarantine = m.Task.Wipe, why
 	}
 	if state != api.StateProvisioned {
-		m.Adopted, m.Live, m.LiveMedia = false, false, false
+		m.Adopted, m.Live, m.LiveMedia, m.OS = false, false, false, OS{}
 	}
 	m.Task, m.Error = Task{}, why
 	m.enter(state)

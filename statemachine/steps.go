@@ -208,7 +208,7 @@ func init() {
 		},
 		StepBootOS: {
 			doing: "hostd is booting the OS", place: onBMC, limit: shortLimit,
-			applies: func(m *machine) bool { return m.turnsOn() && m.runsOurOS() }, after: (*machine).poweredOn,
+			applies: func(m *machine) bool { return m.turnsOn() && m.runsOurOS() }, after: (*machine).bootedOS,
 		},
 		StepPowerOn: {
 			doing: "hostd is powering the machine on", place: onBMC, limit: shortLimit,
@@ -258,7 +258,7 @@ func (m *machine) bootingAgent() {
 
 func (m *machine) writing() {
 	m.setDisks(api.DisksDirty)
-	m.Adopted, m.Live = false, false
+	m.Adopted, m.Live, m.OS = false, false, OS{}
 }
 
 func (m *machine) attachingLive() {
@@ -270,5 +270,14 @@ func (m *machine) attachingLive() {
 	}
 }
 
-func (m *machine) poweredOn(Result)  { m.Power = api.PowerOn }
-func (m *machine) poweredOff(Result) { m.Power, m.Awake = api.PowerOff, false }
+func (m *machine) poweredOn(Result) { m.Power = api.PowerOn }
+
+func (m *machine) bootedOS(r Result) {
+	m.poweredOn(r)
+	m.expectOS()
+}
+
+func (m *machine) poweredOff(Result) {
+	m.Power, m.Awake = api.PowerOff, false
+	m.stoppedOS()
+}

@@ -89,7 +89,7 @@ func (s *Service) Files(ctx context.Context, name, secret string) (Files, error)
 // Saw stores a sighting of the host's current boot. It writes only if something is new, so a
 // boot costs a few commits however many requests it takes.
 func (s *Service) Saw(ctx context.Context, h *record.Host, seen record.BootSeen) error {
-	if seen.ID = h.Boot.ID; rules.MergeBoot(h.Boot, seen) == h.Boot {
+	if seen.ID = h.Boot.ID; h.Boot.Merge(seen) == h.Boot {
 		return nil
 	}
 	return s.DB.Store(ctx, func(tx *rules.Tx) { tx.SawBoot(h.UID, seen) })

@@ -62,7 +62,7 @@ func Source(site *rules.Site, o record.Origin) images.Source {
 	source := images.Source{URL: o.URL, Upload: o.Upload, Checksum: o.Checksum, Login: o.Login, Arch: o.Arch, Scope: o.Tenant}
 	if o.Confined {
 		// It must not join an administrator's download, which is free to follow any redirect.
-		source.Scope, source.Allow = o.Tenant+"/confined", site.AllowTenantURL
+		source.Scope, source.Allow = o.Tenant+"/confined", site.Origins.AllowTenantURL
 	}
 	return source
 }

@@ -24,6 +24,22 @@ type BootSeen struct {
 	Ramdisk RamdiskChoice `json:"ramdisk,omitzero"`
 }
 
+// networkStages are the stages of a network boot before the kernel is fetched, in order.
+var networkStages = []api.BootStage{api.BootDHCPSeen, api.BootDHCPOffered, api.BootLoaderFetched, api.BootScriptFetched}
+
+// Merge returns what is known of a boot after one more sighting of it. A boot only
+// gets further, keeps the first agent that called, and learns nothing from another boot.
+func (known BootSeen) Merge(seen BootSeen) BootSeen {
+	if known.ID != seen.ID {
+		return known
+	}
+	if slices.Index(networkStages, seen.Stage) > slices.Index(networkStages, known.Stage) {
+		known.Stage = seen.Stage
+	}
+	known.Fetched, known.AgentKey = known.Fetched || seen.Fetched, cmp.Or(known.AgentKey, seen.AgentKey)
+	return known
+}
+
 // RamdiskChoice is what picks a ramdisk. Either part can be unknown.
 type RamdiskChoice struct {
 	Name string `json:"name,omitempty"`

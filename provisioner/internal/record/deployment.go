@@ -28,6 +28,7 @@ type Deployment struct {
 	AllowUnbootable bool `json:"allowUnbootable,omitempty"`
 	IgnoreInventory bool `json:"ignoreInventory,omitempty"`
 
+	Startup     api.Startup     `json:"startup,omitzero"`
 	ConfigDrive api.ConfigDrive `json:"configDrive,omitempty"`
 	// OwnNetwork says that the host's spec.network is not used, as when the request brought
 	// network data. Otherwise Network is the spec's, as it was when the host got the deployment.
@@ -65,7 +66,8 @@ type Origin struct {
 	Confined bool `json:"confined,omitempty"`
 	Live     bool `json:"live,omitempty"`
 
-	// ConfigDrive is only passed on from a named image. A deployment stores its own.
+	// These are only passed on from a named image. A deployment stores its own.
+	Startup     api.Startup     `json:"-"`
 	ConfigDrive api.ConfigDrive `json:"-"`
 }
 

@@ -118,6 +118,23 @@ func (h *Host) Timed() bool {
 	return h.Life.Deleting() || (task.Step != "" && !task.Halted && !task.Paused)
 }
 
+// Working reports whether a registered host has a task that will go on without a person's help.
+func (h *Host) Working() bool {
+	return h.Life.Registered && h.Life.Busy() && h.Life.Phase() != statemachine.PhaseHalted
+}
+
+// PlanEnv is the part of its lifecycle's environment that decides a host's plan. It is much quicker to work out than the whole.
+func (h *Host) PlanEnv() statemachine.Env {
+	env := statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.Live()}
+	if d := cmp.Or(h.Pending, h.Running); d != nil {
+		env.Startup = d.Startup
+	}
+	if h.Binding != nil {
+		env.Claim = h.Binding.Wipe
+	}
+	return env
+}
+
 // ByEndpoint finds the hosts of a BMC.
 func ByEndpoint(endpoint string) string { return "endpoint/" + endpoint + "\x00" }
 

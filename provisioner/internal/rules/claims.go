@@ -77,7 +77,7 @@ func byNumber(a, b *record.Claim) int {
 
 // claimablePool finds a pool that the scope may claim count hosts from.
 func (tx *Tx) claimablePool(scope api.Scope, reference string, count int) (*record.Pool, error) {
-	pool, err := resolve(tx.State, record.Pools, scope, reference)
+	pool, err := record.Resolve(tx.State, record.Pools, scope, reference)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (tx *Tx) addGroup(call Call, scope api.Scope, request api.NewClaimBatch) (*
 		if c.Meta, err = tx.admit(api.KindClaim, scope, meta); err != nil {
 			return nil, err
 		}
-		order := api.Provision{Image: spec.Image, Checksum: spec.Checksum, RootDisk: spec.RootDisk, AllowUnbootable: spec.AllowUnbootable, FirstBoot: boot}
+		order := api.Provision{Image: spec.Image, Checksum: spec.Checksum, RootDisk: spec.RootDisk, AllowUnbootable: spec.AllowUnbootable, Startup: spec.Startup, FirstBoot: boot}
 		if c.Deployment, err = tx.claimDeployment(call, deployTarget{c.Ref, fetched}, order, first, count); err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 	"github.com/hostd-project/hostd/statemachine"
@@ -116,13 +117,17 @@ func targetOf(call Call, h *record.Host) deployTarget {
 // newDeployment checks a request and stores its first-boot data. base is the
 // deployment that a rebuild starts from, and is nil otherwise.
 func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provision, base *record.Deployment) (*record.Deployment, error) {
-	from, err := tx.originOf(call, target, request, base)
+	from, err := tx.finder(call, target).Of(request, base)
 	if err != nil {
 		return nil, err
 	}
 	d := &record.Deployment{InstanceID: tx.NewOperationID(), Image: record.WithoutQuery(request.Image), Checksum: record.WithoutQuery(from.Checksum)}
 	d.Origin = record.Seal(tx.Key, d.ID(), from)
 	d.AllowUnbootable, d.IgnoreInventory = request.AllowUnbootable, request.IgnoreInventory
+	d.Startup = request.Or(from.Startup)
+	if base != nil {
+		d.Startup = d.Startup.Or(base.Startup)
+	}
 	if request.Image == "" {
 		// The consent to an unbootable image holds for that file only.
 		d.Image, d.AllowUnbootable = base.Image, d.AllowUnbootable || (base.AllowUnbootable && request.Checksum == "" && from.HasDigest())
@@ -141,7 +146,7 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 	boot := request.FirstBoot
 	boot.Hostname = cmp.Or(boot.Hostname, hostnameOf(target.Ref))
 	// A named image has its own form of config drive. Otherwise a rebuild keeps the last one's.
-	if base != nil && (request.Image == "" || isURL(request.Image)) {
+	if base != nil && (request.Image == "" || origin.IsURL(request.Image)) {
 		from.ConfigDrive = base.ConfigDrive
 	}
 	boot.ConfigDrive = cmp.Or(boot.ConfigDrive, from.ConfigDrive)
@@ -156,30 +161,7 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 	return d, nil
 }
 
-// originOf finds and checks the image of a request, which for a rebuild can be that of base.
-func (tx *Tx) originOf(call Call, target deployTarget, request api.Provision, base *record.Deployment) (from record.Origin, err error) {
-	switch {
-	case request.Image != "":
-		from, err = tx.resolveImage(call, target.Scope, request.Image, request.Checksum)
-		if isURL(request.Image) {
-			from.Live = request.ImageKind == api.ImageLiveISO || (request.ImageKind == "" && base.Live())
-		}
-	case base != nil:
-		from, err = base.Origin.Open(tx.Key, base.ID())
-		from.Checksum = cmp.Or(request.Checksum, from.Checksum)
-		if call.Confined && request.Checksum != "" {
-			// A checksum can be the URL of any file, which a tenant must not fetch with the login of the image's owner.
-			from.Confined, from.Login = true, api.Login{}
-		}
-	default:
-		err = api.Errorf(api.CodeInvalid, "name the image to write: a URL or the name of an image")
-	}
-	switch err = cmp.Or(err, tx.checkOrigin(from, target.fetched), validate.DiskHints("rootDisk", request.RootDisk)); {
-	case err != nil:
-	case request.ImageKind != "" && request.ImageKind != from.Kind():
-		err = api.Errorf(api.CodeInvalid, "the image's kind is %s, not %.40q", from.Kind(), request.ImageKind)
-	case base != nil && base.Live() != from.Live:
-		err = api.Errorf(api.CodeInvalid, "a rebuild cannot change between a disk image and a live ISO; deprovision the host first")
-	}
-	return from, err
+// finder finds the images of a call's deployments.
+func (s Snapshot) finder(call Call, target deployTarget) origin.Finder {
+	return origin.Finder{Policy: s.Origins, State: s.State, Key: s.Key, Scope: target.Scope, Confined: call.Confined, Fetched: target.fetched}
 }

@@ -59,11 +59,11 @@ func (tx *Tx) Discover(mac, agentKey string, inv *api.Inventory) error {
 	if inv == nil || len(record.JSON(inv)) > maxDiscoveredBytes {
 		return api.Errorf(api.CodeInvalid, "it has no inventory of up to %d KiB", maxDiscoveredBytes>>10)
 	}
-	macs := inventoryMACs(inv)
+	macs := hardware.InventoryMACs(inv)
 	if !slices.Contains(macs, mac) {
 		return api.Errorf(api.CodeInvalid, "its inventory lacks the NIC that it booted from")
 	}
-	h, err := tx.DiscoveredAs(mac, clipSystem(inv.System), macs)
+	h, err := tx.DiscoveredAs(mac, hardware.ClipSystem(inv.System), macs)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (tx *Tx) Discover(mac, agentKey string, inv *api.Inventory) error {
 		if err := tx.setSpec(h, spec, nil); err != nil {
 			return err
 		}
-		tx.markTwins(h, tx.HostsLike(clipSystem(inv.System)))
+		tx.markTwins(h, tx.HostsLike(hardware.ClipSystem(inv.System)))
 		tx.addEvents(h, api.Event{At: tx.Now, Type: api.EventState, State: api.StateDiscovered, Message: "discovered on the network"})
 	}
 	h.Discoverer = agentKey

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"reflect"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
@@ -50,7 +49,7 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 	h := record.Edit(old)
 	spec, changed, err := merge.Apply(patch, &h.Meta, h.Spec)
 	if err == nil && call.Confined {
-		err = checkTenantEdit(old.Spec, spec, patch)
+		err = merge.CheckTenantEdit(old.Spec, spec, patch)
 	}
 	if err != nil {
 		return err
@@ -64,7 +63,7 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 	if !changed && patch.Login == nil && h.Link == old.Link {
 		return nil
 	}
-	if err := cmp.Or(checkEdit(old, h, cmp.Or(patch.Login, patch.Restated)), hardware.CheckEdit(old, h), tx.checkAddresses(old, h)); err != nil {
+	if err := cmp.Or(validate.HostEdit(old, h, cmp.Or(patch.Login, patch.Restated)), hardware.CheckEdit(old, h), tx.checkAddresses(old, h)); err != nil {
 		return err
 	}
 	if h.Spec.Maintenance != old.Spec.Maintenance {
@@ -75,7 +74,7 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 		tx.addRequestEvent(call, h, message)
 	}
 	edited := statemachine.Edited{
-		KeepList: keepListChanged(h, old.Spec.KeepDisks),
+		KeepList: validate.KeepListChanged(h, old.Spec.KeepDisks),
 		// A claim was promised its wipe, whatever the host's owner says later.
 		LessCleaning: h.Spec.Cleaning != old.Spec.Cleaning && h.Spec.Cleaning != api.CleanFull && old.Spec.Cleaning != api.CleanNone && !h.HasClaimData(),
 	}
@@ -112,24 +111,6 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 	return tx.advance(h, nil)
 }
 
-// checkTenantEdit refuses the changes to a spec that only an administrator may make.
-func checkTenantEdit(old, spec api.HostSpec, patch Patch) error {
-	// JSON is compared, in which an empty list is the same as none.
-	networks := func(s api.HostSpec) string { return string(record.JSON([]*api.Network{s.Network, s.AgentNetwork})) }
-	switch {
-	// Naming the present address is refused too, or a tenant could test a guess at it.
-	case patch.Login != nil || patch.BMC() != api.BMC{} || spec.BMC != old.BMC || spec.MAC != old.MAC:
-		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's BMC, login or MAC address")
-	case spec.Serial != old.Serial:
-		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's serial number")
-	case spec.Ramdisk != old.Ramdisk || spec.Arch != old.Arch:
-		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's ramdisk or architecture")
-	case networks(spec) != networks(old):
-		return api.Errorf(api.CodeForbidden, "only an administrator can change a host's network settings")
-	}
-	return nil
-}
-
 // scopeDeleteCovers reports whether the host's scope, or its claim's scope or pool, is being
 // deleted. Such a delete has passed its checks, even if it has yet to reach the host.
 func (s Snapshot) scopeDeleteCovers(h *record.Host) bool {
@@ -146,31 +127,6 @@ func (s Snapshot) checkNoDeleteComing(h *record.Host) error {
 		return nil
 	}
 	return s.CheckActive(h.Scope)
-}
-
-// checkEdit refuses the changes to a spec that would mislead or endanger.
-func checkEdit(old, h *record.Host, login *api.Login) error {
-	const tooLate = "it is too late to protect a host in the middle of a %s; abort that or wait"
-	life, protects := old.Life, h.Spec.Protected && !old.Spec.Protected
-	switch {
-	case old.Spec.BMC.Address != "" && h.Spec.BMC.Address == "":
-		return api.Errorf(api.CodeInvalid, "a host's BMC address can be changed, but not removed")
-	case h.Link.Endpoint != old.Link.Endpoint && old.Link.Credential != "" && login == nil:
-		// Otherwise an edit could send a stored password to any address.
-		return api.Errorf(api.CodeInvalid, "changing the BMC address needs the username and password again")
-	case h.Link.Capabilities != old.Link.Capabilities && life.Registered && life.Busy() &&
-		(working(life) || h.Link.Capabilities.Deploy != old.Link.Capabilities.Deploy):
-		return api.Errorf(api.CodeWrongState, "the host is %s; change its driver when that has ended or been aborted", life.State)
-	case h.Spec.Adopt && !old.Spec.Adopt && life.Registered:
-		return api.Errorf(api.CodeWrongState, "only a host that is still registering can be adopted, and this one is %s", life.State)
-	case protects && (life.Deleting() || (life.Busy() && life.Registered)):
-		return api.Errorf(api.CodeWrongState, tooLate, life.Task.Verb)
-	case protects && old.Repair != nil:
-		if _, err := statemachine.Next(life, PlanEnv(h), statemachine.Request{Verb: old.Repair.Verb}, life.Since); api.HasCode(err, api.CodeProtected) {
-			return api.Errorf(api.CodeWrongState, tooLate, old.Repair.Verb)
-		}
-	}
-	return nil
 }
 
 // setSpec checks a spec against the drivers and the other hosts, and sets it in h.
@@ -200,7 +156,7 @@ func (tx *Tx) setSpec(h *record.Host, spec api.HostSpec, login *api.Login) error
 	if err := hardware.ChooseNIC(tx.State, h); err != nil && record.NeedsMAC(old) == "" {
 		return err
 	}
-	return checkKeepList(h, old.KeepDisks)
+	return validate.KeepList(h, old.KeepDisks)
 }
 
 func (tx *Tx) checkAddresses(old, h *record.Host) error {
@@ -208,22 +164,6 @@ func (tx *Tx) checkAddresses(old, h *record.Host) error {
 		return nil
 	}
 	return hardware.CheckAddresses(tx.State, old, h)
-}
-
-func keepListChanged(h *record.Host, old []api.DiskHints) bool {
-	return len(h.Spec.KeepDisks)+len(old) > 0 && !reflect.DeepEqual(h.Spec.KeepDisks, old)
-}
-
-// checkKeepList says why the host cannot honour its keep list, which was old before the edit.
-func checkKeepList(h *record.Host, old []api.DiskHints) error {
-	switch {
-	case len(h.Spec.KeepDisks) == 0:
-	case h.Link.Capabilities.Deploy:
-		return api.Errorf(api.CodeUnsupported, "the %s driver does its own wiping and writing, so it cannot honour keepDisks", h.Link.Driver)
-	case h.HasClaimData() && keepListChanged(h, old):
-		return api.Errorf(api.CodeInUse, "no disk of host %q can be kept until its claim has been released and every disk wiped", h.Name)
-	}
-	return nil
 }
 
 // linkAddress resolves a BMC address into h.Link.

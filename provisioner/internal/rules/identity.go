@@ -36,11 +36,11 @@ func (tx *Tx) Identified(asked *record.Host, id drivers.Identity, failure error)
 
 // setIdentity sets the identity in h, unless it is another host's or another machine's.
 func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
-	was, is := h.Identity, clipSystem(id.Hardware)
+	was, is := h.Identity, hardware.ClipSystem(id.Hardware)
 	if id.BoardSerial != "" {
 		// Earlier versions stored a Dell under its board's serial number.
 		former := record.Edit(h)
-		former.BMCMACs = cleanMACs(id.MACs)
+		former.BMCMACs = hardware.CleanMACs(id.MACs)
 		former.Identity, former.Link.System = api.System{UUID: is.UUID, Serial: id.BoardSerial}, cmp.Or(id.System, h.Link.System)
 		if err := tx.checkMachineFree(former); err != nil {
 			return err
@@ -56,12 +56,12 @@ func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 	}
 	if same, known := hardware.SameAsDiscovered(h, is, id.MACs); h.Discoverer != "" && known && !same {
 		return api.Errorf(api.CodeWrongMachine, "the BMC's machine has %s and MACs %v, and the one that was discovered %s and MAC %s; check the BMC address",
-			hardware.Describe(is), cleanMACs(id.MACs), hardware.Describe(h.KnownHardware().System), h.Spec.MAC)
+			hardware.Describe(is), hardware.CleanMACs(id.MACs), hardware.Describe(h.KnownHardware().System), h.Spec.MAC)
 	}
-	if err := hardware.CheckSameNICs(h, cleanMACs(id.MACs)); err != nil {
+	if err := hardware.CheckSameNICs(h, hardware.CleanMACs(id.MACs)); err != nil {
 		return err
 	}
-	h.Identity, h.BMCMACs = is, cleanMACs(id.MACs)
+	h.Identity, h.BMCMACs = is, hardware.CleanMACs(id.MACs)
 	if err := hardware.CheckSerial(h, api.CodeWrongMachine, is.Serial); err != nil && !h.Accepted() {
 		return err
 	}

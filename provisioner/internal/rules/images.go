@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/merge"
+	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 )
@@ -77,7 +78,7 @@ func (tx *Tx) putImage(call Call, i *record.Image, spec api.ImageSpec, before re
 		// Once the file is there, the origin has its digest.
 		from.Upload, from.Checksum = i.UID, cmp.Or(before.Checksum, spec.Checksum)
 	}
-	if err := cmp.Or(validate.ImageSpec(spec), tx.checkOrigin(from, !spec.Upload || from.Checksum != "")); err != nil {
+	if err := cmp.Or(validate.ImageSpec(spec), tx.Origins.Check(from, !spec.Upload || from.Checksum != "")); err != nil {
 		return err
 	}
 	if !slices.Equal(spec.Tenants, i.Spec.Tenants) {
@@ -105,7 +106,7 @@ func (tx *Tx) RetryImage(call Call, ref api.Ref) (*record.Image, error) {
 		return nil, err
 	}
 	if i.Status.State == api.ImageAwaitingUpload {
-		return nil, errNotUploaded(i)
+		return nil, origin.NotUploaded(i)
 	}
 	i = record.Edit(i)
 	refetch(i)
@@ -121,56 +122,6 @@ func (tx *Tx) ImageFetched(fetched *record.Image, status api.ImageStatus) {
 		i.Status = status
 		tx.put(i)
 	}
-}
-
-func isURL(text string) bool { return strings.Contains(text, "://") }
-
-// resolveImage returns the origin of an image given by URL or by name.
-func (tx *Tx) resolveImage(call Call, scope api.Scope, image, checksum string) (record.Origin, error) {
-	if isURL(image) {
-		return record.Origin{URL: image, Checksum: checksum, Tenant: tx.TenantUID(scope.Tenant), Confined: call.Confined}, nil
-	}
-	if parts := strings.Split(image, "/"); len(parts) == 2 || api.ValidateName(parts[0]) != nil {
-		return record.Origin{}, api.Errorf(api.CodeInvalid, "the image must be a URL or the name of an image; a path on a disk is neither")
-	}
-	i, err := resolve(tx.State, record.Images, scope, image)
-	switch {
-	case err != nil:
-		return record.Origin{}, err
-	case i.Status.State == api.ImageAwaitingUpload:
-		return record.Origin{}, errNotUploaded(i)
-	case checksum != "":
-		return record.Origin{}, api.Errorf(api.CodeInvalid, "image %q has a checksum of its own; give one only with a URL", image)
-	}
-	from, err := i.Origin.Open(tx.Key, i.UID)
-	from.ConfigDrive = i.Spec.ConfigDrive
-	return from, err
-}
-
-// checkOrigin checks what every driver needs of an origin and, if hostd itself is to fetch it, what that needs.
-func (s *Site) checkOrigin(o record.Origin, fetched bool) error {
-	if len(o.URL) > api.MaxURLLength || len(o.Checksum) > api.MaxURLLength {
-		return api.Errorf(api.CodeInvalid, "an image's URL and checksum can have up to %d bytes each", api.MaxURLLength)
-	}
-	for _, text := range []string{o.URL, o.Checksum} {
-		switch u, err := url.Parse(text); {
-		case !isURL(text):
-		case err != nil || u.User != nil:
-			return api.Errorf(api.CodeInvalid, "an image's URLs must be well formed, and hold no username or password")
-		case o.Confined:
-			if err := s.AllowTenantURL(u); err != nil {
-				return err
-			}
-		}
-	}
-	if !fetched {
-		return nil
-	}
-	return s.CheckSource(o)
-}
-
-func errNotUploaded(i *record.Image) error {
-	return api.Errorf(api.CodeConflict, "the file of image %q has not been uploaded", i.Name)
 }
 
 // NoUploadRoom is the error for an upload that is larger than the room that its tenant has left.

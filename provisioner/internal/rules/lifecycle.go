@@ -16,18 +16,9 @@ import (
 
 // Env is what a host's lifecycle depends on besides itself.
 func (s Snapshot) Env(h *record.Host) statemachine.Env {
-	env := PlanEnv(h)
+	env := h.PlanEnv()
 	env.SlotFree, env.ScopeDeadline = h.Life.Task.Admitted || s.slotFree(h), s.scopeDeadline(h)
 	env.Started, env.AgentIdle, env.BootStage = s.Stalls.Started(s.Started, &h.Life), s.AgentIdle, h.BootStage()
-	return env
-}
-
-// PlanEnv is the part of Env that decides a host's plan. It is much quicker to work out.
-func PlanEnv(h *record.Host) statemachine.Env {
-	env := statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.Live()}
-	if h.Binding != nil {
-		env.Claim = h.Binding.Wipe
-	}
 	return env
 }
 
@@ -71,15 +62,10 @@ func (s Snapshot) Capabilities(h *record.Host) api.Capabilities {
 		return stored
 	}
 	derived := at.Capabilities
-	if working(h.Life) {
+	if h.Working() {
 		derived.Power, derived.BootDevice, derived.Inventory, derived.Boot = stored.Power, stored.BootDevice, stored.Inventory, stored.Boot
 	}
 	return derived
-}
-
-// working reports whether a registered host has a task that will go on without a person's help.
-func working(life statemachine.Host) bool {
-	return life.Registered && life.Busy() && life.Phase() != statemachine.PhaseHalted
 }
 
 // request hands a user's request to a host's lifecycle, and puts the host.
@@ -176,6 +162,9 @@ func (tx *Tx) settleOperation(h *record.Host) {
 	op := tx.Operation(h.Operation)
 	if !op.Running() || h.Life.Deleting() || (h.Life.Busy() && !h.Life.Task.Halted) {
 		return
+	}
+	if h.Life.OS.State == api.OSBooting && h.Life.Error == nil && op.Verb != api.VerbPower {
+		return // whoever waits for a deploy is waiting for its OS
 	}
 	if failure := h.Life.Error; failure != nil && (op.Verb != api.VerbAbort || failure.Code != api.CodeCancelled) {
 		tx.endOperationAt(op.ID, failure.Step, &failure.Error)

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agentapi"
@@ -80,11 +79,11 @@ func ChoseRootDisk(disk *api.Disk, warnings []string) Finding {
 func Inspected(source api.InspectMode, inv *api.Inventory) Finding {
 	return func(tx *Tx, h *record.Host) error {
 		// The agent checks where it is, and a BMC does not. A swapped sled's MACs would pass for the host's from then on.
-		if err := hardware.CheckSameNICs(h, inventoryMACs(inv)); err != nil && source == api.InspectBMC {
+		if err := hardware.CheckSameNICs(h, hardware.InventoryMACs(inv)); err != nil && source == api.InspectBMC {
 			return err
 		}
 		tx.putInventory(h, source, inv)
-		if err := cmp.Or(hardware.CheckSerial(h, api.CodeWrongMachine, h.Identity.Serial, clipSystem(inv.System).Serial), hardware.CheckMAC(h, api.CodeWrongMachine)); err != nil {
+		if err := cmp.Or(hardware.CheckSerial(h, api.CodeWrongMachine, h.Identity.Serial, hardware.ClipSystem(inv.System).Serial), hardware.CheckMAC(h, api.CodeWrongMachine)); err != nil {
 			return err
 		}
 		return hardware.PickNIC(tx.State, h, api.CodeNotConfigured)
@@ -96,46 +95,7 @@ func (tx *Tx) putInventory(h *record.Host, source api.InspectMode, found *api.In
 	inv := *found
 	inv.Source, inv.At = source, tx.Now
 	tx.putData(record.InventoryKey(h.UID), record.JSON(inv))
-
-	system := clipSystem(inv.System)
-	h.Hardware = &api.Hardware{Arch: record.KnownArch(inv.CPU.Arch), CPUs: inv.CPU.Threads, MemoryBytes: inv.MemoryBytes, MACs: inventoryMACs(&inv), System: api.System{
-		Manufacturer: cmp.Or(h.Identity.Manufacturer, system.Manufacturer), Model: cmp.Or(h.Identity.Model, system.Model),
-		Serial: cmp.Or(h.Identity.Serial, system.Serial), UUID: cmp.Or(h.Identity.UUID, system.UUID),
-	}}
-	h.Hardware.Health = record.Clip(inv.Health, record.MaxSummaryText)
-	h.AllNICs = source == api.InspectAgent && len(inv.NICs) > 0 && len(inv.NICs) <= record.MaxSummaryItems
-	h.LinkedMACs = inventoryMACs(&api.Inventory{NICs: slices.DeleteFunc(slices.Clone(inv.NICs), func(nic api.NIC) bool { return !nic.LinkUp })})
-	for _, disk := range inv.Disks[:min(len(inv.Disks), record.MaxSummaryItems)] {
-		h.Hardware.DiskBytes = append(h.Hardware.DiskBytes, disk.SizeBytes)
-	}
-}
-
-func inventoryMACs(inv *api.Inventory) []string {
-	var macs []string
-	for _, nic := range inv.NICs {
-		macs = append(macs, nic.MAC)
-	}
-	return cleanMACs(macs)
-}
-
-func cleanMACs(macs []string) (clean []string) {
-	for _, text := range macs {
-		if mac, err := api.ParseMAC(text); err == nil && len(clean) < record.MaxSummaryItems && !slices.Contains(clean, mac) {
-			clean = append(clean, mac)
-		}
-	}
-	return clean
-}
-
-func clipSystem(s api.System) api.System {
-	clipAll(&s.Manufacturer, &s.Model, &s.Serial, &s.UUID)
-	return s
-}
-
-func clipAll(texts ...*string) {
-	for _, text := range texts {
-		*text = record.Clip(*text, record.MaxSummaryText)
-	}
+	hardware.Summarise(h, &inv)
 }
 
 // Wiped is the finding of an agent's wipe. The report of one that failed is kept

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 	"github.com/hostd-project/hostd/statemachine"
@@ -91,10 +92,10 @@ func previewAction(a api.Action) Action[api.ActionOptions] {
 // previewDeploy starts a deploy of which only the image's kind is known. base is as for newDeployment.
 func (tx *Tx) previewDeploy(r Request[api.ActionOptions], h *record.Host, verb api.Verb, base *record.Deployment) (*record.Operation, error) {
 	return tx.deploy(r.Call, h, verb, func() (*record.Deployment, error) {
-		if r.Body.Image == "" || isURL(r.Body.Image) { // only a named image has a kind of its own
+		if r.Body.Image == "" || origin.IsURL(r.Body.Image) { // only a named image has a kind of its own
 			return cmp.Or(base, &record.Deployment{Kind: r.Body.ImageKind}), nil
 		}
-		from, err := tx.originOf(r.Call, targetOf(r.Call, h), api.Provision{Image: r.Body.Image}, base)
+		from, err := tx.finder(r.Call, targetOf(r.Call, h)).Of(api.Provision{Image: r.Body.Image}, base)
 		return &record.Deployment{Kind: from.Kind()}, err
 	})
 }

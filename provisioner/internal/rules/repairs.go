@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/validate"
 	"github.com/hostd-project/hostd/statemachine"
 )
 
@@ -171,6 +172,6 @@ func (tx *Tx) ReplaceHardware(r Request[api.ReplaceHardware], h *record.Host) (*
 		}
 		// The old certificate is the one that is trusted until the repair starts.
 		h.Repair.Fingerprint, h.Spec.BMC.Fingerprint, h.Link.Pin = h.Spec.BMC.Fingerprint, old.Spec.BMC.Fingerprint, old.Link.Pin
-		return cmp.Or(checkEdit(old, h, r.Body.Login), tx.checkNoDeleteComing(h))
+		return cmp.Or(validate.HostEdit(old, h, r.Body.Login), tx.checkNoDeleteComing(h))
 	})
 }

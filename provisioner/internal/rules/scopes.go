@@ -77,7 +77,7 @@ func (tx *Tx) checkScopeDelete(scope *record.Scope, opts api.DeleteOptions) (tim
 			usual = max(usual, h.Life.Deletion.Deadline.Sub(tx.Now))
 			continue
 		}
-		d, err := statemachine.Next(h.Life, PlanEnv(h), deleteRequest(h, deleteTerms{DeleteOptions: opts}), tx.Now)
+		d, err := statemachine.Next(h.Life, h.PlanEnv(), deleteRequest(h, deleteTerms{DeleteOptions: opts}), tx.Now)
 		if err != nil {
 			return 0, forHost(h, err)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
+	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/stall"
 )
@@ -128,14 +128,13 @@ type Site struct {
 	// These are the settings of the same names in provisioner.Config.
 	MaxDeploys        int
 	AgentIdle         time.Duration
-	TenantImageURLs   []*url.URL
 	TenantUploadBytes int64
 	Discovery         Discovery
 
 	// Locate returns the name of the driver that serves a BMC address, and what the address leads to.
 	Locate func(address string) (string, drivers.Location, error)
-	// CheckSource says why the image cache could not fetch from an origin.
-	CheckSource func(record.Origin) error
+	// Origins is where images may come from.
+	Origins origin.Policy
 	// NewUID names an object. NewOperationID names an operation or a deployment. Its results
 	// sort by time, so what one commit stores under them shares few pages of the store.
 	NewUID, NewOperationID func() string

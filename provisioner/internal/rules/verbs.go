@@ -111,7 +111,7 @@ func ask[Body any](tx *Tx, r Request[Body], h *record.Host, do Action[Body]) (*r
 	h = record.Edit(h)
 	h.Link.Capabilities = tx.Capabilities(h)
 	op, err := do(tx, r, h)
-	if err == nil && row.mayBoot && !h.Life.Boot.On && statemachine.NeedsRamdisk(h.Life, PlanEnv(h)) {
+	if err == nil && row.mayBoot && !h.Life.Boot.On && statemachine.NeedsRamdisk(h.Life, h.PlanEnv()) {
 		err = forHost(h, r.AgentBootErr)
 	}
 	return op, err

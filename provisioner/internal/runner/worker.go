@@ -153,7 +153,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	w.syncRepair(h.Repair)
 	w.holdLive(h)
 	// The download starts now, so that it overlaps the machine's boot.
-	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, rules.PlanEnv(h)) {
+	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, h.PlanEnv()) {
 		w.holdImage(h)
 	} else {
 		w.releaseImage()

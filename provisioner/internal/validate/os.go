@@ -32,7 +32,18 @@ func ImageSpec(spec api.ImageSpec) error {
 	case spec.Kind == api.ImageLiveISO && addsDrive(spec.ConfigDrive):
 		return api.Errorf(api.CodeInvalid, "a live ISO is not written, so it has no config drive")
 	}
-	return driveForm(spec.ConfigDrive)
+	return cmp.Or(driveForm(spec.ConfigDrive), Startup(spec.Startup))
+}
+
+// Startup checks how an OS is to be started.
+func Startup(s api.Startup) error {
+	switch most := int(api.MaxReadyTimeout.Seconds()); {
+	case s.Ready.Checked() && s.Ready != api.ReadyPhoneHome && s.Ready.Port() == 0:
+		return api.Errorf(api.CodeInvalid, "ready is %.40q, and must be none, phone-home or tcp:PORT, with a port from 1 to 65535", s.Ready)
+	case s.ReadyTimeoutSeconds < 0 || s.ReadyTimeoutSeconds > most:
+		return api.Errorf(api.CodeInvalid, "readyTimeoutSeconds must be from 1 to %d, which is a day", most)
+	}
+	return optional("handover", s.Handover, api.HandoverReboot, api.HandoverKexec)
 }
 
 // LiveProvision refuses the parts of a request that a live ISO would silently ignore.

@@ -9,7 +9,6 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/explain"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
-	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/statemachine"
 )
 
@@ -19,9 +18,15 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	status := api.HostStatus{
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: withNote(v.waiting(h), h),
 		Error: life.Failure(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
-		NeedsRamdisk: statemachine.NeedsRamdisk(life, rules.PlanEnv(h)),
+		NeedsRamdisk: statemachine.NeedsRamdisk(life, h.PlanEnv()),
 		Boot:         h.BootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: deployment(cmp.Or(h.Pending, h.Running)), Warning: hardware.Warning(v.State, h),
+	}
+	if h.Running != nil && h.Pending == nil {
+		status.Deployment.Fallback = life.OS.Fallback
+	}
+	if life.State == api.StateProvisioned && life.OS.State != "" && life.Power != api.PowerOff {
+		status.OS = &api.OS{State: life.OS.State, Since: life.OS.Since}
 	}
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim
@@ -42,7 +47,7 @@ func deployment(d *record.Deployment) *api.Deployment {
 	}
 	return &api.Deployment{
 		Image: d.Image, ImageKind: d.Kind, ConfigDrive: d.ConfigDrive, Checksum: d.Checksum, Hostname: d.Hostname,
-		RootDisk: d.Disk, Addresses: d.Network.Addresses(), Warnings: d.Warnings,
+		RootDisk: d.Disk, Addresses: d.Network.Addresses(), Warnings: d.Warnings, Startup: d.Startup,
 	}
 }
 

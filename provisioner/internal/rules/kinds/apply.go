@@ -316,7 +316,7 @@ func (a *applying) started(changes []rules.Change) (boots, resumes []api.Ref) {
 				boots = append(boots, h.Ref)
 			}
 		case !moving(old), old.Binding == nil && h.Binding != nil:
-			if h.Life.State == api.StateProvisioning || statemachine.NeedsRamdisk(h.Life, rules.PlanEnv(h)) {
+			if h.Life.State == api.StateProvisioning || statemachine.NeedsRamdisk(h.Life, h.PlanEnv()) {
 				boots = append(boots, h.Ref)
 			}
 			if h.Binding != nil && newClaims[h.Binding.UID] {

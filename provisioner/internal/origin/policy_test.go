@@ -1,4 +1,4 @@
-package rules
+package origin
 
 import (
 	"net/url"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestTenantsReachOnlyTheListedRepositories(t *testing.T) {
-	site := &Site{TenantImageURLs: []*url.URL{{Scheme: "oci", Host: "registry.invalid", Path: "/team/os"}}}
+	policy := Policy{TenantURLs: []*url.URL{{Scheme: "oci", Host: "registry.invalid", Path: "/team/os"}}}
 	for text, allowed := range map[string]bool{
 		"oci://registry.invalid/team/os:v1":       true,
 		"oci://registry.invalid/team/os/small":    true,
@@ -19,7 +19,7 @@ func TestTenantsReachOnlyTheListedRepositories(t *testing.T) {
 		"oci+http://registry.invalid/team/os":     false,
 		"https://registry.invalid/team/os":        false,
 	} {
-		if err := site.checkOrigin(record.Origin{URL: text, Confined: true}, false); (err == nil) != allowed || (err != nil && !api.HasCode(err, api.CodeForbidden)) {
+		if err := policy.Check(record.Origin{URL: text, Confined: true}, false); (err == nil) != allowed || (err != nil && !api.HasCode(err, api.CodeForbidden)) {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}
