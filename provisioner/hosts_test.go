@@ -196,3 +196,24 @@ func TestWorkThatNeedsAMissingRamdiskIsRefusedUpFront(t *testing.T) {
 		want(s, "skipped", s.ends(s.deleteHost(idle, api.DeleteOptions{Wipe: true}), 0), []string{"idle:wipe"})
 	})
 }
+
+// If the other sled's MAC were stored as the host's, the agent would later take that sled for the host, and wipe it.
+func TestBMCsInventoryOfASwappedSledIsRefused(t *testing.T) {
+	onSite(t, func(s *site) {
+		const own, other = "02:00:00:00:00:01", "02:00:00:00:00:03"
+		sled := func(mac string) option {
+			return func(m *machine, h *api.NewHost) {
+				m.hardware.System.Serial, m.hardware.NICs, h.Spec.Inspect = "chassis", []api.NIC{{MAC: mac}}, api.InspectBMC
+			}
+		}
+		ref := lab.Ref("first")
+		m := s.enrol(ref, sled(own))
+		s.enrol(lab.Ref("second"), sled("02:00:00:00:00:02"))
+
+		locked(m, func() bool { m.hardware.NICs = []api.NIC{{MAC: other}}; return true })
+		must(s.Do(s.t.Context(), admin, ref, api.VerbInspect))(s)
+		status := s.host(ref)
+		want(s, "MACs", status.Hardware.MACs, []string{own})
+		want(s, "error", status.Error.Code, api.CodeWrongMachine)
+	})
+}

@@ -1,6 +1,7 @@
 package provisioner_test
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"slices"
@@ -158,7 +159,12 @@ func (s session) do(ctx context.Context, c call, effect func()) error {
 }
 
 func (s session) Identify(ctx context.Context) (id drivers.Identity, err error) {
-	err = s.do(ctx, identify, func() { id = drivers.Identity{Hardware: api.System{Serial: "serial-" + s.id}, Power: s.power} })
+	err = s.do(ctx, identify, func() {
+		id = drivers.Identity{Hardware: api.System{Serial: cmp.Or(s.hardware.System.Serial, "serial-"+s.id)}, Power: s.power}
+		for _, nic := range s.hardware.NICs {
+			id.MACs = append(id.MACs, nic.MAC)
+		}
+	})
 	return id, err
 }
 

@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/provisioner/internal/database"
-	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
 // checkLoaders refuses the pending image if a machine with that SBAT level would not start it.
@@ -23,7 +21,7 @@ func (a *attempt) checkLoaders(ctx context.Context, level string) error {
 // foreseeLoaders is checkLoaders for a machine that still runs its OS. The level will be what the agent
 // last saw or what the ramdisk's shim sets, whichever is higher.
 func (a *attempt) foreseeLoaders(ctx context.Context) error {
-	inv, err := database.Read[api.Inventory](ctx, a.DB, record.InventoryKey(a.uid))
+	inv, err := a.storedInventory(ctx)
 	secure := a.host.Spec.SecureBoot
 	if inv.SecureBoot != nil {
 		secure = *inv.SecureBoot
