@@ -94,6 +94,8 @@ const (
 	VerbDelete      Verb = "delete"
 	VerbClaim       Verb = "claim"
 	VerbMove        Verb = "move"
+	// VerbWarm is a task that only a pool asks for, and has no operation.
+	VerbWarm Verb = "warm"
 	// These verbs start no operation, and appear only in the audit trail.
 	VerbCreate  Verb = "create"
 	VerbEdit    Verb = "edit"

@@ -141,6 +141,7 @@ type HostStatus struct {
 	Wipe         *WipeReport `json:"wipe,omitempty" doc:"The latest wipe by the agent. The disks may have been written since."`
 	NeedsRamdisk bool        `json:"needsRamdisk" doc:"Whether a remaining step runs in the agent, and so needs the preprovisioning image."`
 	Boot         BootStage   `json:"boot,omitempty" doc:"How far the current boot of the agent has got."`
+	Warm         Warmth      `json:"warm,omitempty" doc:"Set if a pool keeps the host waiting in the agent (warm), is booting it for that (warming), or has to leave it alone (suspended)."`
 	Adopted      bool        `json:"adopted,omitempty" doc:"The host runs an OS that hostd did not write."`
 	Driver       string      `json:"driver,omitempty"`
 	Address      string      `json:"address,omitempty" doc:"What a BMC address without a scheme turned out to be."`

@@ -13,6 +13,7 @@ const (
 	MaxCACertBytes      = 256 << 10
 	MaxFirstBootBytes   = 16 << 20
 	MaxRequestBytes     = 24 << 20
+	MaxWarm             = 10000
 	MaxPageSize         = 1000
 	MaxDeletionDeadline = 30 * 24 * time.Hour
 )

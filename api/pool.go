@@ -18,6 +18,7 @@ type PoolSpec struct {
 	Selector string           `json:"selector,omitempty" doc:"Picks hosts by label. Empty is every host of the namespace."`
 	Tenants  map[string]Grant `json:"tenants,omitempty" doc:"Who may claim, by name; * is every tenant not named. The pool's own tenant always may."`
 	Level    DiskState        `json:"level,omitempty" enum:"erased,cleared" doc:"How clean a host must be to be claimed, and is made on release. The default is erased."`
+	Warm     int              `json:"warm,omitempty" doc:"How many free hosts to keep powered on and waiting in the agent, up to 10,000. Claims take those first."`
 }
 
 // Grant is a tenant's share of a pool.
@@ -33,9 +34,24 @@ type PoolStatus struct {
 	Claimed     int       `json:"claimed"`
 	Quarantined int       `json:"quarantined"`
 	Unclean     int       `json:"unclean" doc:"Available, but not wiped to the pool's level."`
+	Warm        int       `json:"warm,omitempty" doc:"Of the free hosts, those that wait in the agent. Counted only if spec.warm is set."`
+	Warming     int       `json:"warming,omitempty" doc:"Those that are on their way there."`
 	Holders     []Holder  `json:"holders,omitempty"`
 	Deletion    *Deletion `json:"deletion,omitempty"`
 }
+
+// Warmth is what a pool that keeps hosts warm has made of a host.
+type Warmth string
+
+// The kinds of warmth.
+const (
+	// Warming is an available host whose agent is being booted for a pool.
+	Warming Warmth = "warming"
+	// Warm is an available host that waits in the agent.
+	Warm Warmth = "warm"
+	// WarmSuspended is a host that no pool warms, because that has failed or someone has stopped it.
+	WarmSuspended Warmth = "suspended"
+)
 
 // Holder is a claim that has a host from a pool.
 type Holder struct {

@@ -36,6 +36,8 @@ var simGoals = []string{
 	"disk added", "disk removed", "disk swapped", "disk returned", "disk from another machine", "disk changed hot", "disk kept",
 	"disk that hostd cannot know of", "claim bound with an unnoticed disk", "claim sent back to pending", "claim bound again",
 	"motherboard swapped", "machine swapped", "agent refused: WrongMachine", "agent refused: NoRootDisk", "agent refused: DiskFailed",
+	"delete while warm", "delete while warming", "claim bound while warm", "claim bound while warming",
+	"warm agent died", "warming failed", "new disk found by warming",
 	"twin sleds", "agent refused a twin sled",
 	"write by an agent of the last release", "restore", "claim retried after a restore", "move to another tenant",
 	"apply of a Host", "apply of a Claim", "adopted later", "eviction after a hand-over", "address edited",

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -123,6 +124,7 @@ func (s *simulation) watchHost(h *record.Host) {
 		return
 	}
 	o, life := s.hostWithUID(h.UID), h.Life
+	s.watchWarmth(o, h)
 	shown := simShown{life.State, life.Task.Step, life.Disks, cmp.Or(life.Error, &api.Failure{}).Code}
 	switch {
 	case life.Resting():
@@ -210,7 +212,7 @@ func (s *simulation) checkRefusalWasOutwaited(host *simObject, step api.CleanupS
 	}
 }
 
-// checkNobodyWaitsInVain fails on a wake-up that was missed: a claim that could be bound, or a host that could deploy.
+// checkNobodyWaitsInVain fails on a wake-up that was missed: a claim that could be bound, or a host that could deploy or be warmed.
 func (s *simulation) checkNobodyWaitsInVain() {
 	ready := func() (keys []string) {
 		live := s.daemon.p.db.Snapshot()
@@ -221,6 +223,9 @@ func (s *simulation) checkNobodyWaitsInVain() {
 		}
 		for _, h := range live.NextInLine() {
 			keys = append(keys, h.Key())
+		}
+		for _, change := range placement.PlanWarm(live.State, live.MaxDeploys, 1) {
+			keys = append(keys, fmt.Sprint("the warmth of ", change.Host.Key(), " at version ", change.Host.Version))
 		}
 		return keys
 	}

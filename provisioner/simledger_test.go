@@ -46,8 +46,9 @@ type simObject struct {
 	protectedAt, pausedAt       time.Time
 	cleaning                    api.CleaningMode
 	// keep is the serial number on the keep list.
-	keep  string
-	shown simShown
+	keep   string
+	shown  simShown
+	warmth api.Warmth
 	// intents are the requests that allow, or once allowed, its disks to be changed.
 	intents []*simIntent
 	// owed is the wipe that a release owes, and failed the mode of the last one that was tried.

@@ -67,6 +67,7 @@ var simChoices = []simChoice{
 	{2, (*simulation).createHost},
 	{2, (*simulation).createPool},
 	{1, (*simulation).editPool},
+	{5, (*simulation).editWarm},
 	{12, (*simulation).createClaims},
 	{4, (*simulation).handOver},
 	{5, (*simulation).useClaim},
@@ -236,7 +237,7 @@ func (s *simulation) createPool() {
 	scope, meta := s.someScope(s.oneIn(2)), s.named("p", 2)
 	spec := api.PoolSpec{
 		Selector: anyOf(s.dice, "", "", "rack=a"), Level: anyOf(s.dice, api.DisksErased, api.DisksCleared),
-		Tenants: map[string]api.Grant{record.EveryTenant: {Quota: anyOf(s.dice, nil, nil, new(2))}},
+		Tenants: map[string]api.Grant{record.EveryTenant: {Quota: anyOf(s.dice, nil, nil, new(2))}}, Warm: anyOf(s.dice, 0, 0, 0, 0, 1),
 	}
 	if pool, ok := simAsk(s, fmt.Sprintf("create pool %s, %s", scope.Ref(meta.Name), spec.Level), func(ctx context.Context, p *Provisioner) (api.Pool, error) {
 		return p.Pools().Create(ctx, Call{}, scope, api.NewPool{NewMeta: meta, Spec: spec})

@@ -39,6 +39,7 @@
 //   - Paused, Unhurried and Admitted are decided by machine.held, and a halt clears
 //     Admitted. So a task that is halted, paused or unhurried holds no deploy slot.
 //   - Begun and Touched are set as a step is handed out, and are never cleared.
+//   - A host is warm or warming only while it is available, wiped and unclaimed. warm.go has the rest.
 //   - Host.Boot is made only by machine.beginBoot, and ended only by machine.endBoot.
 //   - Host.Awake and Host.Media are set before the step that could make them true,
 //     so that a crash cannot leave a machine on, or media in, without hostd knowing.

@@ -46,6 +46,7 @@ type Host struct {
 	Task     Task     `json:"task,omitzero"`
 	Boot     Boot     `json:"boot,omitzero"`
 	OS       OS       `json:"os,omitzero"`
+	Warm     Warm     `json:"warm,omitzero"`
 	Park     Park     `json:"park,omitzero"`
 	Deletion Deletion `json:"deletion,omitzero"`
 }
@@ -104,7 +105,8 @@ func (t *Task) goTo(step Step) { t.Step, t.Halted = step, false }
 
 // Boot is one boot of the agent. The agent's token is valid only while its Boot is stored.
 type Boot struct {
-	ID string `json:"id"`
+	ID    string    `json:"id"`
+	Since time.Time `json:"since,omitzero"`
 	// On is set once the machine has been powered on for this boot.
 	On bool `json:"on,omitempty"`
 }

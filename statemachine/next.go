@@ -85,7 +85,7 @@ func (m *machine) move() bool {
 	case m.handingOver() && m.unknownDisk() != "":
 		m.refuseClaim()
 		return true
-	case m.lapse(), m.osLate():
+	case m.lapse(), m.tendWarm(), m.osLate():
 		return true
 	case !m.Busy(), m.Task.Halted && !m.Deleting():
 		m.park()
@@ -145,7 +145,7 @@ func (m *machine) held() bool {
 // begin starts a task in a state, in place of any other.
 func (m *machine) begin(state api.State, t Task) {
 	t.At = m.now
-	m.Task, m.Error, m.Park = t, nil, Park{}
+	m.Task, m.Error, m.Park, m.Warm.Since = t, nil, Park{}, time.Time{}
 	m.enter(state)
 }
 

@@ -29,7 +29,7 @@ func (m *machine) park() {
 		m.endBoot()
 	}
 	switch {
-	case !m.Awake && (!m.Media || m.LiveMedia):
+	case !m.Awake && (!m.Media || m.LiveMedia), m.Warmth() == api.Warm:
 		*p = Park{}
 		return
 	case p.At.IsZero() && m.Boot.On:

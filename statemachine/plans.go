@@ -30,6 +30,8 @@ func (m *machine) plan() []Step {
 	switch {
 	case !m.Busy():
 		return nil
+	case m.Task.Verb == api.VerbWarm:
+		return warmPlan
 	case m.State == api.StateProvisioning && m.env.Live:
 		return livePlan
 	case m.State == api.StateProvisioning && m.Task.Verb == api.VerbRebuild:

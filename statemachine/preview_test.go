@@ -55,13 +55,16 @@ func (w world) observe(in Input) (seen api.Effect, err error) {
 			w.wait(w.WakeAt.Sub(w.now), nil)
 			continue
 		}
-		step, probe := w.Step, w
-		probe.Host.Disks, probe.Host.Seen, probe.Host.Power, probe.env.Claim = api.DisksUnknown, nil, api.PowerOn, ""
+		step, probe, disks := w.Step, w, api.DisksUnknown
+		if w.Host.Task.Verb == api.VerbWarm { // which would end at an unknown disk
+			disks = w.Host.Disks
+		}
+		probe.Host.Disks, probe.Host.Seen, probe.Host.Power, probe.env.Claim = disks, nil, api.PowerOn, ""
 		_ = probe.feed(nil) // issuing a step again records a write or a live boot
 		written := probe.Host.Disks == api.DisksDirty
 		seen.Write, seen.LiveISO = seen.Write || (written && !probe.Host.Live), seen.LiveISO || (written && probe.Host.Live)
 		_ = probe.feed(Result{Run: w.Host.Run})
-		if mode := map[api.DiskState]api.CleaningMode{api.DisksCleared: api.CleanMetadata, api.DisksErased: api.CleanFull}[probe.Host.Disks]; mode != "" {
+		if mode := map[api.DiskState]api.CleaningMode{api.DisksCleared: api.CleanMetadata, api.DisksErased: api.CleanFull}[probe.Host.Disks]; mode != "" && probe.Host.Disks != disks {
 			seen.Wipe = mode
 		}
 		byBackend := w.env.Driver.Deploy && (seen.RisksData() || step == StepUndeploy || step == StepInspect)

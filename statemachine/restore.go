@@ -19,6 +19,7 @@ func (r Restored) apply(m *machine) error {
 	m.Run = max(m.Run+1, uint64(m.now.Sub(time.Unix(0, 0)).Microseconds())) //nolint:gosec // now is after 1970
 	m.endBoot()
 	m.Park, m.Deletion, m.Awake, m.Media = Park{}, Deletion{}, false, false
+	m.Warm = Warm{}
 	m.stoppedOS()
 	m.DisksAtBackup = m.Disks
 	if m.State == api.StateProvisioning || was.dirty() {

@@ -106,6 +106,7 @@ func (p Poll) apply(m *machine) error {
 	}
 	m.Awake = m.Awake && p.Power != api.PowerOff
 	if p.Power == api.PowerOff && m.Boot.On {
+		m.switchedOff()
 		m.endBoot()
 		if !m.Task.Halted && m.agentMissing() {
 			m.fail(api.Errorf(api.CodeAgentLost, "the machine was powered off under the agent"))

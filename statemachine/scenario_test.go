@@ -156,6 +156,10 @@ func (w *world) do(command string, args []string) []string {
 		if err := w.feed(Edited{KeepList: keep, LessCleaning: !keep}); err != nil {
 			return refusal(err)
 		}
+	case "cooled":
+		_ = w.feed(Cooled{Outdated: slices.Contains(args, "outdated")})
+	case "silent":
+		_ = w.feed(Silent{})
 	case "replaced":
 		_ = w.feed(Replaced{})
 	case "verified":
@@ -268,6 +272,8 @@ func (w *world) request(verb string, args []string) Request {
 			r.Wipe = api.CleaningMode(key)
 		case "on", "off", "reboot":
 			r.Power.Action = api.PowerAction(key)
+		case "pooled":
+			r.InWarmPool = true
 		case "hard":
 			r.Power.Hard = true
 		case "deadline":
@@ -363,6 +369,7 @@ func (w *world) describe() []string {
 	add(NeedsRamdisk(h, w.env), "needs-ramdisk")
 	add(h.Boot.On, "agent-up")
 	add(h.Media, "media")
+	add(h.Warmth() != "", "warmth=%s", h.Warmth())
 	add(h.Adopted, "adopted")
 	add(w.Unbind, "claim-sent-back")
 	add(h.Queued(), "queued")
@@ -370,6 +377,9 @@ func (w *world) describe() []string {
 	add(h.Task.Halted, "stopped")
 	if h.Error != nil {
 		add(true, "error=%s", h.Error.Code)
+	}
+	if h.Warm.Error != nil {
+		add(true, "warm-error=%s", h.Warm.Error.Code)
 	}
 	if h.Park.Error != nil {
 		add(true, "undo-error=%s", h.Park.Error.Code)

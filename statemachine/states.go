@@ -93,6 +93,9 @@ func (m *machine) finishRegistering() {
 
 // rest ends the task in a resting state.
 func (m *machine) rest(state api.State, why *api.Failure) {
+	if m.Task.Verb == api.VerbWarm {
+		why = m.warmed(why)
+	}
 	switch {
 	case state != api.StateQuarantined:
 		m.Owed, m.FailedWipe, m.Quarantine = "", "", nil

@@ -56,6 +56,7 @@ var (
 	// A rebuild fetches first, so that a running OS is not stopped for a bad image.
 	rebuildPlan = slices.Concat([]Step{StepFetchImage}, bootSteps, deployEnd)
 	livePlan    = slices.Concat([]Step{StepFetchImage}, bootSteps, []Step{StepCheckDisks, StepPowerOff, StepEject, StepAttachLive, StepBootOS})
+	warmPlan    = slices.Concat(bootSteps, []Step{StepCheckDisks})
 	powerPlan   = []Step{StepShutdown, StepPowerOff, StepEject, StepAttachLive, StepBootOS, StepPowerOn}
 	cleanPlan   = slices.Concat([]Step{StepUndeploy}, bootSteps, []Step{StepWipe, StepErase, StepPowerOff, StepEject})
 	deletePlan  = slices.Concat(cleanPlan, []Step{StepLeave})
@@ -156,7 +157,7 @@ func init() {
 		},
 		StepCheckDisks: {
 			doing: "The agent is checking that the disks are the ones that hostd knows", place: inAgent, limit: shortLimit,
-			applies: func(m *machine) bool { return m.hasNoBackend() && m.env.Claim != "" },
+			applies: func(m *machine) bool { return m.hasNoBackend() && (m.env.Claim != "" || m.Task.Verb == api.VerbWarm) },
 		},
 		StepSelectDisk: {
 			doing: "The agent is choosing the root disk", place: inAgent, limit: shortLimit,
@@ -239,7 +240,7 @@ func (s Step) InAgent(driver api.Capabilities) bool {
 func (m *machine) beginBoot() {
 	m.LiveMedia = false
 	if m.Boot.ID == "" {
-		m.Boot = Boot{ID: fmt.Sprintf("%x-%x", m.now.Unix(), m.Run)}
+		m.Boot = Boot{ID: fmt.Sprintf("%x-%x", m.now.Unix(), m.Run), Since: m.now}
 	}
 }
 

@@ -22,6 +22,8 @@ type Request struct {
 	Delete api.DeleteOptions
 	// Deadline is set when a delete is part of a larger one, and replaces Delete's.
 	Deadline time.Time
+	// InWarmPool is set if a pool could warm the host. A change of power or an abort then keeps it from doing so.
+	InWarmPool bool
 }
 
 // verbRow says when a verb is allowed and what it starts.
@@ -44,6 +46,7 @@ func init() {
 		api.VerbRebuild:     {accept: func(m *machine, r Request) error { return m.deploy(r.Verb, api.StateProvisioned) }},
 		api.VerbDeprovision: {accept: (*machine).deprovision},
 		api.VerbClean:       {accept: (*machine).clean},
+		api.VerbWarm:        {accept: (*machine).warm},
 		api.VerbInspect:     {whenProtected: allowed, accept: (*machine).inspect},
 		api.VerbPower: {
 			whenProtected: func(_ *machine, r Request) bool { return r.Power.Action == api.TurnOn },
@@ -75,7 +78,12 @@ func (r Request) apply(m *machine) error {
 	case m.Deleting() && !row.whenDeleting:
 		return api.Errorf(api.CodeWrongState, "the host is being deleted")
 	}
-	return row.accept(m, r)
+	was := m.Host
+	if err := row.accept(m, r); err != nil {
+		return err
+	}
+	m.noteRequest(r, was)
+	return nil
 }
 
 func (m *machine) clean(r Request) error {
@@ -106,7 +114,7 @@ func (m *machine) checkResetBMC(Request) error {
 }
 
 func (m *machine) checkReplaceHardware(Request) error {
-	if m.Busy() && m.Error == nil {
+	if m.Busy() && m.Error == nil && !m.keptWarm() {
 		return api.Errorf(api.CodeWrongState, "it is in the middle of a %s; wait for that to end or abort it", m.Task.Verb)
 	}
 	return nil

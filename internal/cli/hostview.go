@@ -18,6 +18,8 @@ func (a *app) hostCells(h api.Host) []string {
 		detail = fmt.Sprintf("%s: %s", s.Error.Code, s.Error.Message)
 	case h.Spec.Maintenance != "":
 		detail = "maintenance: " + h.Spec.Maintenance
+	case s.Warm != "":
+		detail = join(", ", warmthText(s.Warm), detail)
 	case detail == "" && s.Claim != nil:
 		detail = "claim " + s.Claim.String()
 	case detail == "" && s.Deployment != nil:
@@ -31,6 +33,8 @@ func (a *app) hostCells(h api.Host) []string {
 	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), detail}
 }
 
+func warmthText(w api.Warmth) string { return when(w == api.WarmSuspended, "warming ") + string(w) }
+
 func wideHostCells(h api.Host) []string {
 	hw, mac := cmp.Or(h.Status.Hardware, new(api.Hardware)), h.Spec.MAC
 	if mac == "" && len(hw.MACs) > 0 {
@@ -43,7 +47,7 @@ func wideHostCells(h api.Host) []string {
 func describeHost(t *table, h api.Host) {
 	s := h.Status
 	t.field("State", join(", ", string(s.State)+prefixed(" for ", age(s.Since)),
-		when(s.Adopted, "adopted"), when(h.Spec.Protected, "protected")))
+		warmthText(s.Warm), when(s.Adopted, "adopted"), when(h.Spec.Protected, "protected")))
 	t.field("Maintenance", h.Spec.Maintenance)
 	if s.Claim != nil {
 		t.field("Claim", s.Claim.String())

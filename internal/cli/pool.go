@@ -24,11 +24,12 @@ func (a *app) poolCommand() *cobra.Command {
 	p := pools{newResource(noun[api.Pool]{
 		app: a, name: "pool", sample: "general",
 		meta:     func(p api.Pool) api.Meta { return p.Meta },
-		headings: []string{"STATE", "HOSTS", "FREE", "CLAIMED", "QUARANTINED", "UNCLEAN", "LEVEL", "TENANTS"},
+		headings: []string{"STATE", "HOSTS", "FREE", "CLAIMED", "QUARANTINED", "UNCLEAN", "LEVEL", "TENANTS", "WARM"},
 		cells: func(p api.Pool) []string {
 			s := p.Status
 			return []string{string(s.State), strconv.Itoa(s.Hosts), strconv.Itoa(s.Free), strconv.Itoa(s.Claimed),
-				strconv.Itoa(s.Quarantined), strconv.Itoa(s.Unclean), string(p.Spec.Level), grantsText(p.Spec.Tenants)}
+				strconv.Itoa(s.Quarantined), strconv.Itoa(s.Unclean), string(p.Spec.Level), grantsText(p.Spec.Tenants),
+				when(p.Spec.Warm > 0, fmt.Sprintf("%d/%d", s.Warm, p.Spec.Warm))}
 		},
 		describe: a.describePool,
 		details: func(t *table, p api.Pool) {
@@ -37,7 +38,9 @@ func (a *app) poolCommand() *cobra.Command {
 			})
 		},
 	}, (*client.Client).Pools)}
-	p.condition = func(p api.Pool) string { return join("; ", poolCounts(p.Status), a.poolAdvice(p)) }
+	p.condition = func(p api.Pool) string {
+		return join("; ", poolCounts(p.Status), prefixed("warm: ", warmText(p)), a.poolAdvice(p))
+	}
 	return p.group("Offer hosts to tenants", p.createCommand(), p.setCommand(), p.deleteCommand())
 }
 
@@ -48,7 +51,12 @@ func (a *app) describePool(t *table, p api.Pool) {
 	t.field("Level", string(p.Spec.Level))
 	t.field("Tenants", cmp.Or(grantsText(p.Spec.Tenants), "only its own"))
 	t.field("Hosts", poolCounts(p.Status))
+	t.field("Warm", warmText(p))
 	t.field("Next", a.poolAdvice(p))
+}
+
+func warmText(p api.Pool) string {
+	return when(p.Spec.Warm > 0, fmt.Sprintf("%d of %d", p.Status.Warm, p.Spec.Warm)+when(p.Status.Warming > 0, fmt.Sprintf(", %d warming", p.Status.Warming)))
 }
 
 func poolCounts(s api.PoolStatus) string {
@@ -89,6 +97,7 @@ func (p *poolFlags) register(cmd *cobra.Command) {
 	f.Func("allow", "let `TENANT[=QUOTA]` claim, up to QUOTA hosts at a time; * is every other tenant; repeatable", commaList(p.allow))
 	f.Var(oneOf(&p.spec.Level, api.DisksErased, api.DisksCleared), "level",
 		"how clean a host must be to be claimed, and is made on release; a new pool has erased")
+	f.IntVar(&p.spec.Warm, "warm", 0, "keep `N` free hosts powered on and waiting in the agent, which claims take first")
 }
 
 func (p *poolFlags) allow(text string) error {
@@ -130,7 +139,7 @@ func (p pools) setCommand() *cobra.Command {
 		Long: `Edit pools. No claim loses its host, and tenants that are not named keep their share.
 
 --selector is the pool's own, which picks hosts. -l picks the pools to edit.`,
-		Example: "  hostctl pool set general --allow acme=8 --disallow initech\n  hostctl pool set general --selector rack=r2",
+		Example: "  hostctl pool set general --allow acme=8 --disallow initech\n  hostctl pool set general --selector rack=r2\n  hostctl pool set general --warm 2",
 	}
 	flags.register(cmd)
 	f := cmd.Flags()
@@ -141,6 +150,7 @@ func (p pools) setCommand() *cobra.Command {
 		e := specEdit{cmd, patch.Spec}
 		e.set("selector", flags.spec.Selector, "selector")
 		e.set("level", flags.spec.Level, "level")
+		e.set("warm", flags.spec.Warm, "warm")
 		if *allHosts {
 			e.set("all-hosts", "", "selector")
 		}

@@ -1,14 +1,17 @@
 package boot
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
@@ -49,6 +52,20 @@ func (s *Service) open(c record.RamdiskChoice) (*images.Ramdisk, error) {
 			"check the host's --ramdisk and --arch, or make one with `scripts/ramdisk.sh %s --arch %[3]s`", name, is, c.Arch, filepath.Join(s.RamdiskDir, c.Arch))
 	}
 	return ramdisk, nil
+}
+
+// Outdated reports whether a boot that started now would get another ramdisk or network than the host's current one did.
+func (s *Service) Outdated(h *record.Host) bool {
+	had, wanted := h.Boot.Ramdisk, h.WantedRamdisk()
+	if had.Arch == "" { // that boot has shown what the machine is, and works on it
+		had.Arch = wanted.Arch
+	}
+	if had != wanted || !bytes.Equal(record.JSON(h.Boot.Network), record.JSON(hardware.AgentNetwork(h))) {
+		return true
+	}
+	// A build renames its files into the folder. A time in the future would outdate every boot.
+	folder, err := os.Stat(filepath.Join(s.RamdiskDir, s.folderFor(had)))
+	return err == nil && folder.ModTime().After(h.Life.Boot.Since) && folder.ModTime().Before(time.Now())
 }
 
 // SBATLevel returns the level that the host's ramdisk sets under Secure Boot, or "" if that is not known.

@@ -49,6 +49,7 @@ func Host(f Facts) api.Explanation {
 		a.out.Ref, a.out.Of, a.out.State = c.Ref, api.KindClaim, string(c.Status.State)
 	}
 	a.diagnose()
+	a.addWarmth()
 	a.addDeletion()
 	troubled := a.out.Severity != api.SeverityOK && a.out.Severity != api.SeverityWorking
 	if f.Claim != nil && (troubled || f.Claim.Status.State == api.ClaimFailed) {

@@ -15,6 +15,7 @@ type standing struct {
 	cleared, erased Availability
 	// returning says that it is claimed or being wiped, and so can come free with no operator's help.
 	returning bool
+	warmth    warmth
 }
 
 func standingOf(h *record.Host) standing {
@@ -23,6 +24,7 @@ func standingOf(h *record.Host) standing {
 	return standing{
 		cleared: AvailabilityOf(h, api.CleanMetadata), erased: AvailabilityOf(h, api.CleanFull),
 		returning: (h.Binding != nil || wiping) && !life.Deleting() && !h.Spec.Protected && h.Spec.Maintenance == "",
+		warmth:    warmthOf(h),
 	}
 }
 
@@ -128,6 +130,8 @@ type stock struct {
 	members, free, returning set
 	counts                   map[Availability]int
 	total                    int
+	// byWarmth has the free hosts of a pool that keeps some warm. A host that is warming stays in it while its BMC is being tried again.
+	byWarmth [neverWarm]set
 }
 
 func (c *census) stockOf(pool *record.Pool) *stock {
@@ -141,6 +145,9 @@ func (c *census) stockOf(pool *record.Pool) *stock {
 			is = standing.cleared
 		}
 		st.counts[is], st.total = st.counts[is]+n, st.total+n
+		if w := standing.warmth; pool.Spec.Warm > 0 && w != neverWarm && (is == Free || (is == occupied && w == warming)) {
+			st.byWarmth[w] = union(st.byWarmth[w], hosts.and(st.members))
+		}
 		switch {
 		case is == Free:
 			st.free = union(st.free, within(hosts, st.members))

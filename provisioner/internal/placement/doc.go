@@ -1,4 +1,4 @@
-// Package placement decides which hosts a claim can have, and whose turn it is to be bound or deployed.
+// Package placement decides which hosts a claim can have, whose turn it is to be bound or deployed, and which hosts are kept warm.
 //
 // A host is offered only if it is wiped to its pool's level, and the claims of a batch get
 // hosts all together or not at all. The package only computes: it does no I/O, and changes no record.

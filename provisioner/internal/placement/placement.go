@@ -129,8 +129,9 @@ func MayLetBind(before, after record.Record) bool {
 		if old == nil || after == nil {
 			return after == nil || standingOf(r).cleared == Free
 		}
-		is := standingOf(r)
-		return is != standingOf(old) || old.QuotaKey != r.QuotaKey || ((is.cleared == Free || is.returning) && !alike(entryOf(old), entryOf(r)))
+		is, was := standingOf(r), standingOf(old)
+		is.warmth = was.warmth // which decides only which host a claim gets
+		return is != was || old.QuotaKey != r.QuotaKey || ((is.cleared == Free || is.returning) && !alike(entryOf(old), entryOf(r)))
 	case *record.Claim:
 		// A new claim is tried as it is made, but a batch needs to be tried again at NextTurn.
 		return after == nil || (r.Host == "" && (before != nil || r.Batch != ""))

@@ -96,7 +96,7 @@ func (r *round) serve(g *group) []int {
 	if sh == nil {
 		return nil
 	}
-	picked := r.smallest(g.fit, within(r.left, sh.free), g.size)
+	picked := r.pick(sh.stock, g.fit, within(r.left, sh.free), g.size)
 	switch {
 	case len(picked) == g.size:
 		r.left, sh.room = r.left.without(setOf(picked)), sh.room-g.size

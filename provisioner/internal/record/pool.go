@@ -15,8 +15,16 @@ func (p *Pool) Metadata() *api.Meta { return &p.Meta }
 // Key implements Record.
 func (p *Pool) Key() string { return Pools.Key(p.Ref) }
 
+// WarmPools starts the index keys of the pools that keep hosts warm.
+const WarmPools = "warm-pool/"
+
 // IndexKeys implements Record.
-func (p *Pool) IndexKeys() []string { return []string{ByUID(p.UID)} }
+func (p *Pool) IndexKeys() []string {
+	if p.Spec.Warm > 0 && p.Deletion == nil {
+		return []string{ByUID(p.UID), WarmPools + p.UID}
+	}
+	return []string{ByUID(p.UID)}
+}
 
 // Pool returns the pool with a uid, or nil.
 func (s *State) Pool(uid string) *Pool { return Find[*Pool](s, ByUID(uid)) }

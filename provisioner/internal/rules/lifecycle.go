@@ -70,6 +70,7 @@ func (s Snapshot) Capabilities(h *record.Host) api.Capabilities {
 
 // request hands a user's request to a host's lifecycle, and puts the host.
 func (tx *Tx) request(call Call, h *record.Host, r statemachine.Request) (*record.Operation, error) {
+	r.InWarmPool = placement.InWarmPool(tx.State, h)
 	return tx.begin(call, h, r.Verb, r)
 }
 
@@ -110,7 +111,7 @@ func (tx *Tx) advance(h *record.Host, in statemachine.Input) error {
 		d.Events[i].Error = withName(h, e.Error)
 	}
 	h.Life.Error, h.Life.Quarantine = nameFailure(h, h.Life.Error), nameFailure(h, h.Life.Quarantine)
-	h.Life.Park.Error = withName(h, h.Life.Park.Error)
+	h.Life.Park.Error, h.Life.Warm.Error = withName(h, h.Life.Park.Error), nameFailure(h, h.Life.Warm.Error)
 	tx.addEvents(h, d.Events...)
 	if d.Unbind {
 		tx.unbind(h)

@@ -41,7 +41,7 @@ func (tx *Tx) Move(r Request[api.Move], h *record.Host) (*record.Operation, erro
 
 func checkMovable(h *record.Host, to api.Scope) error {
 	switch life := h.Life; {
-	case life.Deleting() || (life.Busy() && !life.Task.Halted):
+	case life.Deleting() || (life.Busy() && !life.Task.Halted && life.Warmth() != api.Warming):
 		return api.Errorf(api.CodeWrongState, "host %q is in the middle of a %s; move it when that has ended", h.Name, life.Task.Verb)
 	case h.Repair != nil: // a password change would leave the host with a credential of its old namespace
 		return api.Errorf(api.CodeWrongState, "host %q is in the middle of a %s; move it when that has ended", h.Name, h.Repair.Verb)

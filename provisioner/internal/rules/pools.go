@@ -43,6 +43,9 @@ func (tx *Tx) putPool(call Call, pool *record.Pool, spec api.PoolSpec) error {
 	if err := cmp.Or(err, validate.OneOf("level", spec.Level, api.DisksErased, api.DisksCleared)); err != nil {
 		return err
 	}
+	if spec.Warm < 0 || spec.Warm > api.MaxWarm {
+		return api.Errorf(api.CodeInvalid, "warm must be from 0 to %d hosts", api.MaxWarm)
+	}
 	for tenant, grant := range spec.Tenants {
 		if grant.Quota != nil && *grant.Quota < 0 {
 			return api.Errorf(api.CodeInvalid, "the quota of %.80q is negative", tenant)

@@ -21,7 +21,7 @@ type Job struct {
 // JobKind is what a job does.
 type JobKind string
 
-// The kinds of job. The last three are for the whole site, and have no uid.
+// The kinds of job. The last four are for the whole site, and have no uid.
 const (
 	HostJob  JobKind = "host"
 	claimJob JobKind = "claim"
@@ -31,6 +31,7 @@ const (
 	// repairJob runs beside the queue, and is only passed to BeforeJob.
 	repairJob    JobKind = "repair"
 	bindJob      JobKind = "bind"
+	warmJob      JobKind = "warm"
 	sweepJob     JobKind = "sweep"
 	heartbeatJob JobKind = "heartbeat"
 )
@@ -52,6 +53,8 @@ func (r *Runner) runJob(job Job) (again time.Time) {
 		err = r.Images.Reconcile(job.UID)
 	case bindJob:
 		again, err = r.bind()
+	case warmJob:
+		err = r.keepWarm()
 	case heartbeatJob:
 		again = r.heartbeat()
 	case sweepJob:
@@ -126,6 +129,9 @@ func (r *Runner) schedule(s rules.Snapshot, c rules.Change) {
 	}
 	if s.AnyIndex(record.Unbound) && placement.MayLetBind(c.Before, c.After) {
 		r.queue.Kick(Job{Kind: bindJob})
+	}
+	if placement.MayChangeWarm(s.State, c.Before, c.After) {
+		r.queue.Kick(Job{Kind: warmJob})
 	}
 	if gone, ok := c.Before.(record.Object); ok && c.After == nil {
 		for _, scope := range s.Terminating(gone.Metadata().Scope) {

@@ -26,8 +26,8 @@ type worker struct {
 	console atomic.Bool
 
 	mu sync.Mutex
-	// step and poll are the calls in flight, if any.
-	step, poll *call
+	// step and poll are the calls in flight, if any. watch runs while the host is warm.
+	step, poll, watch *call
 	// repair is the stored repair that repairCall runs.
 	repair     *record.Repair
 	repairCall *call
@@ -90,6 +90,7 @@ func (r *Runner) dropWorker(uid string) {
 	w.dropped = true
 	w.step.stop()
 	w.poll.stop()
+	w.watch.stop()
 	w.repairCall.stop()
 	w.holdLive(&record.Host{})
 	w.releaseImage()
@@ -151,6 +152,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 		w.step = nil
 	}
 	w.syncRepair(h.Repair)
+	w.syncWatch(h)
 	w.holdLive(h)
 	// The download starts now, so that it overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, h.PlanEnv()) {

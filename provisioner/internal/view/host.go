@@ -17,7 +17,7 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	life := h.Life
 	status := api.HostStatus{
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: withNote(v.waiting(h), h),
-		Error: life.Failure(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
+		Error: cmp.Or(life.Failure(), life.Warm.Error), Warm: life.Warmth(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
 		NeedsRamdisk: statemachine.NeedsRamdisk(life, h.PlanEnv()),
 		Boot:         h.BootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: deployment(cmp.Or(h.Pending, h.Running)), Warning: hardware.Warning(v.State, h),

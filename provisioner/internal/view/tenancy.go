@@ -64,6 +64,7 @@ func (v View) ShowPool(pool *record.Pool) api.Pool {
 		Hosts: total, Free: counts[placement.Free], Claimed: counts[placement.Claimed], Quarantined: counts[placement.Quarantined], Unclean: counts[placement.Unclean],
 	}
 	status.State, status.Deletion = deletion(pool.Deletion)
+	status.Warm, status.Warming = placement.CountWarm(v.State, pool)
 	for c := range record.Claims.Indexed(v.State, record.ByPool(pool.UID)) {
 		status.Holders = append(status.Holders, api.Holder{Host: c.HostName, Claim: c.Ref})
 	}
