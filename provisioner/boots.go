@@ -6,6 +6,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/provisioner/internal/boot"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
@@ -76,6 +77,11 @@ func (b Boots) Agent(ctx context.Context, token api.Secret, key string) (*Agent,
 		return nil, err
 	}
 	return &Agent{call}, nil
+}
+
+// Kexec takes the word of an agent that has tried to load an OS's kernel, and returns nil if it is to start it.
+func (b Boots) Kexec(ctx context.Context, ticket api.Secret, loaded agentapi.Loaded) error {
+	return b.p.runner.Kexec(ctx, ticket, loaded)
 }
 
 // DHCPLeases returns the stored leases.

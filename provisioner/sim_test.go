@@ -145,6 +145,7 @@ type simulation struct {
 	// following that, the operator keeps to the machine in focus.
 	habits, agenda []simOperation
 	following      bool
+	wantsKexec     bool
 	focus          *simMachine
 	// powerPoll is long in most seeds, so that months can pass.
 	powerPoll time.Duration

@@ -18,6 +18,8 @@ type simAgent struct {
 	// old is set for an agent of the last release, which lists the disks only when it inspects or wipes.
 	old  bool
 	poll agentapi.Poll
+	// ticket is set while the last job is a kexec that the agent has accepted.
+	ticket api.Secret
 	// results has every job of this boot, so that none runs twice.
 	results map[string]*agentapi.Result
 	// timer ends the running job, and interrupt the open poll.
@@ -67,7 +69,8 @@ func (m *simMachine) runAgent(powered context.Context, iso string) {
 	if a.old {
 		a.poll.Version = 2
 	}
-	for key := fmt.Sprint(r.Uint64()); booted; {
+	key := fmt.Sprint(r.Uint64())
+	for booted {
 		var orders agentapi.Orders
 		booted = m.reach(ctx, func(b Boots) (err error) {
 			orders, err = a.ask(ctx, b, config.Token, key)
@@ -77,8 +80,12 @@ func (m *simMachine) runAgent(powered context.Context, iso string) {
 			a.take(ctx, orders.Job)
 		}
 	}
+	host := m.job.host
 	if a.stopJob(); powered.Err() == nil {
 		m.agentUp, m.job = false, simJob{}
+	}
+	if ctx.Err() == nil && a.ticket != "" {
+		a.kexec(ctx, host, config.Token, key)
 	}
 }
 
@@ -125,7 +132,7 @@ func (a *simAgent) stopJob() {
 func (a *simAgent) take(ctx context.Context, order *agentapi.Job) {
 	s := a.s
 	a.stopJob()
-	a.job = simJob{}
+	a.job, a.ticket = simJob{}, ""
 	if a.poll.Job, a.poll.Result = order.ID, a.results[order.ID]; a.poll.Result != nil {
 		return
 	}
@@ -151,6 +158,9 @@ func (a *simAgent) take(ctx context.Context, order *agentapi.Job) {
 		}
 		a.conclude(order, result)
 		a.poll.Result, a.results[order.ID] = result, result
+		if result.Error == nil {
+			a.ticket = order.Ticket
+		}
 		a.interrupt()
 	})
 }
@@ -165,7 +175,10 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 		return job, result
 	}
 	switch {
-	case order.Kind == agentapi.JobIdle:
+	case order.Kind == agentapi.JobKexec && a.old:
+		a.s.reached["kexec refused by an old agent"] = true
+		return refuse(api.CodeUnsupported)
+	case order.Kind == agentapi.JobIdle, order.Kind == agentapi.JobKexec:
 		return job, result
 	case order.Expect.Serial != "" && order.Expect.Serial != a.serial:
 		return refuse(api.CodeWrongMachine)

@@ -65,9 +65,10 @@ func (s *simulation) askHost(host *simObject, what string, request func(context.
 
 // order is a request to write, with a host name that no other has.
 func (s *simulation) order() api.Provision {
+	hostname := fmt.Sprintf("os%x", s.dice.Uint32())
 	return api.Provision{
 		Image: "http://localhost/never-fetched.img", Checksum: "sha256:" + strings.Repeat("ab", 32),
-		FirstBoot: api.FirstBoot{Hostname: fmt.Sprintf("os%x", s.dice.Uint32())},
+		FirstBoot: api.FirstBoot{Hostname: hostname}, Startup: api.Startup{Handover: s.handover(hostname)},
 	}
 }
 
@@ -162,7 +163,7 @@ func (s *simulation) createClaims() {
 	}
 	s.claim(pool, api.NewClaimBatch{Count: anyOf(s.dice, 0, 0, 0, 0, 0, min(2, len(s.machines))), NewClaim: api.NewClaim{
 		NewMeta: s.named("c", 4), FirstBoot: order.FirstBoot,
-		Spec: api.ClaimSpec{Pool: pool.String(), Selector: anyOf(s.dice, "", "", "", "rack=a"), Image: order.Image, Checksum: order.Checksum},
+		Spec: api.ClaimSpec{Pool: pool.String(), Selector: anyOf(s.dice, "", "", "", "rack=a"), Image: order.Image, Checksum: order.Checksum, Startup: order.Startup},
 	}})
 }
 

@@ -42,6 +42,7 @@ type simMachine struct {
 	lookedAt  time.Time
 	agentUp   bool
 	stopAgent context.CancelFunc
+	handOver  *simKexec
 
 	calls      int64
 	askedAt    time.Time
@@ -118,6 +119,7 @@ func (m *simMachine) setPower(want api.Power) {
 	m.s.logf("  %s: power %s", m.name, want)
 	m.power, m.agentUp, m.lookedAt = want, false, time.Time{}
 	m.stopAgent()
+	m.handOver = nil
 	if !m.backend {
 		m.job = simJob{}
 	}

@@ -73,6 +73,7 @@ var simChoices = []simChoice{
 	{5, (*simulation).useClaim},
 	{24, onHost((*simulation).useHost)},
 	{4, onHost((*simulation).moveHost)},
+	{8, onHost((*simulation).interruptKexec)},
 	{1, onHost((*simulation).editLabel)},
 	{1, onHost((*simulation).editProtection)},
 	{2, onHost((*simulation).editMaintenance)},
@@ -276,6 +277,10 @@ func (s *simulation) breakBMC() {
 	}
 	m.fault, m.faultUntil = anyOf(s.dice, simFaults...), time.Now().Add(d)
 	s.logf("every call to %s meets a fault for %s: %s", m.name, d, m.fault)
+	if m.fault == simRefused { // chance alone seldom has a refusal outlast a delete
+		s.focus = m
+		s.next(onHost(deleteHost))
+	}
 }
 
 func (s *simulation) deleteOptions(kind api.Kind) (opts api.DeleteOptions) {

@@ -27,6 +27,10 @@
 //   - A host that is stored with a state, a task or a step that has no row is halted
 //     with an error. No step is handed out for it until a request replaces its task.
 //
+// Kexec:
+//   - The agent's boot is ended before it mounts a disk, so that agent gets no other job.
+//   - It starts the kernel only on a stored yes. Before that, every failure leads to a boot through firmware.
+//
 // Deletes:
 //   - A stored delete ends in Decision.Remove by its deadline, whatever else is true
 //     of the host. A deadline that passed during downtime is extended once, by [Grace].

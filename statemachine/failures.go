@@ -38,6 +38,8 @@ var policies = map[api.Class]policy{
 
 func (m *machine) fail(err *api.Error) {
 	switch p, known := policies[err.Code.Class()]; {
+	case m.inKexec() && !m.retriesKexec(err):
+		m.giveUpKexec(err)
 	case err.Code == api.CodeAgentLost:
 		m.reboot(err)
 	case m.mayPass(err):
@@ -100,6 +102,8 @@ func (m *machine) reboot(err *api.Error) {
 func (m *machine) giveUp(err *api.Error) {
 	step := m.Task.Step
 	switch optional := steps[step].optional; {
+	case m.inKexec():
+		m.giveUpKexec(err)
 	case optional != nil && optional(err):
 		m.skip(err)
 	case err.Code == api.CodeTimeout && step == StepWaitAgent && !m.Deleting() && !m.env.Driver.ByHand():

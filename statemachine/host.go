@@ -85,6 +85,10 @@ type Task struct {
 	Halted bool `json:"halted,omitempty"`
 	// Paused is set while maintenance holds the task up.
 	Paused bool `json:"paused,omitempty"`
+	// Unasked is set if hostd began the task by itself, to restart an OS that kexec did not bring up.
+	Unasked bool `json:"unasked,omitempty"`
+	// Ticket names the agent that may load the OS's kernel. A halt or a pause ends it.
+	Ticket string `json:"ticket,omitempty"`
 	// Dropped is why the task's write or wipe will not happen.
 	Dropped *api.Failure `json:"dropped,omitempty"`
 }
@@ -98,7 +102,7 @@ func (t Task) wipe() api.CleaningMode {
 }
 
 // halt stops the task until a person acts, and gives its deploy slot back.
-func (t *Task) halt() { t.Halted, t.Admitted, t.RetryAt = true, false, time.Time{} }
+func (t *Task) halt() { t.Halted, t.Admitted, t.RetryAt, t.Ticket = true, false, time.Time{}, "" }
 
 // goTo puts the task at a step, which ends a halt. The empty step is the start of the plan.
 func (t *Task) goTo(step Step) { t.Step, t.Halted = step, false }

@@ -8,7 +8,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// Input is something that happened to a host: a Request, a Result, a Poll, Up,
+// Input is something that happened to a host: a Request, a Result, a Poll, Loaded, Up,
 // Mended, Edited, Replaced or Restored. Nil means only that time has passed or the Env has changed.
 type Input interface{ apply(*machine) error }
 
@@ -92,6 +92,8 @@ func (m *machine) move() bool {
 		return false
 	case m.held():
 		return false
+	case m.cannotKexec(), m.spareOS():
+		return true
 	case m.Task.Step == "" || !m.applies(m.Task.Step):
 		m.advance()
 		return true
@@ -123,7 +125,7 @@ func (m *machine) held() bool {
 		if !t.Paused && t.Step != "" {
 			t.StepSince = m.now // the step's clock now times the pause
 		}
-		t.Paused, t.Admitted = true, false
+		t.Paused, t.Admitted, t.Ticket = true, false, ""
 		return true
 	}
 	if t.Paused {

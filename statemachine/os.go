@@ -15,6 +15,8 @@ type OS struct {
 	Since time.Time   `json:"since,omitzero"`
 	// Kexec is set from a hand-over by kexec until hostd next stops the machine.
 	Kexec bool `json:"kexec,omitempty"`
+	// Ticket names the agent that was told to do that kexec.
+	Ticket string `json:"ticket,omitempty"`
 	// Fallback is why the OS was booted through firmware, although kexec was asked for.
 	Fallback string `json:"fallback,omitempty"`
 }
@@ -75,7 +77,7 @@ func (m *machine) osLate() bool {
 	limit := m.env.Startup.ReadyTimeout()
 	if m.mayFallBack() {
 		m.fallBack(fmt.Sprintf("the OS did not come up within %s of the kexec", limit))
-		m.begin(m.State, Task{Verb: api.VerbPower, From: m.State, Power: api.SetPower{Action: api.Reboot, Hard: true}})
+		m.begin(m.State, Task{Verb: api.VerbPower, From: m.State, Unasked: true, Power: api.SetPower{Action: api.Reboot, Hard: true}})
 		return true
 	}
 	err := api.Errorf(api.CodeTimeout, "the OS did not come up within %s (%s)", limit, m.env.Startup.Ready)

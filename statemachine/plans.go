@@ -47,7 +47,8 @@ func (m *machine) remaining() []Step {
 }
 
 func (m *machine) needsAgent() bool {
-	return slices.ContainsFunc(m.remaining(), func(s Step) bool { return s.InAgent(m.env.Driver) && m.applies(s) })
+	// No agent is booted for a kexec, since that would cost the firmware boot that it is meant to save.
+	return slices.ContainsFunc(m.remaining(), func(s Step) bool { return s.InAgent(m.env.Driver) && s != StepOfferKexec && m.applies(s) })
 }
 
 // agentMissing reports whether the plan is past booting an agent that it needs and no longer has.
@@ -86,7 +87,7 @@ func (m *machine) turnsOff() bool { return !m.env.Driver.ByHand() && states[m.St
 // turnsOn reports whether the plan is to end by powering the machine on.
 func (m *machine) turnsOn() bool {
 	action := m.Task.Power.Action
-	deploys := m.State == api.StateProvisioning && m.hasNoBackend()
+	deploys := m.State == api.StateProvisioning && m.bootsByFirmware()
 	return !m.env.Driver.ByHand() && (deploys || action == api.TurnOn || action == api.Reboot)
 }
 

@@ -41,6 +41,9 @@ func TestRestoreStartsNothing(t *testing.T) {
 				w.do("set", []string{"claim=full"})
 				w.do("provision", nil)
 			}
+			if seed%3 == 0 {
+				w.env.Startup.Handover = api.HandoverKexec
+			}
 			for i := 0; i < 80 && !w.Remove; i++ {
 				reached[string(w.Host.State)], reached[fmt.Sprint(w.Host.State, " ", w.Step)] = true, true
 				checkRestore(t, *w, i%2 == 0)

@@ -1,6 +1,7 @@
 package statemachine
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -81,6 +82,8 @@ type world struct {
 	Decision
 	// found is the power that registration reads.
 	found api.Power
+	// ticket is that of the last agent to take the job of a kexec.
+	ticket string
 }
 
 func newWorld(t *testing.T, settings ...string) *world {
@@ -92,7 +95,7 @@ func newWorld(t *testing.T, settings ...string) *world {
 func (w *world) feed(in Input) error {
 	d, err := Next(w.Host, w.env, in, w.now)
 	if err == nil {
-		w.Decision = d
+		w.Decision, w.ticket = d, cmp.Or(d.Host.Task.Ticket, w.ticket)
 	}
 	if d.Unbind {
 		w.env.Claim = ""
@@ -160,6 +163,12 @@ func (w *world) do(command string, args []string) []string {
 		_ = w.feed(Cooled{Outdated: slices.Contains(args, "outdated")})
 	case "silent":
 		_ = w.feed(Silent{})
+	case "loaded", "not-loaded":
+		lines = append(lines, w.askToKexec(command))
+	case "os-is-up":
+		_ = w.feed(Up{})
+	case "fallback":
+		return []string{cmp.Or(w.Host.OS.Fallback, "none")}
 	case "replaced":
 		_ = w.feed(Replaced{})
 	case "verified":
@@ -174,6 +183,22 @@ func (w *world) do(command string, args []string) []string {
 		}
 	}
 	return append(lines, w.describe()...)
+}
+
+// askToKexec is the call of the agent that has the ticket, and returns the answer.
+func (w *world) askToKexec(command string) string {
+	in := Loaded{Ticket: w.ticket}
+	if command == "not-loaded" {
+		in.Err = api.Errorf(api.CodeUnsupported, "no kernel was found")
+	}
+	_ = w.feed(in)
+	switch err := w.Host.MayKexec(w.env.Spec, w.ticket); {
+	case err == nil:
+		return "answer: yes"
+	case api.HasCode(err, api.CodeUnavailable):
+		return "answer: ask again"
+	}
+	return "answer: no"
 }
 
 func refusal(err error) []string {
@@ -241,6 +266,8 @@ func (w *world) set(settings []string) {
 			if spec.KeepDisks = nil; value != "" {
 				spec.KeepDisks = []api.DiskHints{{Serial: "disk-" + value}}
 			}
+		case "kexec":
+			w.env.Startup = api.Startup{Handover: api.HandoverKexec, Ready: api.Ready(value)}
 		case "found":
 			w.found = api.Power(value)
 		case "slot":

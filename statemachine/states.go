@@ -28,7 +28,7 @@ func init() {
 		api.StateInspecting:  {plan: inspectPlan, end: func(m *machine) { m.rest(api.StateAvailable, nil) }},
 		api.StateAvailable:   {plan: powerPlan, resting: true, turnsOff: (*machine).askedOff, end: (*machine).stay},
 		api.StateProvisioning: {
-			plan: provisionPlan, hasOS: true, turnsOff: (*machine).hasNoBackend,
+			plan: provisionPlan, hasOS: true, turnsOff: (*machine).bootsByFirmware,
 			end: func(m *machine) {
 				m.rest(api.StateProvisioned, nil)
 				m.expectOS()

@@ -35,6 +35,10 @@ const (
 	StepWipe       Step = "wipe"
 	StepErase      Step = "erase"
 
+	StepPrepareKexec Step = "prepare-kexec"
+	StepOfferKexec   Step = "offer-kexec"
+	StepLoadKernel   Step = "load-kernel"
+
 	StepShutdown   Step = "shutdown"
 	StepPowerOff   Step = "power-off"
 	StepEject      Step = "eject"
@@ -48,7 +52,7 @@ const (
 // this host needs it. So a stored step keeps its place when the spec changes.
 var (
 	bootSteps = []Step{StepBootPowerOff, StepInsertMedia, StepBootAgent, StepWaitAgent}
-	deployEnd = []Step{StepCheckDisks, StepSelectDisk, StepWriteImage, StepDeploy, StepPowerOff, StepEject, StepBootOS}
+	deployEnd = slices.Concat([]Step{StepCheckDisks, StepSelectDisk, StepWriteImage, StepDeploy}, kexecSteps, []Step{StepPowerOff, StepEject, StepBootOS})
 
 	registerPlan  = []Step{StepConnect}
 	inspectPlan   = slices.Concat(bootSteps, []Step{StepInspect, StepInspectBMC})
@@ -111,6 +115,9 @@ type stepRow struct {
 // shortLimit is enough for a few calls to a slow BMC, with retries.
 const shortLimit = 10 * time.Minute
 
+// kexecLimit is short, since a boot through firmware is there to fall back on.
+const kexecLimit = 3 * time.Minute
+
 // steps is filled in by init, because its functions refer back to it.
 var steps map[Step]stepRow
 
@@ -170,6 +177,18 @@ func init() {
 		StepDeploy: {
 			doing: "The backend is deploying the image", place: inBackend, limit: 6 * time.Hour,
 			changesDisks: true, stops: true, applies: (*machine).hasBackend, before: (*machine).writing, after: (*machine).poweredOn,
+		},
+		StepPrepareKexec: {
+			doing: "hostd is telling the BMC to boot the disk from now on", place: onBMC, limit: kexecLimit,
+			applies: (*machine).triesKexec, after: func(m *machine, _ Result) { m.Media = false },
+		},
+		StepOfferKexec: {
+			doing: "hostd is asking the agent to start the OS by kexec", place: inAgent, limit: kexecLimit,
+			applies: (*machine).triesKexec, after: (*machine).offeredKexec,
+		},
+		StepLoadKernel: {
+			doing: "The agent is finding and loading the OS's kernel", place: inDaemon, limit: kexecLimit,
+			applies: (*machine).triesKexec, after: (*machine).loadedKernel,
 		},
 		StepUndeploy: {
 			doing: "The backend is taking the OS down", place: inBackend, limit: time.Hour,

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -39,6 +40,8 @@ type BootEntry = images.Loader
 type Options struct {
 	Boot    agentapi.BootConfig
 	Machine Machine
+	// Kexec is nil for a machine that cannot do it.
+	Kexec KexecMachine
 	// Console also gets the log. It may be nil.
 	Console io.Writer
 	// FollowLog, if set, is given a function that sends a line of the machine's own log on to the daemon.
@@ -46,9 +49,9 @@ type Options struct {
 }
 
 // Run takes jobs from the daemon until ctx ends or the daemon ends the boot,
-// and returns ctx's cause or ErrBootOver. Nothing writes once it has returned.
-func Run(ctx context.Context, o Options) error {
-	ctx, stop := context.WithCancelCause(ctx)
+// and returns ctx's cause, ErrBootOver or ErrStartOS. Nothing writes once it has returned.
+func Run(parent context.Context, o Options) error {
+	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
 	client, err := newClient(o.Boot, stop)
 	if err != nil {
@@ -57,6 +60,7 @@ func Run(ctx context.Context, o Options) error {
 	defer client.http.CloseIdleConnections()
 	a := &agent{
 		machine: o.Machine,
+		kexec:   o.Kexec,
 		client:  client,
 		log:     newReporter(client, o.Console),
 		runs:    map[string]*run{},
@@ -69,23 +73,31 @@ func Run(ctx context.Context, o Options) error {
 	a.serve(ctx)
 	a.current.stop()
 	reporting.Wait()
+	if r := a.current; r != nil && r.ticket != "" && r.result.Error == nil && errors.Is(context.Cause(ctx), ErrBootOver) {
+		return a.handOver(parent, r.ticket)
+	}
 	return context.Cause(ctx)
 }
 
 type agent struct {
 	machine Machine
+	kexec   KexecMachine
 	client  *client
 	log     *reporter
 
 	// runs has every job of this boot, so that none runs twice.
 	runs    map[string]*run
 	current *run
+	// written is set while the OS that this boot wrote is on its disk.
+	written *writtenOS
 }
 
 // run is one job, running or over.
 type run struct {
 	id     string
 	cancel context.CancelFunc
+	// ticket is set for a JobKexec.
+	ticket api.Secret
 	// ended ends when result is set.
 	ended  context.Context
 	result agentapi.Result
@@ -158,7 +170,7 @@ func (a *agent) take(ctx context.Context, job agentapi.Job) {
 	}
 	jobCtx, cancel := context.WithCancel(ctx)
 	ended, end := context.WithCancel(context.Background())
-	r := &run{id: job.ID, cancel: cancel, ended: ended}
+	r := &run{id: job.ID, cancel: cancel, ticket: job.Ticket, ended: ended}
 	a.current, a.runs[job.ID] = r, r
 	a.log.begin(job.ID)
 	go func() {

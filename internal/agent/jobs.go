@@ -16,6 +16,10 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 	if job.Kind == agentapi.JobIdle {
 		return nil
 	}
+	if job.Kind == agentapi.JobKexec {
+		return a.checkKexec()
+	}
+	a.written = nil
 	inv, err := a.machine.Inventory(ctx)
 	if err != nil {
 		return fmt.Errorf("inspecting the machine: %w", err)
@@ -88,6 +92,8 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 		return err
 	}
 	a.log.printf("wrote %s to %s", job.Image.Digest, disk.Name)
+	a.written = &writtenOS{disk: disk, arch: inv.CPU.Arch}
+	a.written.findLoader(inv.BootMode, device, plan.Loader)
 	a.setClock()
 	if inv.BootMode != api.BootUEFI {
 		return nil

@@ -11,7 +11,7 @@ import (
 
 // Version is the protocol's version. An agent can outlive a daemon's upgrade,
 // so a daemon keeps serving every earlier one.
-const Version = 2
+const Version = 3
 
 // The routes of the agent listener.
 const (
@@ -22,6 +22,8 @@ const (
 	// PathImage, with ?job=ID, serves that job's packed image, with ranges.
 	// JobSelectDisk reads it as well as JobWrite.
 	PathImage = "/agent/v1/image"
+	// PathKexec takes Loaded, with Job.Ticket as the bearer token. It answers 204 if the kernel is to be started.
+	PathKexec = "/agent/v1/kexec"
 )
 
 // PollHold is the longest that the daemon keeps a Poll waiting.
@@ -31,6 +33,7 @@ const PollHold = 20 * time.Second
 const (
 	MaxMessageBytes = 4 << 20
 	MaxLineBytes    = 2048
+	MaxLoadedBytes  = 32 << 10
 )
 
 // BootConfig is the JSON file that the per-boot cpio adds to the ramdisk.
@@ -84,13 +87,16 @@ const (
 	JobWrite JobKind = "write"
 	// JobWipe wipes every disk that is not spared, and returns Result.Wiped and Result.Inventory.
 	JobWipe JobKind = "wipe"
+	// JobKexec touches no disk. If the boot ends with no job after it, the agent
+	// loads the kernel of the OS that it has just written, and sends Loaded.
+	JobKexec JobKind = "kexec"
 )
 
 // Job is one piece of work. The agent runs an id once.
 type Job struct {
 	ID   string  `json:"id"`
 	Kind JobKind `json:"kind"`
-	// Expect is checked before every job but JobIdle.
+	// Expect is checked before every job but JobIdle and JobKexec.
 	Expect Identity `json:"expect"`
 
 	// Hints pick the root disk, unless Disk names it.
@@ -112,6 +118,9 @@ type Job struct {
 	// Own are disks that no other machine uses, whatever is on them. WipeShared says that of every disk.
 	Own        []api.Disk `json:"own,omitempty"`
 	WipeShared bool       `json:"wipeShared,omitempty"`
+
+	// Ticket is JobKexec's secret for PathKexec. It is good for nothing else.
+	Ticket api.Secret `json:"ticket,omitempty"`
 }
 
 // MinVersion is the first protocol whose agents can be trusted with the job.
@@ -164,4 +173,10 @@ type Report struct {
 	Job      string        `json:"job,omitempty"`
 	Progress *api.Progress `json:"progress,omitempty"`
 	Log      []string      `json:"log,omitempty"`
+}
+
+// Loaded says which kernel the agent is ready to start, or why there is none.
+type Loaded struct {
+	Kernel  string `json:"kernel,omitempty"`
+	Failure string `json:"failure,omitempty"`
 }

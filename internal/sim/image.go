@@ -14,6 +14,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/base/atomicfile"
+	"github.com/hostd-project/hostd/internal/sim/light"
 )
 
 // The layout of the sample image: 1 MiB for the GPT, the EFI system partition,
@@ -32,8 +33,8 @@ const (
 )
 
 // SampleImage writes a raw GPT disk image of size bytes. Partition 1 is an EFI
-// system partition with a placeholder \EFI\BOOT\BOOTX64.EFI, and partition 2
-// holds seeded random data.
+// system partition with a placeholder \EFI\BOOT\BOOTX64.EFI, and a grub.cfg with a
+// kernel that a light machine can kexec. Partition 2 holds seeded random data.
 func SampleImage(path string, size int64) error {
 	if size < MinSampleBytes || size > MaxSampleBytes || size%mib != 0 {
 		return api.Errorf(api.CodeInvalid, "a sample image has from %d MiB to %d GiB, in whole MiB", MinSampleBytes/mib, MaxSampleBytes>>30)
@@ -86,12 +87,20 @@ func writeESP(f *os.File) error {
 	if err := esp.Mkdir("/EFI/BOOT"); err != nil {
 		return err
 	}
-	loader, err := esp.OpenFile("/EFI/BOOT/BOOTX64.EFI", os.O_CREATE|os.O_RDWR)
-	if err != nil {
-		return err
+	for _, content := range [][2]string{
+		{"/EFI/BOOT/BOOTX64.EFI", "A placeholder from hostsim. Real machines cannot boot it.\n"},
+		{"/EFI/BOOT/grub.cfg", "menuentry Sample {\n\tlinux /vmlinuz root=PARTLABEL=data\n\tinitrd /initrd.img\n}\n"},
+		{"/vmlinuz", light.Kernel},
+		{"/initrd.img", "A placeholder for an initrd.\n"},
+	} {
+		out, err := esp.OpenFile(content[0], os.O_CREATE|os.O_RDWR)
+		if err != nil {
+			return err
+		}
+		_, err = io.WriteString(out, content[1])
+		if err := errors.Join(err, out.Close()); err != nil {
+			return err
+		}
 	}
-	if _, err := io.WriteString(loader, "A placeholder from hostsim. Real machines cannot boot it.\n"); err != nil {
-		return err
-	}
-	return loader.Close()
+	return nil
 }

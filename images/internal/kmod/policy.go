@@ -18,6 +18,7 @@ var wantedNames = strings.Fields(`
 	wdat_wdt iTCO_wdt lpc_ich i2c_i801 sp5100_tco hpwdt sbsa_gwdt i6300esb
 	ipmi_si ipmi_ssif ipmi_devintf i2c_designware_platform i2c_tegra rtc_efi
 	bonding 8021q
+	ext4 xfs btrfs vfat nls_cp437 nls_ascii
 	nvme mtip32xx mmc_block sdhci_pci sdhci_acpi
 	xhci_pci xhci_pci_renesas xhci_plat_hcd ehci_pci ehci_platform ohci_pci uhci_hcd usb_storage uas
 	cdc_ether cdc_ncm r8152 ax88179_178a asix

@@ -100,16 +100,20 @@ func boot(log *console) error {
 	case <-network.addressed.Done():
 	case <-deadline:
 	}
-	machine := &machine{sys: sys, devices: devices, namespaces: newNamespaces(sys), token: config.Token, stayFirst: config.StayFirst}
+	machine := &machine{sys: sys, devices: devices, namespaces: newNamespaces(sys), token: config.Token, loadModule: modules.load, stayFirst: config.StayFirst}
 	inv, _ := machine.inventory()
 	devices.describe(inv)
 	log.printf("calling the daemon at %v", config.Servers)
 	err = agent.Run(context.Background(), agent.Options{
 		Boot:      config,
 		Machine:   machine,
+		Kexec:     machine,
 		Console:   log,
 		FollowLog: log.follow,
 	})
+	if errors.Is(err, agent.ErrStartOS) {
+		return startOS(log)
+	}
 	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
 		log.printf("restarting the machine: %v", err)
 		return fmt.Errorf("cannot restart the machine: %w", unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART))

@@ -22,6 +22,7 @@ type machine struct {
 	devices    *devices
 	namespaces namespaces
 	token      api.Secret
+	loadModule func(name string)
 	// stayFirst is the boot's StayFirst.
 	stayFirst bool
 }

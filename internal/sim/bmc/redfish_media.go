@@ -10,6 +10,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/hostd-project/hostd/internal/sim/machine"
 )
 
 // disc is what a drive holds. b.mu guards it.
@@ -154,6 +156,9 @@ func (x exchange) detach() answer {
 		return cmp.Or[answer](x.profile.empty, noContent)
 	}
 	*held = disc{ejected: held.image}
+	if drive, ok := x.machine.(machine.Ejecter); ok {
+		drive.Eject()
+	}
 	if n := x.profile.staleReads; n > 0 {
 		held.staleReads = n + 1 // a read counts before it is answered
 	}

@@ -34,6 +34,8 @@ func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) 
 		case errors.Is(err, errRestart):
 			m.count(func(c *Counters) { c.Boots++ })
 			m.start(ctx, boot, bootURL) // as if the device headed the boot order
+		case errors.Is(err, agent.ErrStartOS):
+			m.kexec()
 		case errors.Is(err, errNextDevice):
 			m.bootDisk()
 		default:
@@ -65,7 +67,7 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 	}
 	m.count(func(c *Counters) { c.AgentBoots++ })
 	hardware := m.agentsView(boot.Mode)
-	err = agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Console: hardware})
+	err = agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Kexec: hardware, Console: hardware})
 	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
 		return errRestart
 	}

@@ -33,6 +33,9 @@ type Faults struct {
 	NoNetworkBoot bool `json:"noNetworkBoot,omitempty"`
 	// AgentNeverCalls stops a boot once its files are fetched, as with a kernel that has no driver for the NIC.
 	AgentNeverCalls bool `json:"agentNeverCalls,omitempty"`
+	// KexecRefused has Linux refuse to load any kernel, and KexecHangs has one that it has loaded never come up.
+	KexecRefused bool `json:"kexecRefused,omitempty"`
+	KexecHangs   bool `json:"kexecHangs,omitempty"`
 	// IgnorePowerButton makes the OS stay up when asked to shut down.
 	IgnorePowerButton bool `json:"ignorePowerButton,omitempty"`
 }

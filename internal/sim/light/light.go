@@ -27,6 +27,8 @@ type Counters struct {
 	Boots      int `json:"boots"`
 	AgentBoots int `json:"agentBoots"`
 	DiskBoots  int `json:"diskBoots"`
+	// Kexecs counts the kernels that an agent started, which takes no boot.
+	Kexecs int `json:"kexecs"`
 	// DiskWrites counts writes and zeroings. BytesWritten leaves out the latter.
 	DiskWrites   int   `json:"diskWrites"`
 	BytesWritten int64 `json:"bytesWritten"`

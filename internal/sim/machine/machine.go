@@ -26,3 +26,6 @@ type Machine interface {
 	// PressPowerButton asks the OS to shut down.
 	PressPowerButton() error
 }
+
+// Ejecter is a Machine that holds its media while it runs, and has to be told when that is taken out.
+type Ejecter interface{ Eject() }

@@ -29,8 +29,9 @@ type Machine struct {
 
 // session lasts from a power-on until the power is cut or the guest turns it off.
 type session struct {
-	cut    context.CancelFunc
-	button chan struct{}
+	cut context.CancelFunc
+	// commands are for QEMU's monitor.
+	commands chan string
 	// alive ends once QEMU has gone.
 	alive context.Context
 }
@@ -88,13 +89,13 @@ func (m *Machine) PowerOn(boot machine.Boot) error {
 	}
 	ctx, cut := context.WithCancel(context.Background())
 	alive, gone := context.WithCancel(context.Background())
-	s := &session{cut: cut, button: make(chan struct{}, 1), alive: alive}
+	s := &session{cut: cut, commands: make(chan string, maxCommands), alive: alive}
 	m.last = s
 	go func() {
 		defer gone()
 		defer cut()
 		defer console.Close()
-		if err := config.run(ctx, boot, s.button, console); err != nil && ctx.Err() == nil {
+		if err := config.run(ctx, boot, s.commands, console); err != nil && ctx.Err() == nil {
 			fmt.Fprintf(console, "\nhostsim: QEMU failed: %v\n", err)
 		}
 	}()
@@ -114,18 +115,28 @@ func (m *Machine) PowerOff() error {
 
 // PressPowerButton raises the ACPI event, which a guest is free to ignore.
 func (m *Machine) PressPowerButton() error {
+	m.tell(`{"execute":"system_powerdown"}`)
+	return nil
+}
+
+// Eject empties the CD drive of a running machine, so that it goes on to its disk if it restarts itself.
+func (m *Machine) Eject() { m.tell(`{"execute":"eject","arguments":{"device":"cd","force":true}}`) }
+
+// maxCommands is how many commands can wait for a QEMU that has yet to start.
+const maxCommands = 16
+
+func (m *Machine) tell(command string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.last.running() {
 		select {
-		case m.last.button <- struct{}{}:
-		default: // It is being pressed already.
+		case m.last.commands <- command:
+		default:
 		}
 	}
-	return nil
 }
 
-func (c Config) run(ctx context.Context, boot machine.Boot, button <-chan struct{}, console *os.File) error {
+func (c Config) run(ctx context.Context, boot machine.Boot, commands <-chan string, console *os.File) error {
 	if boot.Device == drivers.DeviceCD {
 		defer os.Remove(c.mediaPath())
 		err := errors.New("the drive is empty")
@@ -155,18 +166,18 @@ func (c Config) run(ctx context.Context, boot machine.Boot, button <-chan struct
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	go relayButton(ctx, button, qmp)
+	go relay(ctx, commands, qmp)
 	return cmd.Wait()
 }
 
-// relayButton speaks QMP. Neither command can be refused, so it reads no
+// relay speaks QMP. None of the commands can be refused, so it reads no
 // replies, and a write fails only once QEMU has gone.
-func relayButton(ctx context.Context, button <-chan struct{}, qmp io.Writer) {
+func relay(ctx context.Context, commands <-chan string, qmp io.Writer) {
 	fmt.Fprintln(qmp, `{"execute":"qmp_capabilities"}`)
 	for {
 		select {
-		case <-button:
-			fmt.Fprintln(qmp, `{"execute":"system_powerdown"}`)
+		case command := <-commands:
+			fmt.Fprintln(qmp, command)
 		case <-ctx.Done():
 			return
 		}

@@ -21,6 +21,7 @@ const (
 	forURL   Purpose = "boot-url"
 	ForToken Purpose = "boot-token"
 	ForLive  Purpose = "live-url"
+	ForKexec Purpose = "kexec-ticket"
 )
 
 func (s *Service) secret(purpose Purpose, name string) string {
@@ -45,6 +46,11 @@ func (s *Service) Host(name string) (*record.Host, error) {
 		return nil, rules.ErrBootOver
 	}
 	return h, nil
+}
+
+// KexecTicket is the secret with which the agent of the current boot asks, once that boot is over, whether to start the OS.
+func (s *Service) KexecTicket(h *record.Host) api.Secret {
+	return api.Secret(nameOf(h) + "/" + s.secret(ForKexec, nameOf(h)))
 }
 
 // ISOURL is where the ISO of the host's current boot is served.

@@ -48,7 +48,7 @@ func AgentHandler(boots provisioner.Boots) http.Handler {
 	}
 	router := chi.NewRouter()
 	router.Post(agentapi.PathNext, handle(func(agent *provisioner.Agent, w http.ResponseWriter, r *http.Request) error {
-		poll, err := readMessage[agentapi.Poll](w, r)
+		poll, err := readMessage[agentapi.Poll](w, r, agentapi.MaxMessageBytes)
 		if err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func AgentHandler(boots provisioner.Boots) http.Handler {
 		return err
 	}))
 	router.Post(agentapi.PathReport, handle(func(agent *provisioner.Agent, w http.ResponseWriter, r *http.Request) error {
-		report, err := readMessage[agentapi.Report](w, r)
+		report, err := readMessage[agentapi.Report](w, r, agentapi.MaxMessageBytes)
 		if err != nil {
 			return err
 		}
@@ -78,12 +78,24 @@ func AgentHandler(boots provisioner.Boots) http.Handler {
 		serveFile(batched(w, r), r, image)
 		return nil
 	}))
+	router.Post(agentapi.PathKexec, func(w http.ResponseWriter, r *http.Request) {
+		// The message is read before its sender is checked, so it has a small limit of its own.
+		loaded, err := readMessage[agentapi.Loaded](w, r, agentapi.MaxLoadedBytes)
+		if err == nil {
+			err = boots.Kexec(r.Context(), access.Bearer(r), loaded)
+		}
+		if err != nil {
+			problem.Write(w, err)
+			return
+		}
+		w.WriteHeader(http.StatusNoContent)
+	})
 	return router
 }
 
-func readMessage[T any](w http.ResponseWriter, r *http.Request) (message T, err error) {
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, agentapi.MaxMessageBytes)).Decode(&message); err != nil {
-		return message, api.Errorf(api.CodeInvalid, "the message is not JSON of up to %d bytes", agentapi.MaxMessageBytes)
+func readMessage[T any](w http.ResponseWriter, r *http.Request, limit int64) (message T, err error) {
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit)).Decode(&message); err != nil {
+		return message, api.Errorf(api.CodeInvalid, "the message is not JSON of up to %d bytes", limit)
 	}
 	return message, nil
 }

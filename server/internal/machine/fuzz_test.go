@@ -35,9 +35,12 @@ func FuzzMachineListeners(f *testing.F) {
 		if _, err := p.Boots().Agent(t.Context(), access.Bearer(r), "key"); !api.HasCode(err, api.CodeUnauthenticated) {
 			t.Errorf("a made-up token got %v", err)
 		}
+		if err := p.Boots().Kexec(t.Context(), access.Bearer(r), agentapi.Loaded{}); !api.HasCode(err, api.CodeUnauthenticated) {
+			t.Errorf("a made-up ticket got %v", err)
+		}
 		post := func() *http.Request { return httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)) }
-		_, badPoll := readMessage[agentapi.Poll](w, post())
-		_, badReport := readMessage[agentapi.Report](w, post())
+		_, badPoll := readMessage[agentapi.Poll](w, post(), agentapi.MaxMessageBytes)
+		_, badReport := readMessage[agentapi.Report](w, post(), agentapi.MaxMessageBytes)
 		for _, err := range []error{badPoll, badReport} {
 			if err != nil && !api.HasCode(err, api.CodeInvalid) {
 				t.Errorf("a bad message got %v", err)
