@@ -21,6 +21,8 @@ type Explanation struct {
 	RetryAt  time.Time `json:"retryAt,omitzero" doc:"When hostd tries again by itself."`
 	Deadline time.Time `json:"deadline,omitzero" doc:"When hostd stops waiting for the step, or finishes the delete regardless."`
 
+	Console []string `json:"console,omitempty" doc:"The last lines of a recorded console, if the agent or the OS has not come up. A viewer gets none."`
+
 	Try []Suggestion `json:"try,omitempty"`
 }
 

@@ -34,6 +34,8 @@ type HostSpec struct {
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
 	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
 
+	RecordConsole bool `json:"recordConsole,omitempty" doc:"Keep the serial console open, and its last lines in memory. Many BMCs allow only one session."`
+
 	Network      *Network `json:"network,omitempty" doc:"For the installed OS, and for the agent unless it has its own. Only an administrator changes it."`
 	AgentNetwork *Network `json:"agentNetwork,omitempty" doc:"Replaces network for the agent. An empty one means DHCP on every NIC. Only an administrator changes it."`
 }
@@ -44,6 +46,7 @@ type BMC struct {
 	Credential  string `json:"credential,omitempty" doc:"The name of a credential in the host's namespace."`
 	CACert      string `json:"caCert,omitempty" doc:"PEM certificates to check the BMC's against."`
 	Fingerprint string `json:"fingerprint,omitempty" doc:"sha256:HEX of the one certificate to accept."`
+	SSHHostKey  string `json:"sshHostKey,omitempty" doc:"SHA256:BASE64 of the one SSH host key to accept for the console. If there is none, hostd sets it on first contact."`
 }
 
 // BootMode is the kind of firmware that a host boots with.
@@ -226,7 +229,7 @@ const (
 	EventError   EventType = "error"
 )
 
-// LogLine is one line of the agent's log. Its text comes from the machine.
+// LogLine is one line of the agent's log, or of a console's. Its text comes from the machine.
 type LogLine struct {
 	Seq  uint64    `json:"seq"`
 	At   time.Time `json:"at"`

@@ -46,6 +46,8 @@ type Target struct {
 	// IPMIKey is the credential's, as api.CredentialSpec describes it.
 	IPMIKey api.Secret
 	Trust   Trust
+	// TrustSSHKey is asked about a host key, as SHA256:BASE64, before the password is sent. Without it no key is accepted.
+	TrustSSHKey func(ctx context.Context, fingerprint string) error
 	// LastPower is for drivers that have no way to read the power state.
 	LastPower api.Power
 	// Adopted says that the machine was enrolled with its OS, which a Deployer may therefore undeploy.

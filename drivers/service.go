@@ -9,9 +9,24 @@ import (
 
 // Console attaches to the serial console until ctx ends or the BMC ends the
 // session. It alone has no deadline, and runs beside other calls to the BMC.
-// The end of keys does not end it.
+// The end of keys does not end it. An empty write to screen says that it is open.
 type Console interface {
 	Console(ctx context.Context, keys io.Reader, screen io.Writer) error
+}
+
+// ConsoleFinder is a Console whose BMC may offer several ways to it. hostd tries them in turn.
+type ConsoleFinder interface {
+	// ConsoleWays returns at least one, best first, or else says what to switch on.
+	ConsoleWays(ctx context.Context) ([]ConsoleWay, error)
+}
+
+// ConsoleWay is one way to a serial console. It logs in by itself, once for each call.
+type ConsoleWay struct {
+	// Name is that of the protocol, such as SSH.
+	Name string
+	// Shell says that the session runs inside the BMC's command line, which keys could get back to.
+	Shell   bool
+	Console Console
 }
 
 // Resetter restarts the BMC and leaves the machine as it is. It does not wait

@@ -73,7 +73,9 @@ func (p *Provisioner) ClaimActions(call Call, ref api.Ref, o api.ActionOptions) 
 
 // ExplainClaim is ExplainHost for the holder of a claim.
 func (p *Provisioner) ExplainClaim(call Call, ref api.Ref) (api.Explanation, error) {
-	return p.view().ExplainClaim(p.siteFacts(call), ref)
+	e, err := p.view().ExplainClaim(p.siteFacts(call), ref)
+	p.runner.AddConsole(rules.Call(call), &e)
+	return e, err
 }
 
 // ClaimInventory returns the hardware of a claim's host.
@@ -107,4 +109,9 @@ func (p *Provisioner) ClaimEvents(ctx context.Context, ref api.Ref, after uint64
 // release. Keystrokes are dropped, or a tenant could enter the firmware's setup.
 func (p *Provisioner) ClaimConsole(call Call, ref api.Ref) (Console, error) {
 	return p.runner.ClaimConsole(rules.Call(call), ref)
+}
+
+// ClaimConsoleLog returns what the console of a claim's host last showed between its binding and its release.
+func (p *Provisioner) ClaimConsoleLog(_ Call, ref api.Ref) (api.ConsoleLog, error) {
+	return p.runner.ClaimConsoleLog(ref)
 }

@@ -117,7 +117,9 @@ func (p *Provisioner) HostActions(call Call, ref api.Ref, o api.ActionOptions) (
 
 // ExplainHost says what a host is doing or waiting for, or how the last one of that name was left.
 func (p *Provisioner) ExplainHost(call Call, ref api.Ref) (api.Explanation, error) {
-	return p.view().ExplainHost(p.siteFacts(call), ref)
+	e, err := p.view().ExplainHost(p.siteFacts(call), ref)
+	p.runner.AddConsole(rules.Call(call), &e)
+	return e, err
 }
 
 func (p *Provisioner) siteFacts(call Call) explain.Facts {
@@ -161,4 +163,9 @@ type Console func(ctx context.Context, keys io.Reader, screen io.Writer) error
 // HostConsole returns a host's serial console.
 func (p *Provisioner) HostConsole(call Call, ref api.Ref) (Console, error) {
 	return p.runner.HostConsole(rules.Call(call), ref)
+}
+
+// HostConsoleLog returns what a host's console last showed. A tenant gets only what was printed while the host was in its hands.
+func (p *Provisioner) HostConsoleLog(call Call, ref api.Ref) (api.ConsoleLog, error) {
+	return p.runner.HostConsoleLog(rules.Call(call), ref)
 }

@@ -26,7 +26,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/view"
 )
 
-// Call says on whose behalf, and on what conditions, a change is made: its Actor, whether
+// Call says on whose behalf, and on what conditions, a change is made: its Actor and Role, whether
 // it is Confined to what a tenant may do, and its api.Preconditions.
 type Call rules.Call
 

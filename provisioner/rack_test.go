@@ -51,7 +51,7 @@ func (rack) Locate(address *url.URL) (drivers.Location, error) {
 }
 
 func (r rack) Open(target drivers.Target) (drivers.Machine, error) {
-	return session{r[target.Address.Host], target.Login}, nil
+	return session{r[target.Address.Host], target.Login, target.TrustSSHKey}, nil
 }
 
 type machine struct {
@@ -66,6 +66,7 @@ type machine struct {
 	hung     int
 	faults   map[call]api.Code
 	mended   chan struct{}
+	serial   serialPort
 }
 
 func newMachine(id string) *machine {
@@ -119,7 +120,8 @@ func (m *machine) os() drivers.Deployment {
 
 type session struct {
 	*machine
-	login api.Login
+	login       api.Login
+	trustSSHKey func(context.Context, string) error
 }
 
 // do records a call, and has its effect unless a fault strikes.

@@ -2,7 +2,6 @@ package provisioner_test
 
 import (
 	"context"
-	"io"
 	"net/url"
 	"strings"
 	"testing"
@@ -29,13 +28,6 @@ func (s session) ChangePassword(ctx context.Context, password api.Secret) error 
 	}
 	s.login.Password = password
 	return s.do(ctx, answer, nil)
-}
-
-// Console echoes the keys after a greeting.
-func (s session) Console(ctx context.Context, keys io.Reader, screen io.Writer) error {
-	_, _ = io.Copy(screen, io.MultiReader(strings.NewReader("login: "), keys))
-	<-ctx.Done()
-	return ctx.Err()
 }
 
 func (s *site) failed(op api.Operation, code api.Code, words ...string) {

@@ -41,7 +41,7 @@ func (v simDriver) Locate(address *url.URL) (drivers.Location, error) {
 	if v.machine(address).backend {
 		can = api.Capabilities{Power: true, Inventory: true, Deploy: true}
 	}
-	can.Reset, can.Password = v.d.canReset, true
+	can.Reset, can.Password, can.Console = v.d.canReset, true, true
 	return drivers.Location{Endpoint: address.Host, NeedsLogin: true, Capabilities: can}, nil
 }
 

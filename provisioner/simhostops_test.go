@@ -27,6 +27,7 @@ func (s *simulation) createHost() {
 			Cleaning: anyOf(s.dice, api.CleanMetadata, api.CleanMetadata, api.CleanFull, api.CleanNone),
 		},
 	}
+	request.Spec.RecordConsole = s.chance("record "+request.Name, 0).IntN(4) == 0
 	spec := request.Spec
 	what := fmt.Sprintf("enrol %s as %s, backend=%t adopt=%t cleaning=%s", m.name, scope.Ref(request.Name), m.backend, spec.Adopt, spec.Cleaning)
 	host, ok := simAsk(s, what, func(ctx context.Context, p *Provisioner) (api.Host, error) {

@@ -47,7 +47,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	})
 	for _, viewer := range []string{"acme-viewer", "site-viewer"} {
 		walk(viewer, s.tokens[viewer], func(p endpoint, status int, _ string) bool {
-			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.HasSuffix(p.path, "/console")
+			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.Contains(p.path, "/console")
 			siteWide := slices.Contains([]string{"/metrics", "/v1/audit", "/v1/ramdisks", "/v1/tenants", "/v1/watch/tenants"}, p.path)
 			if p.method != http.MethodGet || private || (siteWide && viewer != "site-viewer") {
 				return status == http.StatusForbidden
@@ -99,7 +99,7 @@ func TestNoSecretShows(t *testing.T) {
 	}
 	all := append(s.endpoints(), endpoint{method: http.MethodGet, path: "/v1/tenants/acme/namespaces/acme-lab/hosts/acme-locked/events"})
 	for _, p := range all {
-		if p.method != http.MethodGet || strings.HasSuffix(p.path, "/console") {
+		if p.method != http.MethodGet || strings.Contains(p.path, "/console") {
 			continue
 		}
 		status, reply := s.ask(s.tokens["admin"], p)

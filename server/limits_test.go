@@ -104,7 +104,7 @@ func TestATenantSeesNothingOfItsLenders(t *testing.T) {
 		t.Helper()
 		var all []endpoint
 		for _, p := range s.endpoints() {
-			if p.method == http.MethodGet && !strings.HasSuffix(p.path, "/console") {
+			if p.method == http.MethodGet && !strings.Contains(p.path, "/console") {
 				all = append(all, endpoint{method: p.method, path: strings.Replace(p.path, "acme-claim", "a-lent", 1)})
 				if strings.Contains(p.path, "acme-claim") {
 					all = append(all, endpoint{method: p.method, path: strings.Replace(p.path, "acme-claim", "b-lent", 1)})

@@ -23,6 +23,16 @@ func (c Claims) Console(ctx context.Context, name string, screen io.Writer) erro
 	return c.client.console(ctx, c.at(c.plural, name, "console"), http.NoBody, screen)
 }
 
+// ConsoleLog returns what a host's console last showed. The host's spec must have RecordConsole.
+func (h Hosts) ConsoleLog(ctx context.Context, name string) (api.ConsoleLog, error) {
+	return call[api.ConsoleLog](ctx, h.client, h.at(h.plural, name, "console-log"))
+}
+
+// ConsoleLog returns what the console of a claim's host last showed while the claim held it.
+func (c Claims) ConsoleLog(ctx context.Context, name string) (api.ConsoleLog, error) {
+	return call[api.ConsoleLog](ctx, c.client, c.at(c.plural, name, "console-log"))
+}
+
 func (c *Client) console(ctx context.Context, r request, keys io.Reader, screen io.Writer) error {
 	conn, err := c.dial(ctx, r)
 	if err != nil {

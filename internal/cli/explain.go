@@ -62,6 +62,13 @@ func (a *app) describeExplanation(t *table, e api.Explanation) {
 	t.field("Error", errorText(e.Error))
 	t.field("Next retry", due(e.RetryAt))
 	t.field("Deadline", due(e.Deadline))
+	if len(e.Console) > 0 {
+		t.row()
+		t.row("The console's last lines:")
+	}
+	for _, line := range e.Console {
+		t.row("  " + line)
+	}
 	if len(e.Try) > 0 {
 		t.row()
 		t.row("What to try:")

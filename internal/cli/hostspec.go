@@ -26,6 +26,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.StringVar(&s.spec.BMC.Credential, "credential", "", "log in with the stored credential `NAME`")
 	f.StringVar(&s.caFile, "bmc-ca", "", "check the BMC's certificate against the PEM certificates in `FILE`")
 	f.StringVar(&s.spec.BMC.Fingerprint, "bmc-fingerprint", "", "accept only the BMC certificate with this `sha256:HEX`")
+	f.StringVar(&s.spec.BMC.SSHHostKey, "bmc-ssh-host-key", "", "for the console, accept only the SSH host key with this `SHA256:BASE64` (default: the first one seen)")
 	f.Func("mac", "the `MAC` address of the NIC on the provisioning network", func(text string) (err error) {
 		if s.spec.MAC = ""; text != "" {
 			s.spec.MAC, err = api.ParseMAC(text)
@@ -46,6 +47,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.BoolVar(&s.spec.Adopt, "adopt", false, "enrol as provisioned, and leave power and disks alone")
 	f.BoolVar(&s.spec.AllowReboot, "allow-reboot", false, "enrol a machine that is found powered on, and reboot it as needed")
 	f.BoolVar(&s.spec.Protected, "protected", false, "refuse every write, wipe, power-off and delete")
+	f.BoolVar(&s.spec.RecordConsole, "record-console", false, "keep the serial console open, for 'host console --log'; many BMCs allow one session")
 }
 
 // keepDisk adds one entry to the keep list. Where --root-disk may be empty, so may this, to remove the list.
@@ -154,6 +156,7 @@ replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
 		e.set("credential", s.spec.BMC.Credential, "bmc", "credential")
 		e.set("bmc-ca", s.spec.BMC.CACert, "bmc", "caCert")
 		e.set("bmc-fingerprint", s.spec.BMC.Fingerprint, "bmc", "fingerprint")
+		e.set("bmc-ssh-host-key", s.spec.BMC.SSHHostKey, "bmc", "sshHostKey")
 		e.set("mac", s.spec.MAC, "mac")
 		e.set("serial", s.spec.Serial, "serial")
 		e.set("boot-mode", s.spec.BootMode, "bootMode")
@@ -167,6 +170,7 @@ replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
 		e.set("adopt", s.spec.Adopt, "adopt")
 		e.set("allow-reboot", s.spec.AllowReboot, "allowReboot")
 		e.set("protected", s.spec.Protected, "protected")
+		e.set("record-console", s.spec.RecordConsole, "recordConsole")
 		e.set("maintenance", s.spec.Maintenance, "maintenance")
 		if err != nil {
 			return err

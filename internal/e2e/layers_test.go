@@ -24,6 +24,7 @@ var layers = [][]string{
 	{"server/internal/problem", "server/internal/deadline"},
 	{"provisioner"},
 	{"provisioner/internal/runner"},
+	{"provisioner/internal/console"},
 	{"provisioner/internal/bmc", "provisioner/internal/boot", "provisioner/internal/osimage", "provisioner/internal/queue"},
 	{"provisioner/internal/database", "provisioner/internal/metrics"},
 	{"provisioner/internal/rules/kinds"},

@@ -189,6 +189,8 @@ func (s *site) ownCases(id string) []request {
 		return one("refused, with no work in hand", "free", conflict, "")
 	case "reset-bmc-host", "get-host-console":
 		return one("refused, as a fake host has none", "free", invalid, "")
+	case "get-host-console-log":
+		return one("refused, as it is not recorded", "free", conflict, "")
 	case "change-password-host":
 		return one("refused, as a fake host has none", "free", invalid, `{"password":"`+strings.Repeat("p", 1024)+`"}`)
 	case "get-host-inventory", "get-host-explanation", "get-host-actions", "get-host-logs":
@@ -200,6 +202,8 @@ func (s *site) ownCases(id string) []request {
 		return []request{{name: "a large claim", tenant: large, object: "batch-1", body: text(`{"action":"reboot"}`), status: accepted}}
 	case "get-claim-console":
 		return []request{{name: "refused, as a fake host has none", tenant: large, object: "batch-1", status: invalid}}
+	case "get-claim-console-log":
+		return []request{{name: "refused, as it is not recorded", tenant: large, object: "batch-1", status: conflict}}
 	case "retry-claim":
 		return one("refused, as it is not held", "0fat0", conflict, "")
 	case "get-claim-inventory", "get-claim-events":

@@ -50,6 +50,8 @@ const (
 	fieldAllowReboot field = "allowReboot"
 	fieldProtected   field = "protected"
 	fieldMaintenance field = "maintenance"
+
+	fieldRecordConsole field = "recordConsole"
 )
 
 // headings has the field of each heading, folded.
@@ -80,7 +82,7 @@ var headings = sync.OnceValue(func() map[string]field {
 		fieldBootMode: "bootmode", fieldSecureBoot: "secureboot", fieldArch: "arch architecture", fieldRamdisk: "ramdisk",
 		fieldInspect: "inspect inspection inspectionmode", fieldCleaning: "cleaning cleaningmode automatedcleaningmode",
 		fieldAdopt: "adopt adopted externallyprovisioned", fieldAllowReboot: "allowreboot",
-		fieldProtected: "protected protect", fieldMaintenance: "maintenance",
+		fieldProtected: "protected protect", fieldMaintenance: "maintenance", fieldRecordConsole: "recordconsole",
 	})
 	for bmc := range strings.FieldsSeq("bmc ipmi redfish idrac drac ilo xcc imm cimc oob") {
 		all[bmc] = fieldBMC

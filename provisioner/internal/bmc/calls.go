@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"reflect"
 	"time"
 
@@ -21,7 +20,7 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 	if h == nil {
 		return rules.ErrHostGone
 	}
-	release, err := p.locks.acquire(ctx, lockName(h.Link))
+	release, err := p.locks.acquire(ctx, lockName(h.Link), c.yield)
 	if err != nil {
 		return err
 	}
@@ -48,6 +47,9 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 		capability, ok := open.machine.(Capability)
 		if !ok {
 			return api.Errorf(api.CodeUnsupported, "the %s driver has no %s", h.Link.Driver, reflect.TypeFor[Capability]().Name())
+		}
+		if c.used != nil {
+			*c.used = open.settings
 		}
 		err = call(callCtx, capability)
 	}
@@ -130,25 +132,4 @@ func (c Conn) PowerSeenAt() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.seenAt
-}
-
-// Console attaches to the serial console until ctx ends. It holds the BMC's lock only while it logs in.
-func (c Conn) Console(ctx context.Context, keys io.Reader, screen io.Writer) error {
-	type consoleMachine interface {
-		drivers.Machine
-		drivers.Console
-	}
-	var console drivers.Console
-	// The login is proved in the usual way first, so that a wrong one is remembered.
-	err := Use(ctx, c, func(ctx context.Context, m consoleMachine) error {
-		console = m
-		return checkLogin(ctx, m)
-	})
-	if err != nil {
-		return err
-	}
-	if err := console.Console(ctx, keys, screen); err != nil {
-		return fromBMC(err)
-	}
-	return nil
 }

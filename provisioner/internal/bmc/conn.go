@@ -68,6 +68,10 @@ type Conn struct {
 	*session
 	// credential, if it is set, is the uid of the credential to log in with in place of the host's.
 	credential string
+	// yield, if it is set, makes a call wait until no other wants the BMC, and is called when one does.
+	yield func()
+	// used, if it is set, is given the settings that a call is made with.
+	used *settings
 }
 
 type session struct {
@@ -146,6 +150,7 @@ func (c Conn) open() (*handle, error) {
 	machine, err := driver.Open(drivers.Target{
 		Address: address, System: want.system, Login: login, IPMIKey: want.ipmiKey, Trust: want.trust,
 		LastPower: h.Life.Power, Adopted: want.adopted, Permit: c.pool.Permit,
+		TrustSSHKey: func(ctx context.Context, key string) error { return c.trustSSHKey(ctx, want.endpoint, key) },
 	})
 	if err != nil {
 		return nil, fromBMC(err)
@@ -164,7 +169,7 @@ func (c Conn) replaceHandle(next *handle) {
 		ctx, cancel := context.WithTimeout(context.Background(), CallTimeout)
 		defer cancel()
 		defer context.AfterFunc(p.ctx, func() { time.AfterFunc(CloseWait, cancel) })()
-		if release, err := p.locks.acquire(ctx, old.endpoint); err == nil {
+		if release, err := p.locks.acquire(ctx, old.endpoint, nil); err == nil {
 			defer release()
 		}
 		if err := old.machine.Close(ctx); err != nil {
@@ -190,17 +195,33 @@ type lock struct {
 	held chan struct{}
 	// users counts those who hold the lock or wait for it. It is dropped with the last of them.
 	users int
+	// dropped is closed then.
+	dropped chan struct{}
+	// yield asks the first user to give way, if it has offered to.
+	yield func()
 }
 
-func (l *locks) acquire(ctx context.Context, bmc string) (release func(), err error) {
+// acquire waits for a BMC's lock. With yield it joins no queue, and so is never ahead of a call that waits.
+func (l *locks) acquire(ctx context.Context, bmc string, yield func()) (release func(), err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	one := l.byBMC[bmc]
-	if one == nil {
-		one = &lock{held: make(chan struct{}, 1)}
+	switch {
+	case one == nil:
+		one = &lock{held: make(chan struct{}, 1), dropped: make(chan struct{}), yield: yield}
 		l.byBMC[bmc] = one
+	case yield != nil:
+		l.mu.Unlock()
+		select {
+		case <-one.dropped:
+		case <-ctx.Done():
+		}
+		return l.acquire(ctx, bmc, yield)
+	case one.yield != nil:
+		one.yield()
+		one.yield = nil
 	}
 	one.users++
 	l.mu.Unlock()
@@ -210,6 +231,7 @@ func (l *locks) acquire(ctx context.Context, bmc string) (release func(), err er
 		defer l.mu.Unlock()
 		if one.users--; one.users == 0 {
 			delete(l.byBMC, bmc)
+			close(one.dropped)
 		}
 	}
 	select {

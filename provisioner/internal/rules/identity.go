@@ -34,6 +34,15 @@ func (tx *Tx) Identified(asked *record.Host, id drivers.Identity, failure error)
 	return failure
 }
 
+// PinSSHKey stores the SSH host key that a BMC has shown on first contact.
+func (tx *Tx) PinSSHKey(uid, endpoint, key string) {
+	if h := tx.Host(uid); h != nil && h.Link.Endpoint == endpoint && h.Spec.BMC.SSHHostKey == "" {
+		h = record.Edit(h)
+		h.Spec.BMC.SSHHostKey = key
+		tx.put(h)
+	}
+}
+
 // setIdentity sets the identity in h, unless it is another host's or another machine's.
 func (tx *Tx) setIdentity(h *record.Host, id drivers.Identity) error {
 	was, is := h.Identity, hardware.ClipSystem(id.Hardware)

@@ -46,7 +46,7 @@ func (tx *Tx) startWaitingRepair(h *record.Host) error {
 		h.Repair.WaitUntil = time.Time{}
 		// The old machine is forgotten only now, so that a withdrawn replace-hardware accepts no other.
 		if h.Repair.Verb == api.VerbReplaceHardware {
-			h.Spec.BMC.Fingerprint, h.Link.Pin = h.Repair.Fingerprint, ""
+			h.Spec.BMC.Fingerprint, h.Link.Pin, h.Spec.BMC.SSHHostKey = h.Repair.Fingerprint, "", ""
 			h.Link.Verified, h.Identity, h.BMCMACs, h.EmptyControllers = false, api.System{}, nil, nil
 			h.Spec.Serial, h.AllNICs, h.LinkedMACs, h.Twin = "", false, nil, false
 			if h.Hardware != nil {

@@ -152,6 +152,7 @@ type Snapshot struct {
 // Call says on whose behalf, and on what conditions, a change is made.
 type Call struct {
 	Actor string
+	Role  api.Role
 	// Confined marks a tenant's call. It may not touch how a BMC is reached, share
 	// with other tenants, or fetch from outside Config.TenantImageURLs.
 	Confined bool

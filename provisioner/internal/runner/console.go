@@ -1,15 +1,20 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/bmc"
+	"github.com/hostd-project/hostd/provisioner/internal/console"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
+
+// longestConsolePause is the most time between two tries to record a console, unless the power is polled less often.
+const longestConsolePause = 5 * time.Minute
 
 // Console attaches to a serial console, and returns why that ended.
 type Console = func(ctx context.Context, keys io.Reader, screen io.Writer) error
@@ -23,7 +28,7 @@ func (r *Runner) HostConsole(call rules.Call, ref api.Ref) (Console, error) {
 		return nil, err
 	}
 	// What another tenant runs on the host is not for the host's own tenant to see.
-	return r.console(call, h, func(now *record.Host) bool {
+	return r.attach(call, h, func(now *record.Host) bool {
 		return !call.Confined || (now.Tenant == h.Tenant && (now.Binding == nil || now.Binding.Claim.Tenant == h.Tenant))
 	})
 }
@@ -35,15 +40,15 @@ func (r *Runner) ClaimConsole(call rules.Call, ref api.Ref) (Console, error) {
 	if err != nil {
 		return nil, err
 	}
-	attach, err := r.console(call, h, func(h *record.Host) bool { return h.Binding != nil && h.Binding.UID == c.UID && !h.Binding.Releasing })
+	attach, err := r.attach(call, h, func(h *record.Host) bool { return h.Binding != nil && h.Binding.UID == c.UID && !h.Binding.Releasing })
 	return func(ctx context.Context, keys io.Reader, screen io.Writer) error {
 		go func() { _, _ = io.Copy(io.Discard, keys) }()
 		return attach(ctx, strings.NewReader(""), screen)
 	}, err
 }
 
-// console returns a console that stays attached for as long as allowed says so of the stored host.
-func (r *Runner) console(call rules.Call, h *record.Host, allowed func(*record.Host) bool) (Console, error) {
+// attach returns a console that stays attached for as long as allowed says so of the stored host.
+func (r *Runner) attach(call rules.Call, h *record.Host, allowed func(*record.Host) bool) (Console, error) {
 	if !r.DB.Snapshot().Capabilities(h).Console {
 		return nil, api.Errorf(api.CodeUnsupported, "the %s driver cannot reach a serial console", h.Link.Driver)
 	}
@@ -55,10 +60,9 @@ func (r *Runner) console(call rules.Call, h *record.Host, allowed func(*record.H
 		if !ok {
 			return rules.ErrHostGone
 		}
-		if !w.console.CompareAndSwap(false, true) {
-			return api.Errorf(api.CodeInUse, "someone else is attached to the console")
-		}
-		defer w.console.Store(false)
+		w.mu.Lock()
+		port := w.port(h)
+		w.mu.Unlock()
 		r.Log.Info("console attached", "host", h.String(), "actor", call.Actor)
 
 		ctx, stop := context.WithCancelCause(ctx)
@@ -76,7 +80,53 @@ func (r *Runner) console(call rules.Call, h *record.Host, allowed func(*record.H
 				}
 			}
 		}()
-		err := w.conn.Console(ctx, keys, screen)
-		return cmp.Or(context.Cause(ctx), err)
+		return port.Attach(ctx, console.Person{Keys: keys, Screen: screen, Admin: call.Role == api.RoleAdmin, Allowed: allowed})
 	}, nil
+}
+
+// port returns the host's console, which it makes if need be. The caller holds w.mu.
+func (w *worker) port(h *record.Host) *console.Port {
+	if w.console != nil {
+		return w.console
+	}
+	w.console = console.New(w.ctx, console.Config{
+		Open: func(ctx context.Context, to bmc.Terminal) error {
+			w.BeforeJob(Job{consoleJob, w.uid})
+			return w.conn.Console(ctx, to)
+		},
+		Host: func() *record.Host { return w.DB.State().Host(w.uid) },
+		Go:   w.calls.Go, Log: w.Log, LongestPause: max(longestConsolePause, w.PowerPoll),
+	})
+	if w.dropped {
+		w.console.Close(errConsoleLost)
+	}
+	w.console.Sync(h)
+	return w.console
+}
+
+// syncConsole makes the recording match the stored host. The caller holds w.mu.
+func (w *worker) syncConsole(h *record.Host) {
+	if w.console != nil || h.Spec.RecordConsole {
+		w.port(h).Sync(h)
+	}
+}
+
+// findPort returns nil if the host's console has never been wanted.
+func (r *Runner) findPort(uid string) *console.Port {
+	w, ok := r.findWorker(uid)
+	if !ok {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.console
+}
+
+// wakeConsoles lets the recorders of a BMC try a login that is no longer held to be rejected.
+func (r *Runner) wakeConsoles(s rules.Snapshot, endpoint string) {
+	for h := range record.Hosts.Indexed(s.State, record.ByEndpoint(endpoint)) {
+		if port := r.findPort(h.UID); port != nil {
+			port.Wake()
+		}
+	}
 }

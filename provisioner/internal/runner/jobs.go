@@ -28,8 +28,9 @@ const (
 	scopeJob JobKind = "scope"
 	poolJob  JobKind = "pool"
 	imageJob JobKind = "image"
-	// repairJob runs beside the queue, and is only passed to BeforeJob.
+	// repairJob and consoleJob run beside the queue, and are only passed to BeforeJob.
 	repairJob    JobKind = "repair"
+	consoleJob   JobKind = "console"
 	bindJob      JobKind = "bind"
 	warmJob      JobKind = "warm"
 	sweepJob     JobKind = "sweep"
@@ -123,6 +124,10 @@ func (r *Runner) schedule(s rules.Snapshot, c rules.Change) {
 	case *record.Scope:
 		if changed.Deletion != nil {
 			r.queue.Kick(Job{scopeJob, changed.UID})
+		}
+	case *record.Rejection:
+		if c.After == nil {
+			r.wakeConsoles(s, changed.Endpoint)
 		}
 	case *record.Operation:
 		r.signals.notify(changed.ID)

@@ -5,12 +5,12 @@ import (
 	"hash/fnv"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/provisioner/internal/bmc"
+	"github.com/hostd-project/hostd/provisioner/internal/console"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
@@ -22,8 +22,6 @@ type worker struct {
 	*Runner
 	uid  string
 	conn bmc.Conn
-	// console is set while someone is attached.
-	console atomic.Bool
 
 	mu sync.Mutex
 	// step and poll are the calls in flight, if any. watch runs while the host is warm.
@@ -43,6 +41,8 @@ type worker struct {
 	live    map[string]*images.Lease
 	agent   agentSession
 	log     agentLog
+	// console is nil until it is first wanted.
+	console *console.Port
 }
 
 type call struct {
@@ -94,6 +94,9 @@ func (r *Runner) dropWorker(uid string) {
 	w.repairCall.stop()
 	w.holdLive(&record.Host{})
 	w.releaseImage()
+	if w.console != nil {
+		w.console.Close(errConsoleLost)
+	}
 	w.conn.Close()
 	r.signals.notify(uid)
 }
@@ -153,6 +156,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	}
 	w.syncRepair(h.Repair)
 	w.syncWatch(h)
+	w.syncConsole(h)
 	w.holdLive(h)
 	// The download starts now, so that it overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, h.PlanEnv()) {

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"crypto/x509"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/base/certs"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
+
+// sshFingerprint is a host key's as OpenSSH prints it.
+var sshFingerprint = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
 
 // HostSpec checks a host's spec, fills in its defaults and normalises its spellings.
 func HostSpec(spec *api.HostSpec) (err error) {
@@ -30,6 +34,8 @@ func HostSpec(spec *api.HostSpec) (err error) {
 		}
 	}
 	switch ca := spec.BMC.CACert; {
+	case spec.BMC.SSHHostKey != "" && !sshFingerprint.MatchString(spec.BMC.SSHHostKey):
+		return api.Errorf(api.CodeInvalid, "bmc.sshHostKey must be SHA256: and 43 characters of base64, as ssh-keygen -l prints it")
 	case spec.Adopt && spec.AllowReboot:
 		return api.Errorf(api.CodeInvalid, "adopt keeps a machine running and allowReboot reboots it; set only one")
 	case spec.SecureBoot && spec.BootMode == api.BootLegacy:

@@ -50,6 +50,9 @@ func redact(who Caller, reply any) (visible, listed bool) {
 		v.Boots, v.Resumes = slices.DeleteFunc(v.Boots, foreign), slices.DeleteFunc(v.Resumes, foreign)
 	case *api.Event:
 		v.Error, v.Message = who.publicError(v.Error), who.withoutForeignToken(v.Message, v.At)
+	case *api.ConsoleLog:
+		// The provisioner has chosen the lines.
+		v.Error = who.publicError(v.Error)
 	case *api.Action:
 		v.Refusal = publicRefusal(v.Refusal)
 	case *api.Explanation:

@@ -28,6 +28,13 @@ func (a *restAPI) addConsole(r route, allowed access.Roles, find func(provisione
 	})
 }
 
+func (a *restAPI) addConsoleLog(r route, allowed access.Roles, read func(provisioner.Call, api.Ref) (api.ConsoleLog, error)) {
+	r.roles = allowed
+	add(a, r, func(_ context.Context, in *plainInput) (api.ConsoleLog, error) {
+		return read(in.Request.call("", ""), in.Request.ref)
+	})
+}
+
 func serveConsole(w http.ResponseWriter, r *http.Request, console provisioner.Console) {
 	if r.Header.Get("Upgrade") == "" {
 		problem.Write(w, api.Errorf(api.CodeInvalid, "a console is a WebSocket"))

@@ -128,6 +128,7 @@ func (a *restAPI) addHosts() {
 	addSeq(a, host.detail("events", "Get a host's history, oldest first"), a.p.Events)
 	addSeq(a, host.detail("logs", "Get the agent's log, oldest first"), a.p.Logs)
 	a.addConsole(host.detail("console", "Attach to a host's serial console"), access.Operators, a.p.HostConsole)
+	a.addConsoleLog(host.detail("console-log", "Get what a host's serial console last showed"), access.Operators, a.p.HostConsoleLog)
 }
 
 // maxWait is the longest that one request waits for an operation.

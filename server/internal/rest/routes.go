@@ -50,7 +50,7 @@ func (r *request) Resolve(ctx huma.Context) []error {
 
 func (r *request) call(idempotencyKey, uid string) provisioner.Call {
 	return provisioner.Call{
-		Actor: r.who.Actor, Confined: r.who.Tenant != "",
+		Actor: r.who.Actor, Role: r.who.Role, Confined: r.who.Tenant != "",
 		Preconditions: api.Preconditions{IdempotencyKey: idempotencyKey, UID: uid},
 	}
 }

@@ -28,6 +28,7 @@ func (a *restAPI) addClaims() {
 	addReports(a, claim, a.p.ExplainClaim, a.p.ClaimActions)
 	addSeq(a, claim.detail("events", "Get the history of a claim's host since it was bound"), a.p.ClaimEvents)
 	a.addConsole(claim.detail("console", "Watch the serial console of a claim's host"), access.Users, a.p.ClaimConsole)
+	a.addConsoleLog(claim.detail("console-log", "Get what the console of a claim's host last showed since it was bound"), access.Users, a.p.ClaimConsoleLog)
 
 	const batches = namespacePath + "/claim-batches"
 	addList(a, route{
