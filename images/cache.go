@@ -72,6 +72,8 @@ type Cache struct {
 	entries map[string]*cacheEntry
 	// running has each key's latest fill until it ends, even if it was cancelled.
 	running map[string]*cacheEntry
+	// suspect has the keys whose files were found damaged, and so are not to be trusted.
+	suspect map[string]bool
 }
 
 type cacheEntry struct {
@@ -91,6 +93,11 @@ type cacheEntry struct {
 	// checking guards examined, which the first Check sets.
 	checking sync.Mutex
 	examined *bootable.Image
+
+	// verifying guards verifiedAt, which is when a Verify last succeeded.
+	verifying  sync.Mutex
+	verifiedAt time.Time
+	damaged    atomic.Bool
 }
 
 // OpenCache opens or makes a cache, and clears what a crash left half made.
@@ -110,7 +117,10 @@ func OpenCache(config CacheConfig) (*Cache, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	client := fetch.NewClient(fetch.Config{Idle: config.IdleTimeout, Proxy: config.Proxy, NoProxy: config.NoProxy, Roots: config.Roots, Dial: config.Dial})
-	return &Cache{config: config, client: client, ctx: ctx, stop: stop, entries: map[string]*cacheEntry{}, running: map[string]*cacheEntry{}}, nil
+	return &Cache{
+		config: config, client: client, ctx: ctx, stop: stop,
+		entries: map[string]*cacheEntry{}, running: map[string]*cacheEntry{}, suspect: map[string]bool{},
+	}, nil
 }
 
 func prepareCacheDir(dir string) error {
@@ -165,6 +175,7 @@ func (c *Cache) start(from origin) *cacheEntry {
 	ctx, cancel := context.WithCancel(c.ctx)
 	filled, end := context.WithCancel(context.Background())
 	entry := &cacheEntry{key: from.key, cancel: cancel, filled: filled, quotable: from.quotable()}
+	from.trustCache = from.trustCache && !c.suspect[from.key]
 	earlier := c.running[from.key]
 	c.running[from.key] = entry
 	c.filling.Go(func() {
@@ -186,6 +197,8 @@ func (c *Cache) start(from origin) *cacheEntry {
 		}
 		if entry.err != nil {
 			c.forget(entry)
+		} else if !from.trustCache {
+			delete(c.suspect, from.key)
 		}
 	})
 	return entry

@@ -21,7 +21,7 @@ import (
 // fill returns a source's pack, from the cache's folder or else by fetching it.
 func (c *Cache) fill(ctx context.Context, from origin, entry *cacheEntry) (Pack, error) {
 	log := c.config.Log.With("image", from.name)
-	cached, cacheErr := loadPack(ctx, c.path(from.key))
+	cached, cacheErr := c.loadPack(ctx, from)
 	if ctx.Err() != nil {
 		return Pack{}, ctx.Err()
 	}
@@ -131,10 +131,10 @@ func publish(ctx context.Context, file *os.File, path string) error {
 	return atomicfile.Rename(file.Name(), path)
 }
 
-// loadPack verifies a whole cached file, so that damage costs a download and not a deploy.
-func loadPack(ctx context.Context, path string) (Pack, error) {
+// loadPack verifies a cached file's index and, unless the source trusts the cache, its chunks.
+func (c *Cache) loadPack(ctx context.Context, from origin) (Pack, error) {
 	var p Pack
-	file, err := os.Open(path)
+	file, err := os.Open(c.path(from.key))
 	if err != nil {
 		return p, err
 	}
@@ -155,7 +155,7 @@ func loadPack(ctx context.Context, path string) (Pack, error) {
 		return p, err
 	}
 	reader, err := p.openFile(ctx, file)
-	if err != nil {
+	if err != nil || from.trustCache {
 		return p, err
 	}
 	return p, reader.Verify(ctx)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/bootable"
+	"github.com/hostd-project/hostd/images/internal/pack"
 	"github.com/hostd-project/hostd/images/internal/table"
 )
 
@@ -38,6 +39,9 @@ func (l *Lease) Check(ctx context.Context, use Use) error {
 	}
 	// Each look holds several chunks in memory, so the hosts that share an image take turns.
 	e := l.entry
+	if e.damaged.Load() {
+		return errCacheDamaged
+	}
 	e.checking.Lock()
 	defer e.checking.Unlock()
 	if e.examined == nil {
@@ -101,18 +105,13 @@ func rehearse(image io.ReaderAt, p Pack, use Use) error {
 
 // look hands the image to a parser. A failure to read the packed file comes before the parser's error.
 func (l *Lease) look(ctx context.Context, parse func(io.ReaderAt) error) error {
-	file, err := l.Open()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	reader, err := l.entry.pack.openFile(ctx, file)
-	if err != nil {
-		return err
-	}
-	view := reader.View(ctx)
-	err = parse(&rationed{view, maxReads})
-	return cmp.Or(view.Err(), err)
+	var parseErr error
+	readErr := l.read(ctx, func(reader *pack.Reader) error {
+		view := reader.View(ctx)
+		parseErr = parse(&rationed{view, maxReads})
+		return view.Err()
+	})
+	return cmp.Or(readErr, parseErr)
 }
 
 // maxReads bounds the work that a crafted table or FAT can cause, as each read may

@@ -29,6 +29,9 @@ type Source struct {
 	// Allow is asked about the image's URL, the checksum file's, every redirect
 	// and a registry's token realm. A refusal gives api.CodeForbidden. Nil allows all.
 	Allow func(*url.URL) error
+	// TrustCache takes a cached image without reading all of it first. Each chunk is still verified
+	// when it is used. A user who meets damage calls Lease.Verify, and then acquires the image again.
+	TrustCache bool
 }
 
 // Validate checks the form of the URL and the checksum. It does no I/O.
@@ -49,6 +52,7 @@ type origin struct {
 	login        api.Login
 	arch         string
 	policy       fetch.Policy
+	trustCache   bool
 }
 
 // quotable reports whether an error may show what the file holds. More people read errors than
@@ -59,7 +63,7 @@ func (o origin) quotable() bool {
 }
 
 func (s Source) parse() (o origin, err error) {
-	o = origin{name: "the uploaded image", upload: s.Upload, login: s.Login, policy: s.Allow}
+	o = origin{name: "the uploaded image", upload: s.Upload, login: s.Login, policy: s.Allow, trustCache: s.TrustCache}
 	switch {
 	case s.Upload != "":
 		err = api.ValidateName(s.Upload)

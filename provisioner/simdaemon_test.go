@@ -186,6 +186,7 @@ type simDownload struct {
 	s       *simulation
 	readyAt time.Time
 	err     error
+	damaged bool
 }
 
 func (s *simulation) download(images.Source) osimage.Lease {
@@ -197,6 +198,7 @@ func (s *simulation) download(images.Source) osimage.Lease {
 	if r.IntN(10) == 0 {
 		d.err = api.Errorf(anyOf(r, api.CodeImageUnreachable, api.CodeChecksumMismatch, api.CodeNamespaceTerminating), "simulated")
 	}
+	d.damaged = r.IntN(10) == 0
 	return d
 }
 
@@ -208,6 +210,14 @@ func (d *simDownload) Wait(ctx context.Context) (images.Pack, error) {
 }
 
 func (*simDownload) Check(context.Context, images.Use) error { return nil }
+
+// Verify finds damage now and then, which costs a retry.
+func (d *simDownload) Verify(context.Context) error {
+	if d.damaged {
+		return api.Errorf(api.CodeUnavailable, "simulated damage to the cache")
+	}
+	return nil
+}
 
 func (d *simDownload) Progress() api.Progress  { return api.Progress{} }
 func (d *simDownload) Open() (*os.File, error) { return nil, errors.ErrUnsupported }

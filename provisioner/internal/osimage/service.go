@@ -21,6 +21,7 @@ import (
 type Lease interface {
 	Wait(ctx context.Context) (images.Pack, error)
 	Check(ctx context.Context, use images.Use) error
+	Verify(ctx context.Context) error
 	Progress() api.Progress
 	Open() (*os.File, error)
 	Release()

@@ -136,9 +136,10 @@ func (a *attempt) runImageJob(ctx context.Context, kind agentapi.JobKind) (*agen
 	if err != nil {
 		return nil, err
 	}
-	return a.runAgentJob(ctx, agentapi.Job{
+	result, err := a.runAgentJob(ctx, agentapi.Job{
 		Kind: kind, Hints: rules.RootDiskHints(a.host), Disk: d.Disk, HasTwin: disks.HasTwin(d.Disk, known), Image: &pack, InstanceID: d.ID(), FirstBoot: boot,
 	})
+	return result, a.blameCache(ctx, err)
 }
 
 // configDrive is the pending deployment's first-boot data as it goes to the disk. Network data that

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -30,6 +31,7 @@ func (w *worker) holdImage(h *record.Host) {
 		w.Log.Error("cannot read where an image comes from", "error", err)
 		return
 	}
+	source.TrustCache = !h.Pending.Live() // the agent verifies each chunk, and a rebuild calls verifyImage first
 	w.pending = &imageLease{w.Images.Acquire(source), h.Pending.ID()}
 }
 
@@ -52,7 +54,9 @@ func (a *attempt) fetchImage(ctx context.Context) (err error) {
 	if a.host.Pending.Live() {
 		err = a.fetchLive(ctx)
 	} else if _, err = a.awaitImage(ctx); err == nil && lease != nil && a.host.Life.Task.Verb == api.VerbRebuild {
-		err = a.checkRebuild(ctx, lease)
+		if err = a.verifyImage(ctx); err == nil {
+			err = a.checkRebuild(ctx, lease)
+		}
 		a.result.Refused = err != nil && api.AsError(err).Code.Class() != api.ClassTransient
 	}
 	// Another try at a download can end differently, but not another try with the wrong kind of file.
@@ -97,6 +101,33 @@ func (a *attempt) awaitImage(ctx context.Context) (images.Pack, error) {
 			return pack, err
 		}
 	}
+}
+
+// verifyImage reads all of the cached image. After damage, the step's next try downloads it again.
+func (a *attempt) verifyImage(ctx context.Context) error {
+	lease := a.pendingImage()
+	if lease == nil {
+		return nil
+	}
+	err := lease.Verify(ctx)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err != nil && ctx.Err() == nil && a.pending == lease {
+		a.releaseImage()
+	}
+	return err
+}
+
+// blameCache looks for damage to the cached image after a job that failed as such damage would make it.
+// An agent gets a wrong chunk, or no further chunk if the daemon cannot read the file.
+func (a *attempt) blameCache(ctx context.Context, failure error) error {
+	switch {
+	case api.HasCode(failure, api.CodeChecksumMismatch):
+		return cmp.Or(a.verifyImage(ctx), failure)
+	case api.HasCode(failure, api.CodeAgentLost):
+		_ = a.verifyImage(ctx) // the agent has to be booted again either way
+	}
+	return failure
 }
 
 // badImage returns the error of an image that is of no use, without waiting for its download.
