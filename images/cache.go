@@ -82,6 +82,8 @@ type cacheEntry struct {
 	leases int // guarded by Cache.mu
 
 	fetched, length atomic.Int64
+	// draft is set while the pack is being made.
+	draft atomic.Pointer[cacheDraft]
 
 	// filled ends when pack or err is set.
 	filled context.Context

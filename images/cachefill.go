@@ -86,7 +86,7 @@ func (c *Cache) build(ctx context.Context, session *fetch.Session, from origin, 
 		return Pack{}, err
 	}
 	defer discardFile(spill)
-	packer := new(packer)
+	packer := &packer{entry: entry}
 	if packer.file, err = os.CreateTemp(c.config.Dir, "*"+partialSuffix); err != nil {
 		return Pack{}, err
 	}
@@ -103,6 +103,9 @@ func (c *Cache) build(ctx context.Context, session *fetch.Session, from origin, 
 		return Pack{}, err
 	}
 	p.VirtualSize, p.IndexOffset, p.IndexLength, p.IndexSHA256 = s.VirtualSize, s.IndexOffset, s.IndexLength, s.IndexSHA256
+	if draft := entry.draft.Load(); draft.offered() {
+		p.Draft = draft.ID
+	}
 	return p, storePack(ctx, packer.file, p, c.path(from.key))
 }
 

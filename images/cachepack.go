@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -20,7 +21,8 @@ import (
 // That early work is used only once the image has been verified. If it failed,
 // the verified image is packed again, and that attempt gives the error.
 type packer struct {
-	file *os.File
+	file  *os.File
+	entry *cacheEntry
 
 	// arrival is nil unless the work began early. summary is set once work has ended.
 	arrival *source.Arrival
@@ -40,7 +42,7 @@ func (p *packer) begin(t *transfer, format source.Format, maxSize int64) {
 	p.work.Go(func() error {
 		image, err := p.arrival.Open(format, maxSize)
 		if err == nil {
-			p.summary, err = pack.Build(ctx, disk.WriteBehind(p.file), image)
+			p.summary, err = p.build(ctx, image)
 		}
 		return err
 	})
@@ -64,7 +66,14 @@ func (p *packer) finish(ctx context.Context, image pack.Image) (pack.Summary, er
 	if err := errors.Join(err, p.file.Truncate(0)); err != nil {
 		return pack.Summary{}, err
 	}
-	return pack.Build(ctx, disk.WriteBehind(p.file), image)
+	return p.build(ctx, image)
+}
+
+// build is one attempt at the pack. Each is a draft of its own, since an earlier one may be of other bytes.
+func (p *packer) build(ctx context.Context, image pack.Image) (pack.Summary, error) {
+	draft := &cacheDraft{Draft{ID: rand.Text(), VirtualSize: image.Size()}, pack.NewDraft(p.file)}
+	p.entry.draft.Store(draft)
+	return pack.Build(ctx, disk.WriteBehind(p.file), image, draft.frames)
 }
 
 // close stops the work, and removes the file unless it has been published.
@@ -74,6 +83,7 @@ func (p *packer) close() {
 		p.arrival.Abandon()
 		_ = p.work.Wait()
 	}
+	p.entry.draft.Store(nil)
 	discardFile(p.file)
 }
 

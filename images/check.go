@@ -98,7 +98,7 @@ func rehearse(image io.ReaderAt, p Pack, use Use) error {
 	}
 	plan := &WritePlan{disk: disk, options: WriteOptions{Pack: p, FirstBoot: *use.FirstBoot, Arch: use.Arch, Warn: func(string) {}}}
 	if p.VirtualSize > disk.size {
-		return plan.tooLarge("the image", p.VirtualSize)
+		return tooLarge("the image", p.VirtualSize, disk.size)
 	}
 	return plan.layOut(image)
 }

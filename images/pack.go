@@ -25,6 +25,8 @@ type Pack struct {
 	IndexOffset int64  `json:"indexOffset"`
 	IndexLength int64  `json:"indexLength"`
 	IndexSHA256 string `json:"indexSHA256"`
+	// Draft is the ID of the Draft that became this pack, if one was given out.
+	Draft string `json:"draft,omitempty"`
 }
 
 func (p Pack) open(ctx context.Context, file pack.Opener) (*pack.Reader, error) {

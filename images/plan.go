@@ -24,6 +24,9 @@ type WriteOptions struct {
 	// Fetch opens a range of the packed file. When it or its stream fails, it is
 	// called again for the rest, unless the error is an *api.Error that is not transient.
 	Fetch func(ctx context.Context, offset, length int64) (io.ReadCloser, error)
+	// Drafted is what Draft.Write left on the disk, which nothing may have changed since.
+	// Those chunks are not written again, if that draft became Pack.
+	Drafted Drafted
 
 	InstanceID string
 	FirstBoot  api.FirstBoot
@@ -82,7 +85,7 @@ func PlanWrite(ctx context.Context, device Device, options WriteOptions) (*Write
 	}
 	p := &WritePlan{device: device, disk: geometry{device.Size(), int64(device.SectorSize())}, options: options}
 	if options.Pack.VirtualSize > device.Size() {
-		return nil, p.tooLarge("the image", options.Pack.VirtualSize)
+		return nil, tooLarge("the image", options.Pack.VirtualSize, device.Size())
 	}
 	var err error
 	p.reader, err = options.Pack.open(ctx, pack.Resuming(options.Fetch, func(err error) {
@@ -125,7 +128,7 @@ func (p *WritePlan) layOut(image io.ReaderAt) error {
 	}
 	imageSize, diskSize := p.options.Pack.VirtualSize, p.disk.size
 	if needs := t.Needs(imageSize, int64(len(drive))); needs > diskSize {
-		return p.tooLarge("the image, with its partition table and config drive,", needs)
+		return tooLarge("the image, with its partition table and config drive,", needs, diskSize)
 	}
 	if drive != nil {
 		span, err := t.Add(configdrive.Label(p.options.FirstBoot.ConfigDrive), int64(len(drive)), imageSize, diskSize)
@@ -167,8 +170,8 @@ func (p *WritePlan) withoutConfigDrive(why string) error {
 	return nil
 }
 
-func (p *WritePlan) tooLarge(what string, needs int64) error {
-	return api.Errorf(api.CodeImageTooLarge, "%s needs %s, but the disk has %s; use a smaller image or pick a larger disk", what, sizeText(needs), sizeText(p.disk.size))
+func tooLarge(what string, needs, has int64) error {
+	return api.Errorf(api.CodeImageTooLarge, "%s needs %s, but the disk has %s; use a smaller image or pick a larger disk", what, sizeText(needs), sizeText(has))
 }
 
 func sizeText(n int64) string {

@@ -18,7 +18,7 @@ type Boots struct{ p *Provisioner }
 
 type (
 	// Agent is a call from the agent of one boot. Next takes its poll, Report
-	// its progress and log lines, and Image opens the image of its job.
+	// its progress and log lines, and Image and Draft open the image of its job.
 	Agent struct{ *agentCall }
 	// BootFiles is what one boot is made of. The caller closes its Ramdisk.
 	BootFiles boot.Files

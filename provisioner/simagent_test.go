@@ -137,6 +137,9 @@ func (a *simAgent) take(ctx context.Context, order *agentapi.Job) {
 		return
 	}
 	a.results[order.ID] = &agentapi.Result{Error: api.Errorf(api.CodeCancelled, "the job was stopped")}
+	if a.old && order.Draft != nil {
+		s.failf("the old agent of %s was given a draft", a.name)
+	}
 	job, result := a.plan(order)
 	a.begin(job)
 	if job.listed != nil && job.write == "" { // a write's own list comes too late to hold it back
@@ -211,8 +214,8 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 	if len(free) == 0 || (len(free) > 1 && order.Hints != api.DiskHints{}) { // the hints that hostd adds fit every disk
 		return refuse(api.CodeNoRootDisk)
 	}
-	if result.RootDisk = new(free[0].describe()); order.Kind == agentapi.JobWrite {
-		job.write, job.targets = order.FirstBoot.Hostname, free[:1]
+	if result.RootDisk = new(free[0].describe()); order.Kind != agentapi.JobSelectDisk {
+		job.write, job.targets, job.ahead = order.FirstBoot.Hostname, free[:1], order.Draft != nil
 	}
 	return job, result
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -183,10 +184,11 @@ func (d *simDaemon) Close() error { return nil }
 
 // simDownload stands in for the image cache. It fetches nothing.
 type simDownload struct {
-	s       *simulation
-	readyAt time.Time
-	err     error
-	damaged bool
+	s *simulation
+	// It has a draft from draftAt until readyAt.
+	draftAt, readyAt time.Time
+	err              error
+	damaged          bool
 }
 
 func (s *simulation) download(images.Source) osimage.Lease {
@@ -198,7 +200,9 @@ func (s *simulation) download(images.Source) osimage.Lease {
 	if r.IntN(10) == 0 {
 		d.err = api.Errorf(anyOf(r, api.CodeImageUnreachable, api.CodeChecksumMismatch, api.CodeNamespaceTerminating), "simulated")
 	}
-	d.damaged = r.IntN(10) == 0
+	if d.damaged, d.draftAt = r.IntN(10) == 0, d.readyAt; r.IntN(2) == 0 { // a large image
+		d.readyAt = d.readyAt.Add(upTo(r, 30*time.Second))
+	}
 	return d
 }
 
@@ -221,6 +225,17 @@ func (d *simDownload) Verify(context.Context) error {
 
 func (d *simDownload) Progress() api.Progress  { return api.Progress{} }
 func (d *simDownload) Open() (*os.File, error) { return nil, errors.ErrUnsupported }
+
+func (d *simDownload) Draft() *images.Draft {
+	if now := time.Now(); now.Before(d.draftAt) || !now.Before(d.readyAt) {
+		return nil
+	}
+	return &images.Draft{}
+}
+
+func (*simDownload) OpenDraft(context.Context, string) (io.Reader, error) {
+	return nil, errors.ErrUnsupported
+}
 
 func (d *simDownload) Release() {
 	d.s.mu.Lock()

@@ -29,6 +29,8 @@ type simDisk struct {
 	passesFor api.DiskState
 	// passesAs is a claim whose data hostd cannot know to have been replaced.
 	passesAs *simObject
+	// aheadOf names the last write that began on the disk before its image was verified.
+	aheadOf string
 }
 
 var simLevels = []api.DiskState{api.DisksDirty, api.DisksCleared, api.DisksErased}
@@ -232,6 +234,15 @@ func (s *simulation) checkHandOver(c *simObject, m *simMachine) {
 			s.failf("handed on dirty: claim %s got %s with %s, from a pool that promises %s", c.Ref, m.name, d.String(), c.level)
 		}
 	}
+}
+
+// checkWriteAhead fails if an image that may prove bad is written over data that hostd could know of.
+func (s *simulation) checkWriteAhead(m *simMachine, job simJob) {
+	d := job.targets[0]
+	if d.seems() == api.DisksDirty && d.aheadOf != job.write {
+		s.failf("by surprise: %s began to write an unverified image over %s", m.name, d.String())
+	}
+	d.aheadOf, s.reached["write ahead of the checksum"] = job.write, true
 }
 
 // checkMove runs when a host has gone to another tenant.

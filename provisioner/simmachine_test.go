@@ -85,6 +85,8 @@ type simJob struct {
 	running, restored bool
 	// mayErase is set for a metadata wipe in which a drive may be told to erase itself.
 	mayErase bool
+	// ahead is set for a write of an image that is not verified yet, which leaves no OS.
+	ahead bool
 }
 
 func (s *simulation) buildRack() {
@@ -163,7 +165,9 @@ func (m *simMachine) begin(job simJob) {
 	}
 	switch m.job = job; {
 	case job.write != "":
-		s.reached[by+"write"] = true
+		if s.reached[by+"write"] = true; job.ahead {
+			s.checkWriteAhead(m, job)
+		}
 		c := job.claim
 		if c != nil && !c.runs {
 			s.checkHandOver(c, m)
@@ -197,7 +201,7 @@ func (m *simMachine) finish() {
 			job.wipes = []*simWipe{{mode: job.wipe}}
 		}
 		job.host.wipes = append(slices.Clip(job.host.wipes), job.wipes...)
-	case job.write != "" && (m.backend || len(job.broken) == 0):
+	case job.write != "" && !job.ahead && (m.backend || len(job.broken) == 0):
 		for _, d := range m.disks { // an OS can write to them all
 			if d.fill(job.host, job.claim); job.restored {
 				d.host = nil
@@ -249,6 +253,6 @@ func (m *simMachine) learn() {
 		return
 	}
 	s.useUp(host, "its job", func(i *simIntent) bool {
-		return slices.Contains(job.intents, i) && (failed || i.simWork == job.simWork)
+		return slices.Contains(job.intents, i) && (failed || i.simWork == job.simWork) && !job.ahead
 	})
 }

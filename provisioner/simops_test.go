@@ -161,7 +161,7 @@ func (s *simulation) furnish() {
 	s.pass(30 * time.Second)
 	for _, host := range s.every(api.KindHost) {
 		if !s.oneIn(5) {
-			s.clean(host, api.CleanFull)
+			s.clean(host, anyOf(s.chance("first wipe", 0), api.CleanFull, api.CleanFull, api.CleanFull, api.CleanMetadata))
 		}
 	}
 	s.pass(upTo(s.dice, 2*time.Minute))

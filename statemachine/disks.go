@@ -30,6 +30,12 @@ func (h Host) WipedTo(mode api.CleaningMode) bool {
 	return h.Disks == api.DisksErased || (h.Disks == api.DisksCleared && mode != api.CleanFull)
 }
 
+// MayWriteAhead reports whether the task may write an image before it is verified. A bad image then costs
+// only a metadata wipe. Unknown or dirty disks may hold data, and to erase a disk again can take hours.
+func (h Host) MayWriteAhead() bool {
+	return h.Task.Verb == api.VerbProvision && h.Disks == api.DisksCleared
+}
+
 // dirty reports whether the disks need a wipe. Disks that were dirty in a backup still do after a restore.
 func (h Host) dirty() bool {
 	return h.Disks == api.DisksDirty || (h.Disks == api.DisksUnknown && h.DisksAtBackup == api.DisksDirty)

@@ -81,6 +81,9 @@ type Task struct {
 	Begun bool `json:"begun,omitempty"`
 	// Touched is set once a disk may have been changed.
 	Touched bool `json:"touched,omitempty"`
+	// Arriving is set if the task went past fetch-image before the image was verified, and Ahead if it may write some of it even so.
+	Arriving bool `json:"arriving,omitempty"`
+	Ahead    bool `json:"ahead,omitempty"`
 	// Halted is set while the task waits for a person.
 	Halted bool `json:"halted,omitempty"`
 	// Paused is set while maintenance holds the task up.

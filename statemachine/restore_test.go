@@ -40,6 +40,12 @@ func TestRestoreStartsNothing(t *testing.T) {
 				w.run("")
 				w.do("set", []string{"claim=full"})
 				w.do("provision", nil)
+			case 6: // nor a write ahead, which needs cleared disks
+				w = newWorld(t, "driver="+kind)
+				w.enter(api.StateAvailable)
+				w.do("clean", []string{"metadata"})
+				w.run("")
+				w.do("provision", nil)
 			}
 			if seed%3 == 0 {
 				w.env.Startup.Handover = api.HandoverKexec
@@ -48,7 +54,7 @@ func TestRestoreStartsNothing(t *testing.T) {
 				reached[string(w.Host.State)], reached[fmt.Sprint(w.Host.State, " ", w.Step)] = true, true
 				checkRestore(t, *w, i%2 == 0)
 				if w.Step != "" && dice.IntN(6) > 0 {
-					_ = w.feed(Result{Run: w.Host.Run, Power: w.found})
+					_ = w.feed(Result{Run: w.Host.Run, Power: w.found, Arriving: seed%2 == 0})
 				} else {
 					words := strings.Fields(pick(moves...))
 					w.do(words[0], words[1:])

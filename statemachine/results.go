@@ -21,6 +21,8 @@ type Result struct {
 	Spared bool
 	// Disks is what the agent saw of the disks, if it looked. It counts even if the step failed.
 	Disks *DiskReport
+	// Arriving says that the image is not verified yet, and that the agent could begin to write it.
+	Arriving bool
 	// Refused says that Err is a fault in what was asked for, which no retry would mend.
 	// A rebuild that has not yet stopped the OS is then dropped, and the host is as it was.
 	Refused bool

@@ -126,6 +126,8 @@ func (w *world) do(command string, args []string) []string {
 		_ = w.feed(Result{Run: w.Host.Run, Err: testError(args[0])})
 	case "refuse":
 		_ = w.feed(Result{Run: w.Host.Run, Err: testError(args[0]), Refused: true})
+	case "arriving":
+		_ = w.feed(Result{Run: w.Host.Run, Arriving: true})
 	case "late-success":
 		_ = w.feed(Result{Run: w.Host.Run - 1})
 	case "poll":
@@ -212,6 +214,10 @@ func (w *world) sight(args []string) Result {
 		serial, how, _ := strings.Cut(arg, "=")
 		if arg == "spared" {
 			return Result{Run: w.Host.Run, Spared: true}
+		}
+		if arg == "arriving" {
+			result.Arriving = true
+			continue
 		}
 		if serial == "fail" {
 			result.Err = testError(how)

@@ -29,6 +29,8 @@ const (
 	StepFetchImage Step = "fetch-image"
 	StepCheckDisks Step = "check-disks"
 	StepSelectDisk Step = "select-disk"
+	StepWriteAhead Step = "write-ahead"
+	StepCheckImage Step = "check-image"
 	StepWriteImage Step = "write-image"
 	StepDeploy     Step = "deploy"
 	StepUndeploy   Step = "undeploy"
@@ -52,7 +54,7 @@ const (
 // this host needs it. So a stored step keeps its place when the spec changes.
 var (
 	bootSteps = []Step{StepBootPowerOff, StepInsertMedia, StepBootAgent, StepWaitAgent}
-	deployEnd = slices.Concat([]Step{StepCheckDisks, StepSelectDisk, StepWriteImage, StepDeploy}, kexecSteps, []Step{StepPowerOff, StepEject, StepBootOS})
+	deployEnd = slices.Concat([]Step{StepCheckDisks, StepSelectDisk, StepWriteAhead, StepCheckImage, StepWriteImage, StepDeploy}, kexecSteps, []Step{StepPowerOff, StepEject, StepBootOS})
 
 	registerPlan  = []Step{StepConnect}
 	inspectPlan   = slices.Concat(bootSteps, []Step{StepInspect, StepInspectBMC})
@@ -161,6 +163,7 @@ func init() {
 		StepFetchImage: {
 			doing: "hostd is downloading and checking the image", place: inDaemon, limit: 6 * time.Hour,
 			harmless: true, applies: (*machine).hasNoBackend,
+			after: func(m *machine, r Result) { m.Task.Arriving, m.Task.Ahead = r.Arriving && m.MayWriteAhead(), false },
 		},
 		StepCheckDisks: {
 			doing: "The agent is checking that the disks are the ones that hostd knows", place: inAgent, limit: shortLimit,
@@ -169,6 +172,16 @@ func init() {
 		StepSelectDisk: {
 			doing: "The agent is choosing the root disk", place: inAgent, limit: shortLimit,
 			applies: (*machine).hasNoBackend,
+			// The agent has just listed the disks, so one that was fitted since the wipe is known by now.
+			after: func(m *machine, r Result) { m.Task.Ahead = m.Task.Arriving && r.Arriving && m.MayWriteAhead() },
+		},
+		StepWriteAhead: {
+			doing: "The agent is writing the image's data while hostd downloads it", place: inAgent, limit: 6 * time.Hour,
+			changesDisks: true, applies: func(m *machine) bool { return m.Task.Ahead }, before: (*machine).writing,
+		},
+		StepCheckImage: {
+			doing: "hostd is finishing the image's download, and the agent then checks it against the root disk", place: inAgent, limit: 6 * time.Hour,
+			applies: func(m *machine) bool { return m.Task.Arriving },
 		},
 		StepWriteImage: {
 			doing: "The agent is writing the image", place: inAgent, limit: 6 * time.Hour,

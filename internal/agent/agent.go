@@ -90,6 +90,8 @@ type agent struct {
 	current *run
 	// written is set while the OS that this boot wrote is on its disk.
 	written *writtenOS
+	// ahead belongs to the running job.
+	ahead writtenAhead
 }
 
 // run is one job, running or over.

@@ -13,6 +13,7 @@ import (
 
 // do runs a job and fills in its result, but for the error.
 func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Result) error {
+	defer a.ahead.forgetAfter(job.Kind)
 	if job.Kind == agentapi.JobIdle {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 	switch job.Kind {
 	case agentapi.JobInspect:
 		return nil
-	case agentapi.JobSelectDisk, agentapi.JobWrite:
+	case agentapi.JobSelectDisk, agentapi.JobWriteAhead, agentapi.JobWrite:
 		disk, err := RootDisk(job, inv)
 		if err != nil {
 			return err
@@ -61,7 +62,8 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 
 // deploy checks that the image suits the disk and, for JobWrite, writes it.
 func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory, disk api.Disk) error {
-	if job.Image == nil {
+	draft := job.Draft != nil && job.Kind != agentapi.JobWrite
+	if !draft && (job.Image == nil || job.Kind == agentapi.JobWriteAhead) {
 		return api.Errorf(api.CodeInvalid, "the %s job has no image", job.Kind)
 	}
 	device, err := a.machine.OpenDisk(disk)
@@ -74,11 +76,15 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 			return api.Errorf(api.CodeNoRootDisk, "it cannot be the root disk: %s", why)
 		}
 	}
+	if draft {
+		return a.useDraft(ctx, job, disk, device)
+	}
 	plan, err := images.PlanWrite(ctx, device, images.WriteOptions{
 		Pack: *job.Image,
 		Fetch: func(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
 			return a.client.image(ctx, job.ID, offset, length)
 		},
+		Drafted:    a.ahead.on(disk),
 		InstanceID: job.InstanceID,
 		FirstBoot:  job.FirstBoot,
 		Arch:       inv.CPU.Arch,

@@ -24,6 +24,8 @@ const (
 	PathImage = "/agent/v1/image"
 	// PathKexec takes Loaded, with Job.Ticket as the bearer token. It answers 204 if the kernel is to be started.
 	PathKexec = "/agent/v1/kexec"
+	// PathDraft, with ?job=ID&draft=ID, streams the draft of that job's image as it is made.
+	PathDraft = "/agent/v1/draft"
 )
 
 // PollHold is the longest that the daemon keeps a Poll waiting.
@@ -83,6 +85,9 @@ const (
 	// JobSelectDisk picks the root disk, checks that the image can go on it
 	// and returns it as Result.RootDisk. It writes nothing.
 	JobSelectDisk JobKind = "select-disk"
+	// JobWriteAhead writes what it gets of Job.Draft to Job.Disk, and nothing that could boot. A JobWrite leaves
+	// those chunks out if the draft has become its image, and no job but JobSelectDisk has come between.
+	JobWriteAhead JobKind = "write-ahead"
 	// JobWrite writes the image and the config drive to Job.Disk, and sets the UEFI boot entry.
 	JobWrite JobKind = "write"
 	// JobWipe wipes every disk that is not spared, and returns Result.Wiped and Result.Inventory.
@@ -108,6 +113,8 @@ type Job struct {
 	Image      *images.Pack  `json:"image,omitempty"`
 	InstanceID string        `json:"instanceID,omitempty"`
 	FirstBoot  api.FirstBoot `json:"firstBoot,omitzero"`
+	// Draft stands in place of an Image that is not yet verified, in JobSelectDisk and JobWriteAhead.
+	Draft *images.Draft `json:"draft,omitempty"`
 
 	// Cleaning is metadata or full.
 	Cleaning api.CleaningMode `json:"cleaning,omitempty"`
@@ -123,8 +130,14 @@ type Job struct {
 	Ticket api.Secret `json:"ticket,omitempty"`
 }
 
+// DraftVersion is the first protocol with Job.Draft.
+const DraftVersion = 3
+
 // MinVersion is the first protocol whose agents can be trusted with the job.
 func (j Job) MinVersion() int {
+	if j.Draft != nil {
+		return DraftVersion
+	}
 	if len(j.Keep) > 0 {
 		return 2
 	}

@@ -21,8 +21,9 @@ type Image interface {
 
 func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
-// Build writes an image's pack. The same image always gives the same bytes.
-func Build(ctx context.Context, w io.Writer, image Image) (Summary, error) {
+// Build writes an image's pack, and adds each frame to draft. The same image always gives the same bytes.
+func Build(ctx context.Context, w io.Writer, image Image, draft *Draft) (Summary, error) {
+	defer draft.end()
 	// Each worker takes every nth chunk, so reading them in turn restores the order.
 	group, ctx := errgroup.WithContext(ctx)
 	lanes := make([]chan frame, workers())
@@ -48,6 +49,7 @@ func Build(ctx context.Context, w io.Writer, image Image) (Summary, error) {
 			}
 			x = x.add(entry{diskOffset: n * ChunkSize, offset: summary.IndexOffset, length: int64(len(f.data)), sum: f.sum})
 			summary.IndexOffset += int64(len(f.data))
+			draft.grow(x)
 		}
 		summary.IndexLength, summary.IndexSHA256 = int64(len(x)), x.digest()
 		_, err := w.Write(x)

@@ -6,5 +6,6 @@
 // frame is an S2 block, which is larger than zstd's but far cheaper to make.
 //
 // The same image always gives the same pack, and a reader verifies each frame
-// before it is used. It opens no file or connection itself.
+// before it is used. A Draft gives out the frames while the pack is being made.
+// The package opens no file or connection itself.
 package pack

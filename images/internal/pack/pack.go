@@ -68,6 +68,14 @@ func (x index) find(diskOffset int64) (int, bool) {
 	return sort.Find(x.len(), func(i int) int { return int((diskOffset - x.at(i).diskOffset) / ChunkSize) })
 }
 
+// follows reports whether e can come next after last, in the pack of a disk of size bytes.
+// The entry before the first is start.
+func (e entry) follows(last entry, size int64) bool {
+	return e.offset == last.offset+last.length && e.length <= maxFrameSize && e.diskOffset > last.diskOffset && e.diskOffset < size
+}
+
+var start = entry{diskOffset: -ChunkSize}
+
 func (x index) digest() string {
 	sum := sha256.Sum256(x)
 	return hex.EncodeToString(sum[:])

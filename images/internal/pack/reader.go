@@ -5,10 +5,7 @@ import (
 	"io"
 	"iter"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/images/internal/disk"
 )
 
 // Opener opens a range of a pack.
@@ -35,13 +32,12 @@ func Open(ctx context.Context, open Opener, s Summary) (*Reader, error) {
 	if x.digest() != s.IndexSHA256 {
 		return nil, damaged("the index")
 	}
-	var offset, diskOffset int64
+	last := start
 	for i := range x.len() {
-		e := x.at(i)
-		if e.offset != offset || e.length > maxFrameSize || e.diskOffset < diskOffset || e.diskOffset >= s.VirtualSize {
+		if !x.at(i).follows(last, s.VirtualSize) {
 			return nil, damaged("the index")
 		}
-		offset, diskOffset = offset+e.length, e.diskOffset+ChunkSize
+		last = x.at(i)
 	}
 	return &Reader{open: open, summary: s, index: x}, nil
 }
@@ -73,65 +69,33 @@ func (r *Reader) Holes() iter.Seq2[int64, int64] {
 	}
 }
 
-func (r *Reader) chunkSize(e entry) int64 { return min(ChunkSize, r.summary.VirtualSize-e.diskOffset) }
-
 // Verify checks every frame without decompressing it.
 func (r *Reader) Verify(ctx context.Context) error {
-	return r.eachFrame(ctx, workers(), func() func(entry, []byte) error { return entry.verify })
+	return r.frames(0).each(ctx, min(workers(), r.index.len()), func() func(entry, []byte) error { return entry.verify })
 }
 
-// Each streams the chunks that hold data, verified, to concurrent calls of visit
-// in roughly their order. visit may change data, which suits direct I/O, but not keep it.
-func (r *Reader) Each(ctx context.Context, visit func(offset int64, data []byte) error) error {
-	// The extra workers keep the disk's queue filled while the others compute.
-	return r.eachFrame(ctx, workers()+4, func() func(entry, []byte) error {
-		buffer := disk.Buffer(ChunkSize)
-		return func(e entry, frame []byte) error {
-			data := buffer[:r.chunkSize(e)]
-			if err := e.decode(data, frame); err != nil {
-				return err
-			}
-			return visit(e.diskOffset, data)
-		}
-	})
+// Each streams the chunks that hold data, but for the first skip of them, to concurrent calls of visit.
+func (r *Reader) Each(ctx context.Context, skip int, visit Visit) error {
+	return r.frames(skip).expand(ctx, r.index.len()-skip, r.summary.VirtualSize, visit)
 }
 
-// eachFrame has workers take turns at one stream. Each has a visitor of its own.
-func (r *Reader) eachFrame(ctx context.Context, count int, newVisitor func() func(entry, []byte) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	stream := r.open(ctx, 0, r.summary.IndexOffset)
-	defer stream.Close()
-	// Only the worker that has taken the next frame's number may read the stream.
-	// After a failed read the number is not put back, so no other worker reads on.
-	turn := make(chan int, 1)
-	turn <- 0
-	for range min(count, r.index.len()) {
-		group.Go(func() error {
-			visit, buffer := newVisitor(), make([]byte, maxFrameSize)
-			for ctx.Err() == nil {
-				var i int
-				select {
-				case <-ctx.Done():
-					return ctx.Err()
-				case i = <-turn:
-				}
-				if i == r.index.len() {
-					turn <- i
-					return nil
-				}
-				e := r.index.at(i)
-				if _, err := io.ReadFull(stream, buffer[:e.length]); err != nil {
-					return err
-				}
-				turn <- i + 1
-				if err := visit(e, buffer[:e.length]); err != nil {
-					return err
-				}
+// frames are those from the ith on.
+func (r *Reader) frames(i int) frames {
+	return frames{
+		open: func(ctx context.Context) io.ReadCloser {
+			offset := r.index.at(i).offset
+			return r.open(ctx, offset, r.summary.IndexOffset-offset)
+		},
+		next: func(stream io.Reader, buffer []byte) (entry, bool, error) {
+			if i == r.index.len() {
+				return entry{}, false, nil
 			}
-			return ctx.Err()
-		})
+			e := r.index.at(i)
+			i++
+			_, err := io.ReadFull(stream, buffer[:e.length])
+			return e, true, err
+		},
 	}
-	return group.Wait()
 }
 
 // View is random access to the disk, for looking at its tables.
@@ -178,7 +142,7 @@ func (v *View) chunk(diskOffset int64) []byte {
 		clear(v.chunks)
 	}
 	r := v.reader
-	data := make([]byte, r.chunkSize(entry{diskOffset: diskOffset}))
+	data := make([]byte, min(ChunkSize, r.summary.VirtualSize-diskOffset))
 	if i, ok := r.index.find(diskOffset); ok {
 		e := r.index.at(i)
 		frame := v.frame[:e.length]

@@ -24,6 +24,8 @@ type Lease interface {
 	Verify(ctx context.Context) error
 	Progress() api.Progress
 	Open() (*os.File, error)
+	Draft() *images.Draft
+	OpenDraft(ctx context.Context, id string) (io.Reader, error)
 	Release()
 }
 

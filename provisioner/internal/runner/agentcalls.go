@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -140,8 +141,8 @@ func (a *Agent) Report(ctx context.Context, report agentapi.Report) error {
 	return w.appendLog(ctx, report.Log)
 }
 
-// Image opens the packed image of the job in hand. An agent can read no other.
-func (a *Agent) Image(ctx context.Context, job string) (*os.File, error) {
+// imageOf returns the image of the job in hand. An agent can read no other.
+func (a *Agent) imageOf(job string) (*imageLease, error) {
 	if a.worker == nil {
 		return nil, api.Errorf(api.CodeForbidden, "this boot may only report its inventory")
 	}
@@ -152,6 +153,24 @@ func (a *Agent) Image(ctx context.Context, job string) (*os.File, error) {
 	lease := a.worker.pendingImage()
 	if job != jobID(h) || lease == nil || lease.deployment != h.Pending.ID() {
 		return nil, api.Errorf(api.CodeUnavailable, "there is no image for this job now")
+	}
+	return lease, nil
+}
+
+// Draft streams the job's image while it is being packed.
+func (a *Agent) Draft(ctx context.Context, job, draft string) (io.Reader, error) {
+	lease, err := a.imageOf(job)
+	if err != nil {
+		return nil, err
+	}
+	return lease.OpenDraft(ctx, draft)
+}
+
+// Image opens the job's packed image.
+func (a *Agent) Image(ctx context.Context, job string) (*os.File, error) {
+	lease, err := a.imageOf(job)
+	if err != nil {
+		return nil, err
 	}
 	if _, err := lease.Wait(ctx); err != nil {
 		return nil, api.Errorf(api.CodeUnavailable, "the image is not ready")

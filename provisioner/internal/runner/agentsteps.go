@@ -97,6 +97,9 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 }
 
 func (a *attempt) selectDisk(ctx context.Context) error {
+	if task := a.host.Life.Task; task.Arriving && task.Step == statemachine.StepSelectDisk {
+		return a.selectDiskForDraft(ctx)
+	}
 	result, err := a.runImageJob(ctx, agentapi.JobSelectDisk)
 	if err != nil {
 		return err
@@ -121,13 +124,19 @@ func (a *attempt) writeImage(ctx context.Context) error {
 	return err
 }
 
-// runImageJob runs a job that needs the pending deployment.
+// runImageJob runs a job that needs the pending deployment's whole image.
 func (a *attempt) runImageJob(ctx context.Context, kind agentapi.JobKind) (*agentapi.Result, error) {
-	d := a.host.Pending
 	pack, err := a.awaitImage(ctx)
 	if err != nil {
 		return nil, err
 	}
+	result, err := a.runDeployJob(ctx, agentapi.Job{Kind: kind, Image: &pack})
+	return result, a.blameCache(ctx, err)
+}
+
+// runDeployJob adds the rest of the pending deployment to a job, and runs it.
+func (a *attempt) runDeployJob(ctx context.Context, job agentapi.Job) (*agentapi.Result, error) {
+	d := a.host.Pending
 	boot, err := a.configDrive(ctx)
 	if err != nil {
 		return nil, err
@@ -136,10 +145,9 @@ func (a *attempt) runImageJob(ctx context.Context, kind agentapi.JobKind) (*agen
 	if err != nil {
 		return nil, err
 	}
-	result, err := a.runAgentJob(ctx, agentapi.Job{
-		Kind: kind, Hints: rules.RootDiskHints(a.host), Disk: d.Disk, HasTwin: disks.HasTwin(d.Disk, known), Image: &pack, InstanceID: d.ID(), FirstBoot: boot,
-	})
-	return result, a.blameCache(ctx, err)
+	job.Hints, job.Disk, job.HasTwin = rules.RootDiskHints(a.host), d.Disk, disks.HasTwin(d.Disk, known)
+	job.InstanceID, job.FirstBoot = d.ID(), boot
+	return a.runAgentJob(ctx, job)
 }
 
 // configDrive is the pending deployment's first-boot data as it goes to the disk. Network data that

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/provisioner/internal/osimage"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
@@ -51,6 +52,13 @@ func (w *worker) pendingImage() *imageLease {
 
 func (a *attempt) fetchImage(ctx context.Context) (err error) {
 	lease := a.pendingImage()
+	if lease != nil && !a.host.Pending.Live() && a.host.Life.MayWriteAhead() {
+		a.followDownload(ctx, lease, func() bool { return lease.Draft() != nil })
+		draft, err := a.draft(ctx)
+		if a.result.Arriving = draft != nil; draft != nil || err != nil {
+			return err
+		}
+	}
 	if a.host.Pending.Live() {
 		err = a.fetchLive(ctx)
 	} else if _, err = a.awaitImage(ctx); err == nil && lease != nil && a.host.Life.Task.Verb == api.VerbRebuild {
@@ -71,36 +79,45 @@ func (a *attempt) imageUse() images.Use {
 }
 
 // awaitImage waits until the pending deployment's image is verified and known to be bootable, and shows
-// the download's progress meanwhile. Every step that uses the image goes through here, since after a
+// the download's progress meanwhile. Every step that needs the whole image goes through here, since after a
 // restart the same URL can give another file.
 func (a *attempt) awaitImage(ctx context.Context) (images.Pack, error) {
 	lease := a.pendingImage()
 	if lease == nil {
 		return images.Pack{}, api.Errorf(api.CodeMissing, "the stored source of the image cannot be read; provision the host again")
 	}
-	for {
-		slice, cancel := context.WithTimeout(ctx, progressEvery)
-		pack, err := lease.Wait(slice)
-		waiting := err != nil && slice.Err() != nil
-		cancel()
-		if err == nil {
-			err = lease.Check(ctx, a.imageUse())
-		}
+	a.followDownload(ctx, lease, func() bool { return false })
+	pack, err := lease.Wait(ctx)
+	if err == nil {
+		err = lease.Check(ctx, a.imageUse())
+	}
+	return pack, a.releaseAfter(ctx, lease, err)
+}
 
+// followDownload shows a download's progress until it is over, or enough says so.
+func (a *attempt) followDownload(ctx context.Context, lease *imageLease, enough func() bool) {
+	pauses := backoff.Pauses{First: progressEvery / 8, Longest: progressEvery}
+	for waiting := true; waiting && !enough(); {
+		slice, cancel := context.WithTimeout(ctx, pauses.Next())
+		_, err := lease.Wait(slice)
+		waiting = err != nil && slice.Err() != nil
+		cancel()
 		a.mu.Lock()
-		switch {
-		case ctx.Err() != nil:
-			waiting = false
-		case waiting:
+		if waiting = waiting && ctx.Err() == nil; waiting {
 			a.progress = new(lease.Progress())
-		case err != nil && a.pending == lease:
-			a.releaseImage() // so that the next try downloads afresh
 		}
 		a.mu.Unlock()
-		if !waiting {
-			return pack, err
-		}
 	}
+}
+
+// releaseAfter returns err, and gives up a lease that has failed so that the next try downloads afresh.
+func (a *attempt) releaseAfter(ctx context.Context, lease *imageLease, err error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err != nil && ctx.Err() == nil && a.pending == lease {
+		a.releaseImage()
+	}
+	return err
 }
 
 // verifyImage reads all of the cached image. After damage, the step's next try downloads it again.
@@ -109,13 +126,7 @@ func (a *attempt) verifyImage(ctx context.Context) error {
 	if lease == nil {
 		return nil
 	}
-	err := lease.Verify(ctx)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err != nil && ctx.Err() == nil && a.pending == lease {
-		a.releaseImage()
-	}
-	return err
+	return a.releaseAfter(ctx, lease, lease.Verify(ctx))
 }
 
 // blameCache looks for damage to the cached image after a job that failed as such damage would make it.

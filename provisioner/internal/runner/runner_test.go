@@ -53,6 +53,7 @@ func TestAnOldAgentGetsNoJobWithAKeepList(t *testing.T) {
 // The agent's steps need a second runner, for a backend, unless the lifecycle gives a backend other steps in their place.
 func TestEveryStepHasARunner(t *testing.T) {
 	agentOnly := []statemachine.Step{statemachine.StepCheckDisks, statemachine.StepSelectDisk, statemachine.StepWriteImage, statemachine.StepOfferKexec}
+	agentOnly = append(agentOnly, statemachine.StepWriteAhead, statemachine.StepCheckImage)
 	for _, step := range statemachine.Steps() {
 		if runnerOf(step, api.Capabilities{}) == nil || (runnerOf(step, api.Capabilities{Deploy: true}) == nil && !slices.Contains(agentOnly, step)) {
 			t.Errorf("the step %s lacks a runner", step)

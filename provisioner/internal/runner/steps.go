@@ -38,6 +38,8 @@ var steps = map[statemachine.Step]stepRunner{
 	statemachine.StepFetchImage:   {run: (*attempt).fetchImage, leavesBMCFree: true},
 	statemachine.StepCheckDisks:   {agent: (*attempt).inspect},
 	statemachine.StepSelectDisk:   {agent: (*attempt).selectDisk},
+	statemachine.StepWriteAhead:   {agent: (*attempt).writeAhead},
+	statemachine.StepCheckImage:   {agent: (*attempt).selectDisk},
 	statemachine.StepWriteImage:   {agent: (*attempt).writeImage},
 	statemachine.StepDeploy:       {run: (*attempt).deploy},
 	statemachine.StepPrepareKexec: {run: (*attempt).prepareKexec},

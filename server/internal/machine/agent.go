@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"sync"
 
@@ -90,6 +91,14 @@ func AgentHandler(boots provisioner.Boots) http.Handler {
 		}
 		w.WriteHeader(http.StatusNoContent)
 	})
+	router.Get(agentapi.PathDraft, handle(func(agent *provisioner.Agent, w http.ResponseWriter, r *http.Request) error {
+		draft, err := agent.Draft(r.Context(), r.URL.Query().Get("job"), r.URL.Query().Get("draft"))
+		if err == nil {
+			w.Header().Set("Content-Type", "application/octet-stream")
+			_, _ = io.Copy(batched(w, r), draft) // the agent gets whatever is missing from the finished image
+		}
+		return err
+	}))
 	return router
 }
 
