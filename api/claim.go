@@ -73,4 +73,6 @@ type ClaimStatus struct {
 	Deployment *Deployment `json:"deployment,omitempty"`
 	OS         *OS         `json:"os,omitempty"`
 	Deletion   *Deletion   `json:"deletion,omitempty"`
+
+	Rescue *RescueStatus `json:"rescue,omitempty" doc:"Set while the host boots a live system in place of its OS."`
 }

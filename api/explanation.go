@@ -59,6 +59,8 @@ const (
 	CauseQuarantined Cause = "Quarantined"
 	CauseDeleting    Cause = "Deleting"
 	CauseDeleted     Cause = "Deleted"
+	// CauseRescue is a host that has been given a live system to boot, in place of its OS.
+	CauseRescue Cause = "Rescue"
 	// CauseFailed is an error that has no cause of its own.
 	CauseFailed Cause = "Failed"
 

@@ -154,6 +154,9 @@ type HostStatus struct {
 	OS           *OS         `json:"os,omitempty" doc:"Left out unless the host is provisioned with a readiness check, and is not known to be off."`
 	Claim        *Ref        `json:"claim,omitempty"`
 	Deletion     *Deletion   `json:"deletion,omitempty"`
+
+	Rescue   *RescueStatus `json:"rescue,omitempty" doc:"Set while the host boots a live system in place of its OS."`
+	NextBoot BootDevice    `json:"nextBoot,omitempty" doc:"What boot-once has picked, until hostd sees the machine start."`
 }
 
 // Progress is how far a download, write or erase has got, in bytes.

@@ -22,11 +22,13 @@ const (
 	ImageDisk ImageKind = "disk"
 	// ImageLiveISO is booted, and never written.
 	ImageLiveISO ImageKind = "live-iso"
+	// ImageNetboot is a kernel and an initrd. It rescues a host that boots from the network, and cannot be provisioned.
+	ImageNetboot ImageKind = "netboot"
 )
 
 // ImageSpec says where an image is and who may use it.
 type ImageSpec struct {
-	Kind     ImageKind `json:"kind,omitempty" enum:"disk,live-iso" doc:"The default is disk."`
+	Kind     ImageKind `json:"kind,omitempty" enum:"disk,live-iso,netboot" doc:"The default is disk. The URL of a netboot image is its kernel's."`
 	URL      string    `json:"url,omitempty" doc:"http, https, oci or oci+http. Returned without its query, which can hold a signature."`
 	Upload   bool      `json:"upload,omitempty" doc:"In place of a URL: the file is sent with a PUT to the image's /file."`
 	Checksum string    `json:"checksum,omitempty" doc:"A digest, or the URL of a checksum file. An upload and an oci URL need none."`
@@ -34,6 +36,9 @@ type ImageSpec struct {
 	Username string    `json:"username,omitempty" doc:"Sent with the password to the URL's own origin only."`
 	Password Secret    `json:"password,omitempty" writeOnly:"true"`
 	Tenants  []string  `json:"tenants,omitempty" doc:"The tenants that may use it from their own namespaces. * is all."`
+
+	// Netboot is only for an image of that kind.
+	Netboot
 
 	ConfigDrive ConfigDrive `json:"configDrive,omitempty" enum:"config-2,nocloud,none" doc:"How its OS gets first-boot data. The default is config-2."`
 	// Startup has the defaults of whatever is provisioned with the image.

@@ -13,7 +13,7 @@ type Action struct {
 type Effect struct {
 	Wipe     CleaningMode `json:"wipe,omitempty" enum:"metadata,full" doc:"How the disks are wiped, if they are."`
 	Write    bool         `json:"write,omitempty" doc:"The root disk is overwritten."`
-	LiveISO  bool         `json:"liveISO,omitempty" doc:"The machine is given a live ISO, which is not written but can reach every disk."`
+	LiveISO  bool         `json:"liveISO,omitempty" doc:"The machine is given a live ISO or a rescue system, which is not written but can reach every disk."`
 	PowerOff bool         `json:"powerOff,omitempty" doc:"Whatever the machine runs is stopped, for good or by a restart."`
 }
 
@@ -26,7 +26,7 @@ type ActionOptions struct {
 	Delete DeleteOptions
 	// Mode is the mode of the clean.
 	Mode CleaningMode
-	// Image is the name of the stored image to provision. For a URL, give ImageKind instead.
+	// Image is the name of the stored image to provision, or to rescue with. For a URL, give ImageKind instead.
 	Image     string
 	ImageKind ImageKind
 }

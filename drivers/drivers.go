@@ -122,6 +122,8 @@ const (
 	DeviceCD      Device = "cd"
 	DeviceNetwork Device = "network"
 	DeviceHTTP    Device = "http"
+	// DeviceSetup is the firmware's own set-up.
+	DeviceSetup Device = "setup"
 )
 
 // Boot is a boot override.

@@ -99,7 +99,10 @@ func (c *Cache) unpack(t *transfer, spill *os.File, packer *packer) (pack.Image,
 	}
 	var format source.Format
 	file, compression := t.file, source.Compressed(head)
-	if compression != "" {
+	if t.from.verbatim {
+		format, compression = source.Raw, ""
+		err = c.follow(t, format, packer)
+	} else if compression != "" {
 		file = spill
 		format, err = c.expand(t, in, compression, spill)
 	} else if format, err = source.Detect(head, c.config.MaxVirtualBytes); err == nil {

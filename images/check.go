@@ -20,6 +20,8 @@ type Use struct {
 	Arch string
 	// Live says that the image is booted as an ISO, and not written.
 	Live bool
+	// Kernel says that the file is a Linux kernel, which a network loader starts.
+	Kernel bool
 	// AllowUnbootable accepts an image that firmware would not start.
 	AllowUnbootable bool
 	// SBATLevel is the machine's, as in api.Inventory, if it enforces one.
@@ -36,6 +38,9 @@ type Use struct {
 func (l *Lease) Check(ctx context.Context, use Use) error {
 	if _, err := l.Wait(ctx); err != nil {
 		return err
+	}
+	if use.Kernel {
+		return l.look(ctx, func(file io.ReaderAt) error { return checkKernel(file, use) })
 	}
 	// Each look holds several chunks in memory, so the hosts that share an image take turns.
 	e := l.entry

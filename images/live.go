@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/images/internal/disk"
 )
 
 // Contents is random access to a cached image, verified as it is read. It is
@@ -21,8 +20,8 @@ type Contents struct {
 // Close ends the access.
 func (c *Contents) Close() error { return c.file.Close() }
 
-// OpenISO waits for the image, and opens it if it is an ISO 9660 image.
-func (l *Lease) OpenISO(ctx context.Context) (_ *Contents, err error) {
+// OpenContents waits for the image, and opens it.
+func (l *Lease) OpenContents(ctx context.Context) (*Contents, error) {
 	p, err := l.Wait(ctx)
 	if err != nil {
 		return nil, err
@@ -31,23 +30,30 @@ func (l *Lease) OpenISO(ctx context.Context) (_ *Contents, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			file.Close()
-		}
-	}()
 	reader, err := p.openFile(ctx, file)
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return &Contents{io.NewSectionReader(reader.View(ctx), 0, p.VirtualSize), file}, nil
+}
+
+// OpenISO is OpenContents for what has to be an ISO 9660 image.
+func (l *Lease) OpenISO(ctx context.Context) (*Contents, error) {
+	iso, err := l.OpenContents(ctx)
 	if err != nil {
 		return nil, err
 	}
 	const magic, magicAt = "CD001", 16*2048 + 1
-	view := reader.View(ctx)
-	if found, _ := disk.Read(view, magicAt, len(magic)); view.Err() != nil {
-		return nil, view.Err()
-	} else if string(found) != magic {
-		return nil, api.Errorf(api.CodeImageInvalid, "the image is not an ISO 9660 image, so it cannot be booted as a live ISO")
+	found := make([]byte, len(magic))
+	if _, err = iso.ReadAt(found, magicAt); string(found) == magic {
+		return iso, nil
 	}
-	return &Contents{io.NewSectionReader(view, 0, p.VirtualSize), file}, nil
+	iso.Close()
+	if err == nil || errors.Is(err, io.EOF) {
+		err = api.Errorf(api.CodeImageInvalid, "the image is not an ISO 9660 image, so it cannot be booted as a live ISO")
+	}
+	return nil, err
 }
 
 // Pin returns the source by the digest that its image was found to have, so that

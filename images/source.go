@@ -24,6 +24,8 @@ type Source struct {
 	Login api.Login
 	// Arch picks from a registry's index. The default is amd64.
 	Arch string
+	// Verbatim keeps the file as it is published, and does not expand it or read it as a disk. It is for a kernel or an initrd.
+	Verbatim bool
 	// Scope keeps users apart: scopes never share a cached image.
 	Scope string
 	// Allow is asked about the image's URL, the checksum file's, every redirect
@@ -53,6 +55,7 @@ type origin struct {
 	arch         string
 	policy       fetch.Policy
 	trustCache   bool
+	verbatim     bool
 }
 
 // quotable reports whether an error may show what the file holds. More people read errors than
@@ -63,7 +66,7 @@ func (o origin) quotable() bool {
 }
 
 func (s Source) parse() (o origin, err error) {
-	o = origin{name: "the uploaded image", upload: s.Upload, login: s.Login, policy: s.Allow, trustCache: s.TrustCache}
+	o = origin{name: "the uploaded image", upload: s.Upload, login: s.Login, policy: s.Allow, trustCache: s.TrustCache, verbatim: s.Verbatim}
 	switch {
 	case s.Upload != "":
 		err = api.ValidateName(s.Upload)
@@ -98,6 +101,9 @@ func (s Source) parse() (o origin, err error) {
 	}
 	// The login is part of the key, so an image fetched with it is not served to someone without it.
 	parts := []string{s.Scope, s.URL, s.Upload, checksum, o.arch, s.Login.Username, s.Login.Password.Reveal()}
+	if s.Verbatim {
+		parts = append(parts, "verbatim")
+	}
 	o.key = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 	return o, nil
 }

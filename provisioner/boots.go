@@ -32,7 +32,8 @@ type (
 )
 
 // BootPlan is what to do with a machine that boots from the network. OpenRamdisk opens
-// the ramdisk whose loaders suit it, and Reached notes how far its boot has got.
+// the ramdisk whose loaders suit it, and Reached notes how far its boot has got. If Rescue is set,
+// the machine should run the rescue system that RescueKernel returns.
 type BootPlan struct {
 	// Known says that DHCP may answer the machine. Agent says that it should run the agent,
 	// and not go to its disk. SecureBoot says that its firmware runs only signed loaders.

@@ -45,6 +45,8 @@ var simGoals = []string{
 	"apply of a Host", "apply of a Claim", "adopted later", "eviction after a hand-over", "address edited",
 	"verify-login", "change-password", "replace-hardware", "repair while stopped", "resumed by retry", "resumed by a new password",
 	"erasure wiped", "erasure delegated", "erasure failed", "erasure kept", "erasure missing", "erasure unconfirmed",
+	"rescue", "rescue of a claim", "unrescue", "delete during a rescue", "release during a rescue", "rescue refused with a stranger's disk",
+	"boot-once on a wiped disk",
 	"days with the daemon up", "days with the daemon down", "90 days", "90 days with the daemon up", "a day off",
 	"intent ended by its job", "intent ended by an abort", "intent ended by replace-hardware", "intent ended by a change of the keep list",
 	"intent ended by weaker cleaning", "intent ended by a delete", "intent ended by a delete that keeps it running", "intent ended by a restore",

@@ -126,6 +126,7 @@ func (s *simulation) watchHost(h *record.Host) {
 	o, life := s.hostWithUID(h.UID), h.Life
 	s.watchWarmth(o, h)
 	s.checkKexec(o, h)
+	s.watchRescue(o.machine, h)
 	shown := simShown{life.State, life.Task.Step, life.Disks, cmp.Or(life.Error, &api.Failure{}).Code}
 	switch {
 	case life.Resting():

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -52,6 +53,7 @@ func (s *simulation) startDaemon() {
 	cfg := Config{
 		DataDir: s.dir, Drivers: registry, BootURL: "sim://boot", AgentURL: "sim://agent",
 		MaxDeploys: anyOf(s.dice, 1, 2, 50), PowerPoll: s.powerPoll, AgentIdle: 2 * time.Minute,
+		TenantImageURLs: []*url.URL{{Scheme: "http", Host: "localhost"}},
 		adjust: func(parts *runner.Config) {
 			parts.NoHeartbeat = true
 			parts.Images.Acquire, parts.DB.Site.NewUID, parts.BeforeJob, parts.Boots.OpenRamdisk = s.download, s.newUID, d.beforeJob, anyRamdisk
@@ -182,6 +184,8 @@ func (d *simDaemon) Scan(_ context.Context, prefix, after string, limit int) (en
 
 func (d *simDaemon) Close() error { return nil }
 
+var simDigest = "sha256:" + strings.Repeat("ab", 32)
+
 // simDownload stands in for the image cache. It fetches nothing.
 type simDownload struct {
 	s *simulation
@@ -210,7 +214,7 @@ func (d *simDownload) Wait(ctx context.Context) (images.Pack, error) {
 	if !simSleep(ctx, time.Until(d.readyAt)) {
 		return images.Pack{}, ctx.Err()
 	}
-	return images.Pack{}, d.err
+	return images.Pack{Digest: simDigest}, d.err
 }
 
 func (*simDownload) Check(context.Context, images.Use) error { return nil }
@@ -234,6 +238,10 @@ func (d *simDownload) Draft() *images.Draft {
 }
 
 func (*simDownload) OpenDraft(context.Context, string) (io.Reader, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (*simDownload) OpenContents(context.Context) (*images.Contents, error) {
 	return nil, errors.ErrUnsupported
 }
 

@@ -180,7 +180,7 @@ func (s *simulation) changeBoard() {
 	if m.newBoard(); twin {
 		m.serial = simChassis
 	}
-	m.media, m.nextBoot = "", ""
+	m.media, m.nextBoot, m.everyBoot, m.picked = "", "", "", false
 	s.logf("%s now has %s", m.name, m.board)
 	if s.oneIn(2) {
 		s.reached["motherboard swapped"] = true

@@ -160,7 +160,7 @@ func (h *simHandle) SetBoot(ctx context.Context, boot drivers.Boot) error {
 		if h.m.settingsPending() {
 			pending = api.Errorf(api.CodeSettingsPending, "simulated")
 		} else {
-			h.m.nextBoot = boot.Device
+			h.m.setBoot(boot, ctx.Err() != nil)
 		}
 	})
 	return cmp.Or(err, pending)

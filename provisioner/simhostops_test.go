@@ -94,7 +94,7 @@ func (s *simulation) useHost(host *simObject) {
 }
 
 func (s *simulation) ask(host *simObject, verb api.Verb) {
-	order, power := s.order(), s.powerRequest()
+	order, power, shown := s.order(), s.powerRequest(), host.shown.code
 	if verb == api.VerbClean {
 		s.clean(host, anyOf(s.dice, api.CleanMetadata, api.CleanFull, api.CleanFull))
 		return
@@ -122,6 +122,11 @@ func (s *simulation) ask(host *simObject, verb api.Verb) {
 			s.next(onHost((*simulation).editCleaning))
 		}
 	case verb == api.VerbRetry:
+		if c := s.claimOn(host); c != nil && shown == api.CodeUnknownDisk { // the operator leaves the disks to the claim
+			for _, d := range host.machine.disks {
+				d.passesAs = c
+			}
+		}
 		s.resume(host, false)
 	case verb == api.VerbAbort:
 		s.withdraw(host, "an abort", nil)

@@ -1,10 +1,12 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -24,6 +26,7 @@ type simMachine struct {
 	power              api.Power
 	nextBoot           drivers.Device
 	media              string
+	simFirmware
 	// insertedAt is when the media was asked for. hostd does not know of any from before forgottenAt, a restore or a replace-hardware.
 	insertedAt, forgottenAt time.Time
 	// disks are those in the machine. The slice is replaced and never changed. had are all that ever were in it.
@@ -120,6 +123,7 @@ func (m *simMachine) setPower(want api.Power) {
 	}
 	m.s.logf("  %s: power %s", m.name, want)
 	m.power, m.agentUp, m.lookedAt = want, false, time.Time{}
+	m.inRescue = false
 	m.stopAgent()
 	m.handOver = nil
 	if !m.backend {
@@ -128,10 +132,17 @@ func (m *simMachine) setPower(want api.Power) {
 	if want == api.PowerOn && m.nextBoot == drivers.DeviceCD && m.media != "" {
 		var ctx context.Context
 		ctx, m.stopAgent = context.WithCancel(context.Background())
-		go m.runAgent(ctx, m.media)
+		if strings.Contains(m.media, "/rescue/") {
+			go m.runRescue(ctx, m.media)
+		} else {
+			go m.runAgent(ctx, m.media)
+		}
 	}
 	if want == api.PowerOn {
-		m.nextBoot, m.onSince = drivers.DeviceDisk, time.Now()
+		if m.picked {
+			m.runPicked()
+		}
+		m.nextBoot, m.picked, m.onSince = cmp.Or(m.everyBoot, drivers.DeviceDisk), false, time.Now()
 	}
 }
 

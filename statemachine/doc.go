@@ -31,6 +31,11 @@
 //   - The agent's boot is ended before it mounts a disk, so that agent gets no other job.
 //   - It starts the kernel only on a stored yes. Before that, every failure leads to a boot through firmware.
 //
+// Rescues:
+//   - A rescue begins only after a power-off, and ends before an agent's boot is made. So a
+//     rescue system never runs beside a token of its own host.
+//   - No wait for the OS runs during one.
+//
 // Deletes:
 //   - A stored delete ends in Decision.Remove by its deadline, whatever else is true
 //     of the host. A deadline that passed during downtime is extended once, by [Grace].

@@ -22,7 +22,7 @@ type Host struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// Media is set from before an insert until after an eject.
 	Media bool `json:"media,omitempty"`
-	// LiveMedia is set while that media is a live ISO, which a running OS may need.
+	// LiveMedia is set while that media is a live ISO or a rescue's, which a running OS may need.
 	LiveMedia bool `json:"liveMedia,omitempty"`
 	// Live is set while the host's OS is a live ISO.
 	Live bool `json:"live,omitempty"`
@@ -49,6 +49,9 @@ type Host struct {
 	Warm     Warm     `json:"warm,omitzero"`
 	Park     Park     `json:"park,omitzero"`
 	Deletion Deletion `json:"deletion,omitzero"`
+
+	Rescue   Rescue   `json:"rescue,omitzero"`
+	NextBoot NextBoot `json:"nextBoot,omitzero"`
 }
 
 // Task is the host's current work. A task that writes or wipes is also the user's
@@ -58,6 +61,9 @@ type Task struct {
 	At    time.Time        `json:"at"`
 	Wipe  api.CleaningMode `json:"wipe,omitempty"`
 	Power api.SetPower     `json:"power,omitzero"`
+	// Rescue is the id of the rescue that the task is to begin, and Device is what a boot-once picks.
+	Rescue string         `json:"rescue,omitempty"`
+	Device api.BootDevice `json:"device,omitempty"`
 	// Release marks the deprovision that deletes a claim.
 	Release bool `json:"release,omitempty"`
 	// From is the state to go back to if the task is dropped. It is empty when

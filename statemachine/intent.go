@@ -117,8 +117,9 @@ func (Replaced) apply(m *machine) error {
 	m.Doubted = m.Doubted || m.env.Claim != "" || m.WipedTo(api.CleanMetadata)
 	m.forgetWipe()
 	m.endBoot()
+	m.endRescue()
 	m.stoppedOS()
-	m.Power = api.PowerUnknown
+	m.Power, m.NextBoot = api.PowerUnknown, NextBoot{}
 	m.Park, m.Awake, m.Media, m.FailedWipe = Park{}, false, m.Media && m.LiveMedia, ""
 	switch {
 	case !m.Registered:

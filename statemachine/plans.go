@@ -94,9 +94,16 @@ func (m *machine) turnsOn() bool {
 // needsEject leaves the media in while the machine goes on running the agent or a live ISO from it.
 func (m *machine) needsEject() bool {
 	unused := !m.Awake && !m.LiveMedia && !m.Deleting()
-	return m.Media && !m.env.Driver.ByHand() && (m.turnsOff() || m.State == api.StateDeleting || unused)
+	return m.Media && !m.env.Driver.ByHand() && !m.keepsRescueMedia() && (m.turnsOff() || m.State == api.StateDeleting || unused)
+}
+
+// bootsOS reports whether the plan's power-on sets the device that the OS is on. An
+// adopted host keeps its own boot order, unless a rescue has changed it.
+func (m *machine) bootsOS() bool {
+	afterRescue := m.State == api.StateProvisioned && m.Rescue.Ended
+	return m.turnsOn() && !m.InRescue() && m.NextBoot.Device == "" && (m.runsOurOS() || afterRescue)
 }
 
 func (m *machine) runsOurOS() bool {
-	return m.State == api.StateProvisioning || (m.State == api.StateProvisioned && !m.Adopted)
+	return m.State == api.StateProvisioning || (m.State == api.StateProvisioned && !m.Adopted && m.Rescue.ID == "")
 }

@@ -31,6 +31,7 @@ func Preview(h Host, env Env, in Input, now time.Time) (api.Effect, error) {
 			in, now = nil, d.WakeAt
 		default:
 			addEffect(&effect, d.Step, h.State, env.Driver)
+			effect.LiveISO = effect.LiveISO || (d.Step == StepAttachRescue && h.Task.Verb == api.VerbRescue)
 			in = Result{Run: h.Run}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 // After each command of each scenario, every request is previewed and then really made.
 func TestPreviewIsWhatHappens(t *testing.T) {
 	requests := strings.Split("provision,rebuild,deprovision,release full,clean metadata,clean full,inspect,retry,abort,"+
+		"rescue id=x,unrescue,boot-once setup,boot-once cd reboot,"+
 		"power on,power off,power reboot,delete,delete wipe,delete keep-running,delete force", ",")
 	files, _ := filepath.Glob("testdata/*.txt")
 	effects := map[api.Effect]bool{}
@@ -62,7 +63,8 @@ func (w world) observe(in Input) (seen api.Effect, err error) {
 		probe.Host.Disks, probe.Host.Seen, probe.Host.Power, probe.env.Claim = disks, nil, api.PowerOn, ""
 		_ = probe.feed(nil) // issuing a step again records a write or a live boot
 		written := probe.Host.Disks == api.DisksDirty
-		seen.Write, seen.LiveISO = seen.Write || (written && !probe.Host.Live), seen.LiveISO || (written && probe.Host.Live)
+		live := probe.Host.Live || probe.Host.Rescue.ID != ""
+		seen.Write, seen.LiveISO = seen.Write || (written && !live), seen.LiveISO || (written && live)
 		_ = probe.feed(Result{Run: w.Host.Run})
 		if mode := map[api.DiskState]api.CleaningMode{api.DisksCleared: api.CleanMetadata, api.DisksErased: api.CleanFull}[probe.Host.Disks]; mode != "" && probe.Host.Disks != disks {
 			seen.Wipe = mode

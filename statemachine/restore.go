@@ -20,6 +20,8 @@ func (r Restored) apply(m *machine) error {
 	m.endBoot()
 	m.Park, m.Deletion, m.Awake, m.Media = Park{}, Deletion{}, false, false
 	m.Warm = Warm{}
+	m.endRescue() // the disks may have gone to someone else since
+	m.NextBoot = NextBoot{}
 	m.stoppedOS()
 	m.DisksAtBackup = m.Disks
 	if m.State == api.StateProvisioning || was.dirty() {

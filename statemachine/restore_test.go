@@ -16,6 +16,7 @@ func TestRestoreStartsNothing(t *testing.T) {
 		"provision", "provision", "rebuild", "deprovision", "release full", "clean metadata", "clean full", "inspect",
 		"power reboot", "power on", "power off hard", "retry", "abort", "delete", "delete wipe", "delete keep-running",
 		"fail DiskFailed", "fail BMCUnreachable", "fail CredentialsRejected", "wait 11m", "run", "run", "run",
+		"rescue id=a", "unrescue", "boot-once setup", "boot-once cd reboot",
 	}
 	reached := map[string]bool{}
 	for kind := range driverKinds {
@@ -46,6 +47,20 @@ func TestRestoreStartsNothing(t *testing.T) {
 				w.do("clean", []string{"metadata"})
 				w.run("")
 				w.do("provision", nil)
+			case 3: // nor the end of a rescue
+				w = newWorld(t, "driver="+kind)
+				w.enter(api.StateProvisioned)
+				w.do("rescue", []string{"id=a"})
+				w.run("")
+				w.do("unrescue", nil)
+			case 4: // nor a quarantined host with media in
+				w = newWorld(t, "driver="+kind)
+				w.enter(api.StateCleaning)
+				w.run(string(StepWipe))
+				w.do("fail", []string{"DiskFailed"})
+				w.run(string(StepEject))
+				w.do("fail", []string{"Unsupported"})
+				w.do("power", []string{"off"})
 			}
 			if seed%3 == 0 {
 				w.env.Startup.Handover = api.HandoverKexec
@@ -66,6 +81,9 @@ func TestRestoreStartsNothing(t *testing.T) {
 	impossible := map[string]bool{
 		"cleaning undeploy": true, "deleting undeploy": true, "available boot-os": true, "quarantined boot-os": true,
 		"available attach-live-iso": true, "quarantined attach-live-iso": true,
+	}
+	for _, step := range []Step{StepFetchRescue, StepAttachRescue, StepBootRescue, StepEndRescue} {
+		impossible["available "+string(step)], impossible["quarantined "+string(step)] = true, true
 	}
 	for state, row := range states {
 		if !reached[string(state)] {
@@ -90,7 +108,7 @@ func checkRestore(t *testing.T, w world, claimed bool) {
 	}
 	for _, power := range []api.Power{api.PowerOn, api.PowerOff, api.PowerOn} {
 		h := w.Host
-		if w.Step != "" || w.Remove || !w.WakeAt.IsZero() || h.Deleting() || h.Boot.ID != "" || h.Disks != disks ||
+		if w.Step != "" || w.Remove || !w.WakeAt.IsZero() || h.Deleting() || h.Boot.ID != "" || h.InRescue() || h.Disks != disks ||
 			(h.Registered && (h.Busy() || !h.Resting())) || h.Run <= before.Host.Run+1e6 {
 			t.Fatalf("restored from %v: %v\n%+v", before.describe(), w.describe(), h)
 		}

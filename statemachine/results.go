@@ -102,6 +102,9 @@ func (p Poll) apply(m *machine) error {
 	if ours {
 		m.Error = nil
 	}
+	if p.Power == api.PowerOn && (m.Power == api.PowerOff || m.NextBoot.Unused) {
+		m.NextBoot = NextBoot{} // someone else has started the machine
+	}
 	if p.Power != m.Power {
 		m.emit(api.Event{Type: api.EventPower, Message: fmt.Sprintf("power was %s and is now %s", m.Power, p.Power)})
 		m.Power = p.Power

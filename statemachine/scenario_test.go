@@ -307,6 +307,10 @@ func (w *world) request(verb string, args []string) Request {
 			r.Power.Action = api.PowerAction(key)
 		case "pooled":
 			r.InWarmPool = true
+		case "id":
+			r.Rescue = value
+		case "disk", "network", "cd", "setup":
+			r.Device = api.BootDevice(key)
 		case "hard":
 			r.Power.Hard = true
 		case "deadline":
@@ -404,6 +408,9 @@ func (w *world) describe() []string {
 	add(h.Media, "media")
 	add(h.Warmth() != "", "warmth=%s", h.Warmth())
 	add(h.Adopted, "adopted")
+	add(h.Rescue.ID != "", "rescue=%s", h.Rescue.ID)
+	add(h.NextBoot.Device != "", "next-boot=%s", h.NextBoot.Device)
+	add(h.NextBoot.Unused, "unused")
 	add(w.Unbind, "claim-sent-back")
 	add(h.Queued(), "queued")
 	add(h.Task.Paused, "paused")

@@ -4,7 +4,7 @@ import "github.com/hostd-project/hostd/api"
 
 // stateRow is all that the lifecycle knows about a state.
 type stateRow struct {
-	// plan is the steps of a task in this state. A resting state's task only changes the power.
+	// plan is the steps of a task in this state. A resting state's task only changes the power, and what the machine boots.
 	plan []Step
 	// resting is set if a registered host stays in the state until someone asks for a change.
 	resting bool
@@ -109,6 +109,7 @@ func (m *machine) rest(state api.State, why *api.Failure) {
 	}
 	if state != api.StateProvisioned {
 		m.Adopted, m.Live, m.LiveMedia, m.OS = false, false, false, OS{}
+		m.Rescue = Rescue{}
 	}
 	m.Task, m.Error = Task{}, why
 	m.enter(state)

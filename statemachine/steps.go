@@ -48,6 +48,12 @@ const (
 	StepBootOS     Step = "boot-os"
 	StepPowerOn    Step = "power-on"
 	StepLeave      Step = "leave-backend"
+
+	StepFetchRescue  Step = "fetch-rescue"
+	StepAttachRescue Step = "attach-rescue"
+	StepBootRescue   Step = "boot-rescue"
+	StepEndRescue    Step = "end-rescue"
+	StepSetNextBoot  Step = "set-next-boot"
 )
 
 // A plan lists every step that a state can have, and each step's row says whether
@@ -63,9 +69,14 @@ var (
 	rebuildPlan = slices.Concat([]Step{StepFetchImage}, bootSteps, deployEnd)
 	livePlan    = slices.Concat([]Step{StepFetchImage}, bootSteps, []Step{StepCheckDisks, StepPowerOff, StepEject, StepAttachLive, StepBootOS})
 	warmPlan    = slices.Concat(bootSteps, []Step{StepCheckDisks})
-	powerPlan   = []Step{StepShutdown, StepPowerOff, StepEject, StepAttachLive, StepBootOS, StepPowerOn}
 	cleanPlan   = slices.Concat([]Step{StepUndeploy}, bootSteps, []Step{StepWipe, StepErase, StepPowerOff, StepEject})
 	deletePlan  = slices.Concat(cleanPlan, []Step{StepLeave})
+
+	// A bad rescue image, or a boot device that the BMC refuses, is found before the OS is stopped.
+	powerPlan = []Step{
+		StepFetchRescue, StepSetNextBoot, StepShutdown, StepPowerOff, StepEndRescue, StepEject,
+		StepAttachRescue, StepBootRescue, StepAttachLive, StepBootOS, StepPowerOn,
+	}
 )
 
 // place is where a step's work is done.
@@ -236,16 +247,42 @@ func init() {
 		},
 		StepAttachLive: {
 			doing: "hostd is attaching the live ISO", place: onBMC, limit: shortLimit,
-			applies: func(m *machine) bool { return m.turnsOn() && (m.Live || m.State == api.StateProvisioning) },
-			before:  (*machine).attachingLive,
+			applies: func(m *machine) bool {
+				return m.turnsOn() && !m.InRescue() && (m.Live || m.State == api.StateProvisioning)
+			},
+			before: (*machine).attachingLive,
 		},
 		StepBootOS: {
 			doing: "hostd is booting the OS", place: onBMC, limit: shortLimit,
-			applies: func(m *machine) bool { return m.turnsOn() && m.runsOurOS() }, after: (*machine).bootedOS,
+			applies: (*machine).bootsOS, after: (*machine).bootedOS,
 		},
 		StepPowerOn: {
 			doing: "hostd is powering the machine on", place: onBMC, limit: shortLimit,
-			applies: func(m *machine) bool { return m.turnsOn() && !m.runsOurOS() }, after: (*machine).poweredOn,
+			applies: func(m *machine) bool {
+				return m.turnsOn() && !m.bootsOS() && !m.bootsRescue() && m.Task.Step != StepBootOS // whose success can make bootsOS false
+			},
+			after: (*machine).started,
+		},
+		StepFetchRescue: {
+			doing: "hostd is downloading and checking the rescue image", place: inDaemon, limit: 6 * time.Hour,
+			harmless: true, applies: func(m *machine) bool { return m.Task.Verb == api.VerbRescue },
+		},
+		StepAttachRescue: {
+			doing: "hostd is attaching the rescue image", place: onBMC, limit: shortLimit,
+			applies: (*machine).bootsRescue, before: (*machine).attachingRescue,
+		},
+		StepBootRescue: {
+			doing: "hostd is booting the rescue image", place: onBMC, limit: shortLimit,
+			applies: (*machine).bootsRescue, after: (*machine).poweredOn,
+		},
+		StepEndRescue: {
+			doing: "hostd is ending the rescue", place: inDaemon, limit: shortLimit,
+			applies: func(m *machine) bool { return m.Task.Verb == api.VerbUnrescue }, before: (*machine).endRescue,
+		},
+		StepSetNextBoot: {
+			doing: "hostd is setting the device of the next boot", place: onBMC, limit: shortLimit,
+			applies: func(m *machine) bool { return m.Task.Verb == api.VerbBootOnce },
+			before:  (*machine).settingNextBoot, after: (*machine).setNextBoot,
 		},
 		StepLeave: {
 			doing: "hostd is taking the machine out of the backend", place: inBackend, limit: shortLimit,
@@ -270,7 +307,8 @@ func (s Step) InAgent(driver api.Capabilities) bool {
 
 // beginBoot names a new boot of the agent, unless one is under way.
 func (m *machine) beginBoot() {
-	m.LiveMedia = false
+	m.endRescue()
+	m.LiveMedia, m.NextBoot = false, NextBoot{}
 	if m.Boot.ID == "" {
 		m.Boot = Boot{ID: fmt.Sprintf("%x-%x", m.now.Unix(), m.Run), Since: m.now}
 	}
@@ -292,6 +330,7 @@ func (m *machine) bootingAgent() {
 func (m *machine) writing() {
 	m.setDisks(api.DisksDirty)
 	m.Adopted, m.Live, m.OS = false, false, OS{}
+	m.Rescue, m.NextBoot = Rescue{}, NextBoot{}
 }
 
 func (m *machine) attachingLive() {
@@ -306,11 +345,13 @@ func (m *machine) attachingLive() {
 func (m *machine) poweredOn(Result) { m.Power = api.PowerOn }
 
 func (m *machine) bootedOS(r Result) {
+	m.Rescue.Ended = m.Rescue.Ended && m.Power == api.PowerOn // then there was no boot
 	m.poweredOn(r)
 	m.expectOS()
 }
 
 func (m *machine) poweredOff(Result) {
 	m.Power, m.Awake = api.PowerOff, false
+	m.NextBoot.Unused = m.NextBoot.Unused || m.Task.Verb == api.VerbBootOnce
 	m.stoppedOS()
 }

@@ -20,6 +20,9 @@ type Request struct {
 	Wipe   api.CleaningMode
 	Power  api.SetPower
 	Delete api.DeleteOptions
+	// Rescue is the id of a rescue, and Device is what a boot-once picks.
+	Rescue string
+	Device api.BootDevice
 	// Deadline is set when a delete is part of a larger one, and replaces Delete's.
 	Deadline time.Time
 	// InWarmPool is set if a pool could warm the host. A change of power or an abort then keeps it from doing so.
@@ -55,6 +58,10 @@ func init() {
 		api.VerbRetry:  {whenProtected: (*machine).retrySparesDisks, whenDeleting: true, accept: (*machine).retry},
 		api.VerbAbort:  {whenProtected: allowed, accept: (*machine).abort},
 		api.VerbDelete: {whenDeleting: true, accept: (*machine).delete},
+
+		api.VerbRescue:   {accept: (*machine).rescue},
+		api.VerbUnrescue: {accept: (*machine).unrescue},
+		api.VerbBootOnce: {accept: (*machine).bootOnce},
 
 		// Repairs are allowed during a delete, because its cleanup may need the BMC.
 		// A protected host allows the two that cannot disturb the machine.
@@ -155,6 +162,9 @@ func (m *machine) wrongState(verb api.Verb) error {
 
 // deploy starts a provision or a rebuild. from is the state that allows it.
 func (m *machine) deploy(verb api.Verb, from api.State) error {
+	if err := m.refuseInRescue(verb); err != nil {
+		return err
+	}
 	old := m.Task
 	if m.State != api.StateProvisioning || !old.Halted {
 		return m.start(api.StateProvisioning, Task{Verb: verb}, from)

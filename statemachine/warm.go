@@ -64,7 +64,7 @@ func (m *machine) warm(r Request) error {
 // noteRequest is called for a request that has been accepted, with the host as it was before.
 func (m *machine) noteRequest(r Request, was Host) {
 	switch {
-	case r.Verb == api.VerbPower, r.Verb == api.VerbAbort:
+	case r.Verb == api.VerbPower, r.Verb == api.VerbBootOnce, r.Verb == api.VerbAbort:
 		if r.InWarmPool || was.keptWarm() { // or its pool would undo the request at once
 			m.Warm = Warm{Suspended: true}
 		}

@@ -24,7 +24,7 @@ const (
 	supermicroUEFIDisk = 0x24
 )
 
-var selectors = map[drivers.Device]byte{drivers.DeviceNetwork: 0x04, drivers.DeviceDisk: 0x08, drivers.DeviceCD: 0x14}
+var selectors = map[drivers.Device]byte{drivers.DeviceNetwork: 0x04, drivers.DeviceDisk: 0x08, drivers.DeviceCD: 0x14, drivers.DeviceSetup: 0x18}
 
 // onceLasts keeps a one-time boot that was never used from surprising a much later power-on.
 const onceLasts = 10 * time.Minute

@@ -63,7 +63,7 @@ func TestPeerOpenIPMI(t *testing.T) {
 	expect.Equal(t, "identity", id.Hardware, api.System{Manufacturer: "Acme", Model: "R100", Serial: "SN42", UUID: "00112233-4455-4677-8899-aabbccddeeff"})
 	expect.Equal(t, "cipher suite", m.suite.Load(), 3)
 
-	for device, want := range map[drivers.Device]string{drivers.DeviceNetwork: "pxe", drivers.DeviceDisk: "default", drivers.DeviceCD: "cdrom"} {
+	for device, want := range map[drivers.Device]string{drivers.DeviceNetwork: "pxe", drivers.DeviceDisk: "default", drivers.DeviceCD: "cdrom", drivers.DeviceSetup: "bios"} {
 		expect.NoError(t, m.SetBoot(ctx, drivers.Boot{Device: device}))
 		expect.Equal(t, "boot", o.setting("boot"), want)
 	}

@@ -81,7 +81,11 @@ func (m *machine) Shutdown(ctx context.Context) error {
 }
 
 func (m *machine) SetBoot(ctx context.Context, boot drivers.Boot) error {
-	return m.do(ctx, canBootDevice, request{Call: callSetBoot, Device: boot.Device, BootMode: boot.Mode, Persistent: boot.Persistent})
+	needs := canBootDevice
+	if boot.Device == drivers.DeviceSetup { // a plugin that does not know this device might take it for another
+		needs = canBootSetup
+	}
+	return m.do(ctx, needs, request{Call: callSetBoot, Device: boot.Device, BootMode: boot.Mode, Persistent: boot.Persistent})
 }
 
 func (m *machine) InsertMedia(ctx context.Context, isoURL string) error {

@@ -213,3 +213,15 @@ func TestAPluginIsCheckedAtEachCall(t *testing.T) {
 	_, err = m.Power(t.Context())
 	expect.Code(t, err, api.CodeMissing)
 }
+
+func TestOnlyAPluginThatOffersSetupIsAskedForIt(t *testing.T) {
+	m, dir := scripted(t, `echo "$request" >asked; echo '{}'`)
+	m.driver.about.Capabilities = append(m.driver.about.Capabilities, canBootDevice)
+	expect.NoError(t, m.SetBoot(t.Context(), drivers.Boot{Device: drivers.DeviceCD}))
+	expect.Code(t, m.SetBoot(t.Context(), drivers.Boot{Device: drivers.DeviceSetup}), api.CodeUnsupported, "boot-setup")
+	m.driver.about.Capabilities = append(m.driver.about.Capabilities, canBootSetup)
+	expect.NoError(t, m.SetBoot(t.Context(), drivers.Boot{Device: drivers.DeviceSetup}))
+	asked, err := os.ReadFile(filepath.Join(dir, "asked"))
+	expect.NoError(t, err)
+	expect.Equal(t, "the request names the device", bytes.Contains(asked, []byte(`"device":"setup"`)), true)
+}

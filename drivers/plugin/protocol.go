@@ -43,6 +43,7 @@ const (
 	canIdentify     capability = "identify"
 	canShutdown     capability = "shutdown"
 	canBootDevice   capability = "boot-device"
+	canBootSetup    capability = "boot-setup"
 	canVirtualMedia capability = "virtual-media"
 	canInventory    capability = "inventory"
 )

@@ -19,6 +19,7 @@ var bootTargets = map[drivers.Device][]string{
 	drivers.DeviceCD:      {"Cd", "UsbCd", "UefiUsbCd", "UefiCd", "CD/DVD"},
 	drivers.DeviceNetwork: {"Pxe"},
 	drivers.DeviceHTTP:    {"UefiHttp"},
+	drivers.DeviceSetup:   {"BiosSetup"},
 }
 
 // cdTargets are the values of an address's cd option.

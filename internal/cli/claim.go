@@ -36,6 +36,7 @@ func (a *app) claimCommand() *cobra.Command {
 	cmd := c.group("Get hosts from a pool, use them and give them back",
 		c.createCommand(), c.deleteCommand(), c.waitCommand(), c.retryCommand(), c.consoleCommand(),
 		c.powerCommand("Turn claimed hosts on or off, or reboot them"), c.rebuildCommand("claimed hosts"), c.explainCommand(), c.inventoryCommand(),
+		c.rescueCommand("claimed hosts"), c.unrescueCommand(),
 		history(c.noun, &cobra.Command{
 			Use:     "events NAME...",
 			Short:   "Show what has happened to a claim's host since it was bound",
@@ -53,6 +54,8 @@ func claimCells(c api.Claim) []string {
 	switch {
 	case s.Error != nil:
 		detail = shorten(fmt.Sprintf("%s: %s", s.Error.Code, s.Error.Message), 60)
+	case detail == "" && s.Rescue != nil:
+		detail = rescueText(s.Rescue)
 	case detail == "" && s.Deployment != nil:
 		detail = s.Deployment.Image
 	}
@@ -66,6 +69,7 @@ func describeClaim(t *table, c api.Claim) {
 	t.field("Waiting for", s.Waiting)
 	describeFailure(t, s.Error)
 	describeDeletion(t, s.Deletion)
+	describeRescue(t, s.Rescue)
 	t.field("Pool", spec.Pool)
 	t.field("Batch", s.Batch)
 	t.field("Asked for", join(", ", prefixed("host ", spec.Host), spec.Selector, when(spec.MinCPUs > 0, fmt.Sprintf("%d CPUs", spec.MinCPUs)),

@@ -32,7 +32,7 @@ func (a *app) hosts() hosts {
 	})}
 	h.operation = func(h api.Host) string { return h.Status.Operation }
 	h.condition = func(h api.Host) string {
-		return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) + prefixed("; warning: ", h.Status.Warning)
+		return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) + prefixed(", ", rescueText(h.Status.Rescue)) + prefixed("; warning: ", h.Status.Warning)
 	}
 	h.machines = func(scope api.Scope) machineClient { return a.client.Hosts(scope) }
 	return h
@@ -50,6 +50,7 @@ func (a *app) hostCommand() *cobra.Command {
 		h.moveCommand(), h.deleteCommand(), h.waitCommand(), h.eventsCommand(), h.logsCommand(),
 		h.findCommand(), h.explainCommand(), h.inventoryCommand(), h.rebuildCommand("provisioned hosts"),
 		h.powerCommand("Turn hosts on or off, or reboot them"),
+		h.rescueCommand("provisioned hosts"), h.unrescueCommand(), h.bootOnceCommand(),
 		h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision, "Wipe hosts and make them available again, or withdraw a provision", always),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again", nil),

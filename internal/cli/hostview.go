@@ -20,6 +20,8 @@ func (a *app) hostCells(h api.Host) []string {
 		detail = "maintenance: " + h.Spec.Maintenance
 	case s.Warm != "":
 		detail = join(", ", warmthText(s.Warm), detail)
+	case detail == "" && s.Rescue != nil:
+		detail = rescueText(s.Rescue)
 	case detail == "" && s.Claim != nil:
 		detail = "claim " + s.Claim.String()
 	case detail == "" && s.Deployment != nil:
@@ -58,6 +60,8 @@ func describeHost(t *table, h api.Host) {
 	t.field("Agent boot", string(s.Boot))
 	describeFailure(t, s.Error)
 	describeDeletion(t, s.Deletion)
+	describeRescue(t, s.Rescue)
+	t.field("Next boot", string(s.NextBoot))
 	t.field("Power", string(s.Power)+when(!s.PowerSeenAt.IsZero(), ", seen "+age(s.PowerSeenAt)+" ago"))
 	t.field("Disks", diskStates(s)...)
 	t.field("Kept disks", mapped(h.Spec.KeepDisks, hintsText)...)

@@ -36,6 +36,9 @@ func (a *app) imageCommand() *cobra.Command {
 			t.field("Kind", string(i.Spec.Kind))
 			t.field("Config drive", string(i.Spec.ConfigDrive))
 			t.field("Checksum", i.Spec.Checksum)
+			t.field("Initrd", i.Spec.Initrd)
+			t.field("Initrd checksum", i.Spec.InitrdChecksum)
+			t.field("Kernel arguments", i.Spec.KernelArgs)
 			t.field("Shared with", strings.Join(i.Spec.Tenants, ", "))
 		},
 	}, (*client.Client).Images)
@@ -60,11 +63,13 @@ func (a *app) imageCommand() *cobra.Command {
 	sharing := tenantEdits{}
 	add.Flags().StringVar(&path, "file", "", "upload `FILE`, which the daemon keeps until the image is deleted; - is stdin")
 	for _, cmd := range []*cobra.Command{add, set} {
-		cmd.Flags().StringVar(&spec.URL, "url", "", "the http(s) or oci `URL` of a raw or qcow2 image, which may be compressed, or of a live ISO")
+		cmd.Flags().StringVar(&spec.URL, "url", "", "the http(s) or oci `URL` of a raw or qcow2 image, which may be compressed, or of a live ISO or a kernel")
+		netbootFlags(cmd, &spec.Netboot)
 		cmd.Flags().Var(oneOf(&spec.Arch, "amd64", "arm64"), "arch", "what to take from a registry's index; the default is each host's own")
 		cmd.Flags().StringVar(&spec.Username, "username", "", "log in to the URL's server as `USER`")
 		cmd.Flags().StringVar(&passwordFile, "password-file", "", "read that password or token from `FILE`; - is stdin")
-		cmd.Flags().Var(oneOf(&spec.Kind, api.ImageDisk, api.ImageLiveISO), "kind", "a disk image is written, and a live ISO only booted; a new image has disk")
+		cmd.Flags().Var(oneOf(&spec.Kind, api.ImageDisk, api.ImageLiveISO, api.ImageNetboot), "kind",
+			"a disk image is written, a live ISO only booted, and netboot is a kernel for a rescue; a new image has disk, or with --initrd netboot")
 		cmd.Flags().Var(configDriveFlag(&spec.ConfigDrive), "config-drive", "how its OS gets first-boot data; a new image has config-2")
 		cmd.Flags().StringVar(&spec.Checksum, "checksum", "", "the image's `DIGEST`, or the URL of a checksum file")
 		cmd.Flags().Func("share", "let `TENANT` use it, or with * every tenant; repeatable", sharing.flag(true))
@@ -83,6 +88,9 @@ func (a *app) imageCommand() *cobra.Command {
 	return r.group("Name OS images",
 		r.add(add, func(ctx context.Context, meta api.NewMeta) (_ api.NewImage, err error) {
 			spec.Tenants, spec.Upload = slices.Sorted(maps.Keys(sharing)), path != ""
+			if spec.Initrd != "" {
+				spec.Kind = cmp.Or(spec.Kind, api.ImageNetboot)
+			}
 			switch {
 			case spec.Upload && spec.URL+spec.Username+passwordFile != "":
 				err = usageErrorf("--file cannot go with --url or a login")
@@ -109,6 +117,9 @@ func (a *app) imageCommand() *cobra.Command {
 			e.set("config-drive", spec.ConfigDrive, "configDrive")
 			e.set("url", spec.URL, "url")
 			e.set("checksum", spec.Checksum, "checksum")
+			e.set("initrd", spec.Initrd, "initrd")
+			e.set("initrd-checksum", spec.InitrdChecksum, "initrdChecksum")
+			e.set("kernel-args", spec.KernelArgs, "kernelArgs")
 			if len(sharing) > 0 {
 				patch.Spec["tenants"] = nil // each image gets its own list
 			}

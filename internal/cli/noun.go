@@ -39,6 +39,8 @@ type noun[T any] struct {
 type machineClient interface {
 	Power(context.Context, string, api.SetPower, api.Preconditions) (api.Operation, error)
 	Rebuild(context.Context, string, api.Provision, api.Preconditions) (api.Operation, error)
+	Rescue(context.Context, string, api.Rescue, api.Preconditions) (api.Operation, error)
+	Unrescue(context.Context, string, api.Unrescue, api.Preconditions) (api.Operation, error)
 	Actions(context.Context, string, api.ActionOptions) ([]api.Action, error)
 	Explain(context.Context, string) (api.Explanation, error)
 	Inventory(context.Context, string) (api.Inventory, error)

@@ -134,6 +134,8 @@ func (s *site) ownCases(id string) []request {
 	}
 	const fat = "the largest host"
 	image := `"image":"` + imagePlace + `os",`
+	longURL := imagePlace + strings.Repeat("p", 8000)
+	longestRescue := `{"image":"` + longURL + `","checksum":"` + longURL + `","initrd":"` + longURL + `","kernelArgs":"` + strings.Repeat("a ", 512) + `"}`
 	switch id {
 	case "apply":
 		return s.applyCases()
@@ -181,6 +183,12 @@ func (s *site) ownCases(id string) []request {
 		return one(fat, "running", accepted, "")
 	case "power-host":
 		return one(fat, "running", accepted, `{"action":"reboot"}`)
+	case "rescue-host":
+		return one("refused, as a fake host boots no image", "running", invalid, longestRescue)
+	case "unrescue-host":
+		return one("refused, with no rescue", "running", conflict, "")
+	case "boot-once-host":
+		return one("refused, as a fake host has no boot device", "running", invalid, `{"device":"setup"}`)
 	case "move-host":
 		return one(fat, "free", accepted, `{"tenant":"`+fresh+`","namespace":"default"}`)
 	case "verify-login-host", "replace-hardware-host":
@@ -200,6 +208,10 @@ func (s *site) ownCases(id string) []request {
 
 	case "power-claim":
 		return []request{{name: "a large claim", tenant: large, object: "batch-1", body: text(`{"action":"reboot"}`), status: accepted}}
+	case "rescue-claim":
+		return []request{{name: "refused, as a fake host boots no image", tenant: large, object: "batch-1", body: text(longestRescue), status: invalid}}
+	case "unrescue-claim":
+		return []request{{name: "refused, with no rescue", tenant: large, object: "batch-1", status: conflict}}
 	case "get-claim-console":
 		return []request{{name: "refused, as a fake host has none", tenant: large, object: "batch-1", status: invalid}}
 	case "get-claim-console-log":

@@ -124,6 +124,7 @@ func complete(p profile) *profile {
 	}
 	targets := map[string]drivers.Device{
 		"None": "", "Pxe": drivers.DeviceNetwork, "Cd": drivers.DeviceCD, "Hdd": drivers.DeviceDisk, "UefiHttp": drivers.DeviceHTTP,
+		"BiosSetup": drivers.DeviceSetup,
 	}
 	maps.Copy(targets, p.targets)
 	p.targets = targets

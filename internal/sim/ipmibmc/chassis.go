@@ -23,7 +23,7 @@ const (
 	flagValid, flagPersistent, flagEFI = 0x80, 0x40, 0x20
 )
 
-var devices = map[byte]drivers.Device{0x04: drivers.DeviceNetwork, 0x08: drivers.DeviceDisk, 0x14: drivers.DeviceCD}
+var devices = map[byte]drivers.Device{0x04: drivers.DeviceNetwork, 0x08: drivers.DeviceDisk, 0x14: drivers.DeviceCD, 0x18: drivers.DeviceSetup}
 
 // bootOptions is what was last written.
 type bootOptions struct {

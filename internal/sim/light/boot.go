@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/internal/agent"
@@ -20,9 +21,16 @@ import (
 // errNextDevice is a boot script's exit.
 var errNextDevice = errors.New("the script hands over to the next boot device")
 
+var errNoAgent = errors.New("what was booted has no settings for the agent")
+
 var errRestart = errors.New("the agent restarts the machine")
 
 func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) {
+	if boot.Device == drivers.DeviceSetup {
+		m.log("firmware: in set-up")
+		m.count(func(c *Counters) { c.SetupBoots++ })
+		return
+	}
 	if boot.Device != drivers.DeviceCD && boot.Device != drivers.DeviceNetwork && boot.Device != drivers.DeviceHTTP {
 		m.bootDisk()
 		return
@@ -38,6 +46,9 @@ func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) 
 			m.kexec()
 		case errors.Is(err, errNextDevice):
 			m.bootDisk()
+		case errors.Is(err, errNoAgent):
+			m.log("firmware: started a live system")
+			m.count(func(c *Counters) { c.LiveBoots++ })
 		default:
 			m.log(fmt.Sprintf("firmware: halted: %v", err))
 		}
@@ -55,7 +66,9 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 		return errors.New("the NIC has no link")
 	}
 	data, err := m.loadBootConfig(ctx, boot, bootURL)
-	if err != nil {
+	if api.HasCode(err, api.CodeInvalid) {
+		return errNoAgent
+	} else if err != nil {
 		return err
 	}
 	if faults.AgentNeverCalls {

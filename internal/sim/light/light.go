@@ -29,6 +29,9 @@ type Counters struct {
 	DiskBoots  int `json:"diskBoots"`
 	// Kexecs counts the kernels that an agent started, which takes no boot.
 	Kexecs int `json:"kexecs"`
+	// LiveBoots led to a system other than the agent, and SetupBoots to the firmware's set-up.
+	LiveBoots  int `json:"liveBoots"`
+	SetupBoots int `json:"setupBoots"`
 	// DiskWrites counts writes and zeroings. BytesWritten leaves out the latter.
 	DiskWrites   int   `json:"diskWrites"`
 	BytesWritten int64 `json:"bytesWritten"`

@@ -32,14 +32,14 @@ type Machine struct {
 type Plan struct {
 	// Known says that DHCP may answer the machine.
 	Known bool
-	// Agent says that it should run the agent. Any other goes to its disk.
-	Agent bool
+	// Agent says that it should run the agent, and Rescue its rescue system. Any other goes to its disk.
+	Agent, Rescue bool
 	// SecureBoot says that its firmware runs only signed loaders.
 	SecureBoot bool
 
 	service *Service
 	machine Machine
-	// host is set if Agent is, unless the machine is being discovered.
+	// host is set if Agent or Rescue is, unless the machine is being discovered.
 	host *record.Host
 }
 
@@ -55,12 +55,13 @@ func (s *Service) Plan(m Machine) Plan {
 	for _, h := range candidates {
 		plan.Known, plan.SecureBoot = true, plan.SecureBoot || h.Spec.SecureBoot
 		// Once an agent has called, the boot's token is of no use to another, so the machine goes to its disk.
-		if h.Life.Boot.ID != "" && h.Boot.AgentKey == "" && h.Link.Capabilities.Boot == api.BootByNetwork {
+		if h.Life.Boot.ID != "" && h.Boot.AgentKey == "" && h.Link.Capabilities.Boot == api.BootByNetwork || rescuedByNetwork(h) {
 			booting = append(booting, h)
 		}
 	}
 	if len(booting) == 1 {
-		plan.Agent, plan.host, plan.SecureBoot = true, booting[0], booting[0].Spec.SecureBoot
+		plan.Rescue = rescuedByNetwork(booting[0])
+		plan.Agent, plan.host, plan.SecureBoot = !plan.Rescue, booting[0], booting[0].Spec.SecureBoot
 	} else if _, err := now.DiscoveredAs(m.MAC, system, nil); err == nil && s.mayDiscover(m.MAC) {
 		plan.Known, plan.Agent = true, true
 	}
@@ -91,7 +92,7 @@ func (plan Plan) OpenRamdisk() (*images.Ramdisk, error) {
 
 // Reached notes how far the machine's boot of the agent has got.
 func (plan Plan) Reached(ctx context.Context, stage api.BootStage) {
-	if plan.host != nil {
+	if plan.Agent && plan.host != nil {
 		plan.service.note(ctx, plan.host, record.BootSeen{Stage: stage})
 	}
 }

@@ -22,13 +22,15 @@ const (
 	ForToken Purpose = "boot-token"
 	ForLive  Purpose = "live-url"
 	ForKexec Purpose = "kexec-ticket"
+	// forRescue is known to a tenant's rescue system, and leads to nothing but that system's own files.
+	forRescue Purpose = "rescue-url"
 )
 
 func (s *Service) secret(purpose Purpose, name string) string {
 	return record.Digest(s.DB.Site.Key, string(purpose), name)
 }
 
-// Verify checks that a secret is the one of a name, which is a boot's or a live ISO's.
+// Verify checks that a secret is the one of a name, which is a boot's, a live ISO's or a rescue's.
 func (s *Service) Verify(purpose Purpose, name, secret string) error {
 	if subtle.ConstantTimeCompare([]byte(secret), []byte(s.secret(purpose, name))) != 1 {
 		return api.Errorf(api.CodeUnauthenticated, "this is not one of this daemon's boots")

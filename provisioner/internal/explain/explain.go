@@ -51,6 +51,9 @@ func Host(f Facts) api.Explanation {
 	a.diagnose()
 	a.addWarmth()
 	a.addDeletion()
+	if a.addRescue() {
+		return a.out
+	}
 	troubled := a.out.Severity != api.SeverityOK && a.out.Severity != api.SeverityWorking
 	if f.Claim != nil && (troubled || f.Claim.Status.State == api.ClaimFailed) {
 		a.adviseTenant()

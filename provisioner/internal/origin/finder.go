@@ -40,6 +40,8 @@ func (f Finder) Of(request api.Provision, base *record.Deployment) (from record.
 	}
 	switch err = cmp.Or(err, f.Check(from, f.Fetched), validate.DiskHints("rootDisk", request.RootDisk), validate.Startup(request.Startup)); {
 	case err != nil:
+	case from.Kind() == api.ImageNetboot:
+		err = api.Errorf(api.CodeInvalid, "a netboot image is only for a rescue, and cannot be provisioned")
 	case request.ImageKind != "" && request.ImageKind != from.Kind():
 		err = api.Errorf(api.CodeInvalid, "the image's kind is %s, not %.40q", from.Kind(), request.ImageKind)
 	case base != nil && base.Live() != from.Live:

@@ -20,6 +20,15 @@ type Policy struct {
 
 // Check checks what every driver needs of an origin and, if hostd itself is to fetch it, what that needs.
 func (p Policy) Check(o record.Origin, fetched bool) error {
+	for _, file := range o.Files() {
+		if err := p.checkFile(file, fetched); err != nil {
+			return file.File.Blame(err)
+		}
+	}
+	return nil
+}
+
+func (p Policy) checkFile(o record.Origin, fetched bool) error {
 	if len(o.URL) > api.MaxURLLength || len(o.Checksum) > api.MaxURLLength {
 		return api.Errorf(api.CodeInvalid, "an image's URL and checksum can have up to %d bytes each", api.MaxURLLength)
 	}

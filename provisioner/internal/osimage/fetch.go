@@ -80,7 +80,7 @@ func (s *Service) Reconcile(uid string) error {
 }
 
 func (s *Service) fetch(ctx context.Context, f *fetch, i *record.Image) {
-	pack, err := s.fetchWithRetries(ctx, f, i)
+	pack, err := s.fetchFiles(ctx, f, i)
 	status := api.ImageStatus{State: api.ImageFailed, Error: api.AsError(err)}
 	if err == nil {
 		status = api.ImageStatus{
@@ -102,11 +102,21 @@ func (s *Service) fetch(ctx context.Context, f *fetch, i *record.Image) {
 	})
 }
 
-func (s *Service) fetchWithRetries(ctx context.Context, f *fetch, i *record.Image) (images.Pack, error) {
+// fetchFiles fetches each of an image's files, and returns the pack of the last.
+func (s *Service) fetchFiles(ctx context.Context, f *fetch, i *record.Image) (pack images.Pack, _ error) {
 	from, err := i.Origin.Open(s.db.Site.Key, i.UID)
 	if err != nil {
-		return images.Pack{}, err
+		return pack, err
 	}
+	for _, file := range from.Files() {
+		if pack, err = s.fetchWithRetries(ctx, f, file); err != nil {
+			return pack, file.File.Blame(err)
+		}
+	}
+	return pack, nil
+}
+
+func (s *Service) fetchWithRetries(ctx context.Context, f *fetch, from record.Origin) (images.Pack, error) {
 	furthest, movedAt, pauses := int64(0), time.Now(), backoff.Pauses{First: time.Second, Longest: 5 * time.Minute}
 	for {
 		pack, reached, err := s.fetchOnce(ctx, f, from)
@@ -138,7 +148,7 @@ func (s *Service) fetchOnce(ctx context.Context, f *fetch, from record.Origin) (
 		err = api.Errorf(api.CodeTimeout, "the download took over %v; a retry goes on from where it stopped", fetchDeadline)
 	}
 	if err == nil {
-		f.unbootable = lease.Check(ctx, images.Use{Arch: from.Arch, Live: from.Live})
+		f.unbootable = CheckFile(ctx, lease, from, images.Use{Arch: from.Arch})
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

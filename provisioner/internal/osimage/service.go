@@ -26,6 +26,7 @@ type Lease interface {
 	Open() (*os.File, error)
 	Draft() *images.Draft
 	OpenDraft(ctx context.Context, id string) (io.Reader, error)
+	OpenContents(ctx context.Context) (*images.Contents, error)
 	Release()
 }
 
@@ -63,11 +64,21 @@ func (s *Service) Close() error {
 // Source is an origin as the cache takes it.
 func Source(site *rules.Site, o record.Origin) images.Source {
 	source := images.Source{URL: o.URL, Upload: o.Upload, Checksum: o.Checksum, Login: o.Login, Arch: o.Arch, Scope: o.Tenant}
+	source.Verbatim = o.File == record.FileKernel || o.File == record.FileInitrd
 	if o.Confined {
 		// It must not join an administrator's download, which is free to follow any redirect.
 		source.Scope, source.Allow = o.Tenant+"/confined", site.Origins.AllowTenantURL
 	}
 	return source
+}
+
+// CheckFile says why one of the Files of an origin would not boot. use has what is known of the machine.
+func CheckFile(ctx context.Context, lease Lease, file record.Origin, use images.Use) error {
+	if file.File == record.FileInitrd { // it can be in any of many formats
+		return nil
+	}
+	use.Live, use.Kernel = file.Live, file.File == record.FileKernel
+	return lease.Check(ctx, use)
 }
 
 // SourceOf is the source of a deployment's image.

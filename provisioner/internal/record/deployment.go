@@ -65,6 +65,10 @@ type Origin struct {
 	// Confined is set when a tenant chose the URLs, which must then lie in the allowed places.
 	Confined bool `json:"confined,omitempty"`
 	Live     bool `json:"live,omitempty"`
+	// Netboot has an initrd if URL is a kernel's.
+	api.Netboot
+	// File is set only in what Files returns.
+	File File `json:"-"`
 
 	// These are only passed on from a named image. A deployment stores its own.
 	Startup     api.Startup     `json:"-"`
@@ -73,7 +77,10 @@ type Origin struct {
 
 // Kind is the kind of the image.
 func (o Origin) Kind() api.ImageKind {
-	if o.Live {
+	switch {
+	case o.Initrd != "":
+		return api.ImageNetboot
+	case o.Live:
 		return api.ImageLiveISO
 	}
 	return api.ImageDisk

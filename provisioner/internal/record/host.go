@@ -33,6 +33,9 @@ type Host struct {
 	// Running is the OS on the disk, and Pending the one being written.
 	Running *Deployment `json:"running,omitempty"`
 	Pending *Deployment `json:"pending,omitempty"`
+	// Rescue is the live system that the host boots in place of its OS, and NextRescue the one that is being fetched.
+	Rescue     *Rescue `json:"rescue,omitempty"`
+	NextRescue *Rescue `json:"nextRescue,omitempty"`
 	// Written is the last disk that an image was written to. A wipe that misses it does not count.
 	Written *api.Disk `json:"written,omitempty"`
 	// AcceptMissingDisks and WipeShared are the options of the clean that is under way.

@@ -95,11 +95,12 @@ func TextBytes(o Object) int {
 	case *Host:
 		size += jsonsize.Text(o.Spec.BMC.Address, o.Spec.BMC.CACert, o.Spec.Maintenance, o.Spec.Serial) + hintBytes(o.Spec.RootDisk) +
 			networkBytes(o.Spec.Network) + networkBytes(o.Spec.AgentNetwork) + o.Pending.textBytes() + o.Running.textBytes()
+		size += o.Rescue.textBytes() + o.NextRescue.textBytes()
 		for _, hints := range o.Spec.KeepDisks {
 			size += entryBytes + hintBytes(hints)
 		}
 	case *Image:
-		size += jsonsize.Text(o.Spec.URL, o.Spec.Checksum, o.Spec.Username) + len(o.Origin) + entryBytes*len(o.Spec.Tenants)
+		size += jsonsize.Text(o.Spec.URL, o.Spec.Checksum, o.Spec.Username, o.Spec.Initrd, o.Spec.InitrdChecksum, o.Spec.KernelArgs) + len(o.Origin) + entryBytes*len(o.Spec.Tenants)
 	case *Pool:
 		size += jsonsize.Text(o.Spec.Selector) + entryBytes*len(o.Spec.Tenants)
 	}

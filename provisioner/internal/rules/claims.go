@@ -143,6 +143,8 @@ func (tx *Tx) handOver(call Call, scope api.Scope, request api.NewClaim) (*recor
 		return nil, api.Errorf(api.CodeInUse, "host %q is held by claim %s", h.Name, h.Binding.Claim)
 	case len(h.Spec.KeepDisks) > 0:
 		return nil, api.Errorf(api.CodeWrongState, "host %q has a keep list, and a release must wipe every disk; empty the list first", h.Name)
+	case h.Life.InRescue():
+		return nil, api.Errorf(api.CodeWrongState, "host %q is in a rescue; end that before it is handed over", h.Name)
 	case !h.Life.Adopted || h.Life.State != api.StateProvisioned:
 		return nil, api.Errorf(api.CodeWrongState, "only a running, adopted host can be handed over as it is; %q is %s and not that", h.Name, h.Life.State)
 	}

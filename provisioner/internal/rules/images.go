@@ -2,9 +2,7 @@ package rules
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/merge"
@@ -38,7 +36,8 @@ func (tx *Tx) PatchImage(call Call, i *record.Image, patch Patch) error {
 	if err != nil {
 		return err
 	}
-	confined, moved := stored.Confined, spec.URL != i.Spec.URL || spec.Checksum != i.Spec.Checksum
+	confined, moved := stored.Confined, spec.URL != i.Spec.URL || spec.Checksum != i.Spec.Checksum ||
+		spec.Initrd != i.Spec.Initrd || spec.InitrdChecksum != i.Spec.InitrdChecksum
 	if moved {
 		confined = call.Confined
 	}
@@ -47,7 +46,7 @@ func (tx *Tx) PatchImage(call Call, i *record.Image, patch Patch) error {
 	}
 	if spec.Username != "" && spec.Password == "" {
 		// An edit must not send the stored password to a server, or for a file, that the editor chose.
-		if !sameServer(spec.URL, i.Spec.URL) || (moved && call.Confined) {
+		if !record.SameServer(spec.URL, i.Spec.URL) || (moved && call.Confined) {
 			return api.Errorf(api.CodeInvalid, "give the password again with this change, or remove the username")
 		}
 		spec.Password = stored.Login.Password
@@ -58,21 +57,20 @@ func (tx *Tx) PatchImage(call Call, i *record.Image, patch Patch) error {
 	if spec.Checksum == i.Spec.Checksum && !spec.Upload {
 		spec.Checksum = stored.Checksum
 	}
+	if spec.Initrd == i.Spec.Initrd {
+		spec.Initrd = stored.Initrd
+	}
+	if spec.InitrdChecksum == i.Spec.InitrdChecksum {
+		spec.InitrdChecksum = stored.InitrdChecksum
+	}
 	return tx.putImage(call, i, spec, stored, confined)
-}
-
-// sameServer reports whether two URLs have one scheme, host and port.
-func sameServer(a, b string) bool {
-	first, err := url.Parse(a)
-	second, otherErr := url.Parse(b)
-	return err == nil && otherErr == nil && first.Scheme == second.Scheme && strings.EqualFold(first.Host, second.Host)
 }
 
 // putImage stores a spec that has all its secrets, and has the image fetched unless its origin is the same as before.
 func (tx *Tx) putImage(call Call, i *record.Image, spec api.ImageSpec, before record.Origin, confined bool) error {
 	from := record.Origin{
 		URL: spec.URL, Checksum: spec.Checksum, Login: api.Login{Username: spec.Username, Password: spec.Password}, Arch: spec.Arch,
-		Tenant: tx.TenantUID(i.Tenant), Confined: confined, Live: spec.Kind == api.ImageLiveISO,
+		Tenant: tx.TenantUID(i.Tenant), Confined: confined, Live: spec.Kind == api.ImageLiveISO, Netboot: spec.Netboot,
 	}
 	if spec.Upload {
 		// Once the file is there, the origin has its digest.
@@ -90,6 +88,7 @@ func (tx *Tx) putImage(call Call, i *record.Image, spec api.ImageSpec, before re
 		refetch(i)
 	}
 	spec.URL, spec.Checksum, spec.Password = record.WithoutQuery(spec.URL), record.WithoutQuery(spec.Checksum), ""
+	spec.Initrd, spec.InitrdChecksum = record.WithoutQuery(spec.Initrd), record.WithoutQuery(spec.InitrdChecksum)
 	i.Spec, i.Origin = spec, record.Seal(tx.Key, i.UID, from)
 	tx.put(i)
 	return nil

@@ -140,6 +140,7 @@ func dropStale(h *record.Host) {
 	if h.Life.Registered {
 		h.Discoverer = ""
 	}
+	h.SettleRescues()
 	state := h.Life.State
 	if state != api.StateProvisioning {
 		h.Pending = nil
@@ -164,7 +165,7 @@ func (tx *Tx) settleOperation(h *record.Host) {
 	if !op.Running() || h.Life.Deleting() || (h.Life.Busy() && !h.Life.Task.Halted) {
 		return
 	}
-	if h.Life.OS.State == api.OSBooting && h.Life.Error == nil && op.Verb != api.VerbPower {
+	if h.Life.OS.State == api.OSBooting && h.Life.Error == nil && !slices.Contains([]api.Verb{api.VerbPower, api.VerbUnrescue, api.VerbBootOnce}, op.Verb) {
 		return // whoever waits for a deploy is waiting for its OS
 	}
 	if failure := h.Life.Error; failure != nil && (op.Verb != api.VerbAbort || failure.Code != api.CodeCancelled) {

@@ -46,6 +46,8 @@ func checkMovable(h *record.Host, to api.Scope) error {
 	case h.Repair != nil: // a password change would leave the host with a credential of its old namespace
 		return api.Errorf(api.CodeWrongState, "host %q is in the middle of a %s; move it when that has ended", h.Name, h.Repair.Verb)
 	case to.Tenant == h.Tenant:
+	case life.InRescue():
+		return api.Errorf(api.CodeWrongState, "host %q is in a rescue for tenant %q; end that before it goes to another", h.Name, h.Tenant)
 	case h.Pending != nil:
 		// A rebuild would give the new owner the old one's image and first-boot data.
 		return api.Errorf(api.CodeWrongState, "host %q has stopped in a %s for tenant %q; abort that before it goes to another", h.Name, life.Task.Verb, h.Tenant)

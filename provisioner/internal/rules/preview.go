@@ -55,7 +55,8 @@ func (s Snapshot) PreviewClaim(r Request[api.ActionOptions]) (list []api.Action,
 		return nil, err
 	}
 	h := s.HostOf(c)
-	for _, a := range append([]api.Action{{Verb: api.VerbRebuild, Summary: verbRow(api.VerbRebuild).leadsTo}}, powerChanges...) {
+	action := func(verb api.Verb) api.Action { return api.Action{Verb: verb, Summary: verbRow(verb).leadsTo} }
+	for _, a := range slices.Concat([]api.Action{action(api.VerbRebuild)}, powerChanges, []api.Action{action(api.VerbRescue), action(api.VerbUnrescue)}) {
 		r.Verb = a.Verb
 		list = append(list, s.preview(a, h, func(tx *Tx) (*record.Operation, error) { return AskClaim(tx, r, previewAction(a)) }))
 	}
@@ -80,6 +81,13 @@ func previewAction(a api.Action) Action[api.ActionOptions] {
 			return tx.SetPower(Request[api.SetPower]{Body: api.SetPower{Action: a.Power}}, h)
 		case a.Verb == api.VerbClean:
 			return tx.Clean(Request[api.Clean]{Body: api.Clean{Mode: r.Body.Mode}}, h)
+		case a.Verb == api.VerbRescue:
+			next, err := tx.finder(r.Call, targetOf(r.Call, h)).RescueOfKind("preview", r.Body, h)
+			return tx.rescue(r.Call, h, false, next, err)
+		case a.Verb == api.VerbUnrescue:
+			return tx.Unrescue(Request[api.Unrescue]{}, h)
+		case a.Verb == api.VerbBootOnce:
+			return tx.BootOnce(Request[api.BootOnce]{Body: api.BootOnce{Device: api.BootDisk}}, h)
 		case a.Verb == api.VerbRebuild:
 			return tx.previewDeploy(r, h, rebuildVerb(r.Call, h), cmp.Or(h.Pending, h.Running))
 		case a.Verb == api.VerbProvision:
@@ -137,7 +145,7 @@ func summary(a api.Action, h *record.Host) string {
 	if a.Effect.Write {
 		parts = append(parts, "overwrite the root disk")
 	}
-	if a.Effect.LiveISO {
+	if a.Effect.LiveISO && a.Verb != api.VerbRescue {
 		parts = append(parts, "attach a live ISO that has access to the disks")
 	}
 	text := strings.TrimPrefix(strings.Join(parts, ", ")+" and "+a.Summary, " and ")

@@ -37,6 +37,9 @@ var hostVerbs = []hostVerb{
 	{verb: api.VerbRetry, leadsTo: "finish any work that had failed", noBody: true, whenClaimed: true},
 	{verb: api.VerbAbort, leadsTo: "drop the work in hand", noBody: true, whenClaimed: true},
 	{verb: api.VerbPower, whenClaimed: true}, // previewed once for each of powerChanges
+	{verb: api.VerbRescue, leadsTo: "boot a live system that can read and change every disk"},
+	{verb: api.VerbUnrescue, leadsTo: "boot the host's own OS"},
+	{verb: api.VerbBootOnce, leadsTo: "set the device of the next boot", whenClaimed: true},
 	{verb: api.VerbMove},
 	{verb: api.VerbResetBMC, leadsTo: "restart the BMC", noBody: true, whenClaimed: true, repair: true},
 	{verb: api.VerbVerifyLogin, leadsTo: "log in to the BMC once", noBody: true, whenClaimed: true, repair: true},
@@ -106,7 +109,7 @@ func ask[Body any](tx *Tx, r Request[Body], h *record.Host, do Action[Body]) (*r
 	case row.verb == "":
 		return nil, api.Errorf(api.CodeInvalid, "%.40q is not something that a host can be asked", r.Verb)
 	case h.Binding != nil && r.claim == nil && !row.whenClaimed:
-		return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; rebuild or delete that", r.Verb, h.Name, h.Binding.Claim)
+		return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; rebuild, rescue or delete that", r.Verb, h.Name, h.Binding.Claim)
 	}
 	h = record.Edit(h)
 	h.Link.Capabilities = tx.Capabilities(h)

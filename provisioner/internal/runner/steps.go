@@ -53,8 +53,14 @@ var steps = map[statemachine.Step]stepRunner{
 	statemachine.StepEject:        {run: (*attempt).eject},
 	statemachine.StepAttachLive:   {run: (*attempt).attachLive},
 	statemachine.StepBootOS:       {run: (*attempt).bootOS},
-	statemachine.StepPowerOn:      {run: func(a *attempt, ctx context.Context) error { return a.conn.SetPower(ctx, api.PowerOn) }},
+	statemachine.StepPowerOn:      {run: (*attempt).powerOn},
 	statemachine.StepLeave:        {run: (*attempt).leaveBackend},
+
+	statemachine.StepFetchRescue:  {run: (*attempt).fetchRescue, leavesBMCFree: true},
+	statemachine.StepAttachRescue: {run: (*attempt).attachRescue},
+	statemachine.StepBootRescue:   {run: (*attempt).bootRescue},
+	statemachine.StepEndRescue:    {run: func(*attempt, context.Context) error { return nil }}, // storing the step has done its work
+	statemachine.StepSetNextBoot:  {run: (*attempt).setNextBoot},
 }
 
 // runnerOf returns nil if the table has nothing for a step with a driver.
@@ -116,15 +122,11 @@ func (a *attempt) eject(ctx context.Context) error {
 }
 
 func (a *attempt) bootAgent(ctx context.Context) error {
-	boot := drivers.Boot{Device: drivers.DeviceNetwork, Mode: a.host.Spec.BootMode, Failures: a.host.Life.Task.Reboots}
-	switch can := a.host.Link.Capabilities; {
-	case can.ByHand(): // the boot is stored, and a person has to do the rest
+	if a.host.Link.Capabilities.ByHand() { // the boot is stored, and a person has to do the rest
 		return a.Boots.Check(a.host)
-	case can.Boot == api.BootByVirtualMedia:
-		boot.Device = drivers.DeviceCD
-	case can.Boot == api.BootByHTTP:
-		boot.Device, boot.URL = drivers.DeviceHTTP, a.Boots.ISOURL(a.host)
 	}
+	boot := a.bootOf(a.Boots.ISOURL(a.host))
+	boot.Failures = a.host.Life.Task.Reboots
 	return a.boot(ctx, boot)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/bmc"
 	"github.com/hostd-project/hostd/provisioner/internal/console"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
+	"github.com/hostd-project/hostd/provisioner/internal/osimage"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/statemachine"
@@ -43,6 +44,8 @@ type worker struct {
 	log     agentLog
 	// console is nil until it is first wanted.
 	console *console.Port
+	// rescues has the holds on the files of the host's rescues.
+	rescues map[rescueFile]osimage.Lease
 }
 
 type call struct {
@@ -93,6 +96,7 @@ func (r *Runner) dropWorker(uid string) {
 	w.watch.stop()
 	w.repairCall.stop()
 	w.holdLive(&record.Host{})
+	w.holdRescues(&record.Host{})
 	w.releaseImage()
 	if w.console != nil {
 		w.console.Close(errConsoleLost)
@@ -158,6 +162,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	w.syncWatch(h)
 	w.syncConsole(h)
 	w.holdLive(h)
+	w.holdRescues(h)
 	// The download starts now, so that it overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, h.PlanEnv()) {
 		w.holdImage(h)

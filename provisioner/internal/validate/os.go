@@ -18,7 +18,7 @@ const maxImagePassword = 16 << 10
 
 // ImageSpec checks a named image's spec, with its secrets filled in.
 func ImageSpec(spec api.ImageSpec) error {
-	if err := cmp.Or(optional("kind", spec.Kind, api.ImageDisk, api.ImageLiveISO), optional("arch", spec.Arch, record.Architectures...)); err != nil {
+	if err := cmp.Or(optional("kind", spec.Kind, api.ImageDisk, api.ImageLiveISO, api.ImageNetboot), optional("arch", spec.Arch, record.Architectures...)); err != nil {
 		return err
 	}
 	switch {
@@ -31,8 +31,10 @@ func ImageSpec(spec api.ImageSpec) error {
 			api.MaxTextLength, maxImagePassword)
 	case spec.Kind == api.ImageLiveISO && addsDrive(spec.ConfigDrive):
 		return api.Errorf(api.CodeInvalid, "a live ISO is not written, so it has no config drive")
+	case spec.Kind == api.ImageNetboot && (spec.Upload || addsDrive(spec.ConfigDrive) || spec.Startup != api.Startup{}):
+		return api.Errorf(api.CodeInvalid, "a netboot image is two URLs and is never provisioned, so it takes no upload, config drive, readiness check or hand-over")
 	}
-	return cmp.Or(driveForm(spec.ConfigDrive), Startup(spec.Startup))
+	return cmp.Or(Netboot(spec.Kind, spec.Netboot), driveForm(spec.ConfigDrive), Startup(spec.Startup))
 }
 
 // Startup checks how an OS is to be started.

@@ -28,6 +28,9 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	if life.State == api.StateProvisioned && life.OS.State != "" && life.Power != api.PowerOff {
 		status.OS = &api.OS{State: life.OS.State, Since: life.OS.Since}
 	}
+	if status.NextBoot = life.NextBoot.Device; h.Rescue != nil {
+		status.Rescue, status.OS = &api.RescueStatus{Image: h.Rescue.Image, ImageKind: h.Rescue.Kind, Since: life.Rescue.Since}, nil
+	}
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim
 	}

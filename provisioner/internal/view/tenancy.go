@@ -25,6 +25,7 @@ func (v View) ShowClaim(c *record.Claim) api.Claim {
 		host := v.ShowHost(h).Status
 		status.Step, status.Waiting, status.Progress, status.Error = host.Step, v.waiting(h), host.Progress, host.Error
 		status.Power, status.Hardware, status.Deployment, status.OS = host.Power, host.Hardware, host.Deployment, host.OS
+		status.Rescue = host.Rescue
 	}
 	switch {
 	case c.Deletion != nil:

@@ -13,8 +13,8 @@ import (
 	"github.com/hostd-project/hostd/server/internal/netboot"
 )
 
-// BootHandler serves boot files, live ISOs and network loaders. A boot's secret is in the path because some
-// BMCs refuse a URL with a query. An ISO's name ends in .iso because other BMCs refuse any other name.
+// BootHandler serves boot files, live ISOs, rescue images and network loaders. A boot's secret is in the path because
+// some BMCs refuse a URL with a query. An ISO's name ends in .iso because other BMCs refuse any other name.
 func BootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Logger) http.Handler {
 	router := chi.NewRouter()
 	get := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
@@ -45,6 +45,15 @@ func BootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Lo
 		}
 		defer iso.Close()
 		serveFile(w, r, iso)
+		return nil
+	})
+	get("/rescue/{rescue}/{secret}/{file}", func(w http.ResponseWriter, r *http.Request) error {
+		file, err := boots.RescueFile(r.Context(), chi.URLParam(r, "rescue"), chi.URLParam(r, "secret"), chi.URLParam(r, "file"))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		serveFile(w, r, file)
 		return nil
 	})
 	service.Route(router)

@@ -15,39 +15,47 @@ import (
 
 // A script holds only the boot listener's address, a boot's URL and the kernel
 // arguments, each checked against a strict grammar where it enters the daemon.
-// Nothing that a machine or a user says of a host goes into one.
+// Nothing else that a machine or a user says goes into one.
 
 // dialect is the language of a boot loader.
 type dialect struct {
-	// agent is the script that boots the agent. It is a format string that takes the boot listener's HOST:PORT,
-	// the boot's path and the kernel arguments.
-	agent string
+	// agent and rescue are the scripts that boot those. Each is a format string that takes the boot listener's
+	// HOST:PORT, the boot's path and the kernel arguments.
+	agent, rescue string
+	// quote goes around each of a rescue's kernel arguments.
+	quote string
 	// disk is the script that boots from the local disk.
 	disk string
 }
 
 // Under UEFI, an older iPXE hands the kernel only the initrds that initrd= names.
-// The script retries, because a switch may block the port for a while. It exits with 1,
-// because after "exit 0" firmware assumes that the boot worked and stops at its menu.
 var ipxe = dialect{
-	agent: `#!ipxe
+	agent: ipxeBoots(`kernel http://%[1]s/%[2]s/vmlinuz initrd=initrd.img initrd=boot.cpio %[3]s || goto retry
+initrd http://%[1]s/%[2]s/initrd.img || goto retry
+initrd http://%[1]s/%[2]s/boot.cpio || goto retry`),
+	rescue: ipxeBoots(`kernel http://%[1]s/%[2]s/vmlinuz initrd=initrd.img %[3]s || goto retry
+initrd http://%[1]s/%[2]s/initrd.img || goto retry`),
+	disk: `#!ipxe
+iseq ${platform} pcbios && sanboot --no-describe --drive 0x80 ||
+exit 1
+`,
+}
+
+// ipxeBoots returns a script around the lines that fetch a system. It retries, because a switch may block the port
+// for a while. It exits with 1, because after "exit 0" firmware assumes that the boot worked and stops at its menu.
+func ipxeBoots(fetch string) string {
+	return `#!ipxe
 set tries:int32 0
 :fetch
 imgfree
-kernel http://%[1]s/%[2]s/vmlinuz initrd=initrd.img initrd=boot.cpio %[3]s || goto retry
-initrd http://%[1]s/%[2]s/initrd.img || goto retry
-initrd http://%[1]s/%[2]s/boot.cpio || goto retry
+` + fetch + `
 boot || exit 1
 :retry
 inc tries
 iseq ${tries} 30 && exit 1 ||
 sleep 5
 goto fetch
-`,
-	disk: `#!ipxe
-iseq ${platform} pcbios && sanboot --no-describe --drive 0x80 ||
-exit 1
-`,
+`
 }
 
 // The paths name no device, so GRUB fetches them by the protocol that it was loaded with. GRUB's exit cannot
@@ -60,6 +68,13 @@ initrd /%[2]s/initrd.img /%[2]s/boot.cpio
 boot
 exit
 `,
+	rescue: `echo Loading the rescue system
+linux /%[2]s/vmlinuz %[3]s
+initrd /%[2]s/initrd.img
+boot
+exit
+`,
+	quote: "'",
 	disk: `set efi=x64
 if [ "$grub_cpu" = arm64 ]; then
 	set efi=aa64
@@ -119,6 +134,13 @@ func (s *Service) scriptFor(ctx context.Context, d dialect, identity [4]string) 
 }
 
 func (d dialect) script(plan provisioner.BootPlan) (string, error) {
+	if plan.Rescue {
+		folder, args, err := plan.RescueKernel()
+		for i, arg := range args {
+			args[i] = d.quote + arg + d.quote
+		}
+		return fill(d.rescue, folder, args), err
+	}
 	if !plan.Agent {
 		return d.disk, nil
 	}
@@ -127,8 +149,13 @@ func (d dialect) script(plan provisioner.BootPlan) (string, error) {
 		return "", err
 	}
 	defer files.Ramdisk.Close()
-	address, path, _ := strings.Cut(strings.TrimPrefix(files.URL, "http://"), "/")
-	return fmt.Sprintf(d.agent, address, path, strings.Join(files.Ramdisk.KernelArgs(), " ")), nil
+	return fill(d.agent, files.URL, files.Ramdisk.KernelArgs()), nil
+}
+
+// fill completes a script with the URL of its files' folder, and the kernel's arguments.
+func fill(script, folder string, args []string) string {
+	address, path, _ := strings.Cut(strings.TrimPrefix(folder, "http://"), "/")
+	return fmt.Sprintf(script, address, path, strings.Join(args, " "))
 }
 
 var (

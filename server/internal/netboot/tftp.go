@@ -145,6 +145,12 @@ func (s *Service) openForTFTP(ctx context.Context, path string) (tftpFile, error
 			return f, errNoFile
 		}
 		f.close = files.Ramdisk.Close
+	case len(parts) == 4 && parts[0] == "rescue":
+		file, err := s.boots.RescueFile(ctx, parts[1], parts[2], parts[3])
+		if err != nil {
+			return f, errNoFile
+		}
+		f.ReadSeeker, f.close = file, file.Close
 	default:
 		loader, err := s.openLoader(path)
 		if err != nil {

@@ -64,8 +64,8 @@ type previewInput struct {
 	KeepRunning bool             `query:"keepRunning" doc:"As in a delete."`
 	Evict       bool             `query:"evict" doc:"As in a delete."`
 	Mode        api.CleaningMode `query:"mode" enum:"metadata,full" doc:"As in a clean."`
-	Image       string           `query:"image" doc:"The name of the stored image to provision. For a URL, give imageKind instead."`
-	ImageKind   api.ImageKind    `query:"imageKind" enum:"disk,live-iso" doc:"As in a provision."`
+	Image       string           `query:"image" doc:"The name of the stored image to provision, or to rescue with. For a URL, give imageKind instead."`
+	ImageKind   api.ImageKind    `query:"imageKind" enum:"disk,live-iso,netboot" doc:"As in a provision. For a rescue, netboot stands for a kernel with an initrd."`
 }
 
 // addReports adds the routes that a host and a claim both have: why it is as it is, and what each request
@@ -104,6 +104,9 @@ func (a *restAPI) addHostVerbs(host kind) {
 	addAction(a, host.action(api.VerbRebuild, "Write the root disk again"), a.p.Rebuild)
 	addAction(a, host.action(api.VerbClean, "Wipe every disk"), a.p.Clean)
 	addAction(a, host.action(api.VerbPower, "Switch on or off, or reboot"), a.p.SetPower)
+	addAction(a, host.action(api.VerbRescue, "Boot a live system in place of the OS"), a.p.Rescue)
+	addAction(a, host.action(api.VerbUnrescue, "End a rescue, and boot the OS"), a.p.Unrescue)
+	addAction(a, host.action(api.VerbBootOnce, "Pick the device of the next boot"), a.p.BootOnce)
 	do(api.VerbDeprovision, "Stop the OS and wipe the disks")
 	do(api.VerbInspect, "Read the hardware again")
 	do(api.VerbRetry, "Go on after an error")

@@ -23,6 +23,8 @@ func (a *restAPI) addClaims() {
 	claim := addCollection(a, a.p.Claims(), roles{read: access.Everyone, create: access.Users, change: access.Users})
 	addAction(a, claim.action(api.VerbPower, "Switch a claim's host on or off, or reboot it"), a.p.SetClaimPower)
 	addAction(a, claim.action(api.VerbRebuild, "Write the root disk of a claim's host again"), a.p.RebuildClaim)
+	addAction(a, claim.action(api.VerbRescue, "Boot a live system on a claim's host, in place of its OS"), a.p.RescueClaim)
+	addAction(a, claim.action(api.VerbUnrescue, "End the rescue of a claim's host, and boot its OS"), a.p.UnrescueClaim)
 	addVerb(a, claim.action(api.VerbRetry, "Let a claim that a restore has held wait for a host again"), a.p.RetryClaim)
 	addGet(a, claim.detail("inventory", "Get the hardware of a claim's host"), a.p.ClaimInventory)
 	addReports(a, claim, a.p.ExplainClaim, a.p.ClaimActions)

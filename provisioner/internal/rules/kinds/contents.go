@@ -52,6 +52,8 @@ func imageContents(s rules.Snapshot, i *record.Image) contents {
 	hidden := map[string]string{"spec.password": from.Login.Password.Reveal()}
 	_, hidden["spec.url query"], _ = strings.Cut(from.URL, "?")
 	_, hidden["spec.checksum query"], _ = strings.Cut(from.Checksum, "?")
+	_, hidden["spec.initrd query"], _ = strings.Cut(from.Initrd, "?")
+	_, hidden["spec.initrdChecksum query"], _ = strings.Cut(from.InitrdChecksum, "?")
 	return contentsOf(i, i.Spec, hidden)
 }
 
