@@ -85,7 +85,29 @@ func (r Reader[T]) List(scope api.Scope, opts api.ListOptions) (api.List[T], err
 
 // ListFor is List for a caller who may be confined, and so finds nothing by what is hidden from it.
 func (r Reader[T]) ListFor(call Call, scope api.Scope, opts api.ListOptions) (api.List[T], error) {
-	return r.kind.List(r.p.view(), rules.Call(call), scope, opts)
+	page, err := r.Page(call, scope, opts)
+	list := api.List[T]{Items: make([]T, page.Len), Next: page.Next, Version: page.Version}
+	for i := range list.Items {
+		list.Items[i] = page.Item(i)
+	}
+	return list, err
+}
+
+// Page is an api.List whose items are made as they are read, so that they are never all in memory.
+type Page[T any] struct {
+	Len int
+	// Item makes one of the Len items. It is safe for concurrent use.
+	Item    func(int) T
+	Next    string
+	Version uint64
+}
+
+// Page is ListFor for a caller that is done with each item before it takes the next.
+func (r Reader[T]) Page(call Call, scope api.Scope, opts api.ListOptions) (Page[T], error) {
+	v := r.p.view()
+	records, next, err := r.kind.List(v, rules.Call(call), scope, opts)
+	item := func(i int) T { return r.kind.Show(v, records[i]) }
+	return Page[T]{Len: len(records), Item: item, Next: next, Version: v.Revision}, err
 }
 
 // Watcher follows the changes to one kind of resource. It holds nothing that needs closing.

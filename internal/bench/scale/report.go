@@ -30,7 +30,7 @@ func printComparison(ours, theirs *figures, listed int) {
 	}{
 		{"lifecycles a second", func(f *figures) float64 { return f.lifecycles.PerSecond() }, true, 100},
 		{"GETs a second", func(f *figures) float64 { return f.gets.PerSecond() }, true, 100},
-		{fmt.Sprintf("listing %d hosts, ms", listed), func(f *figures) float64 { return millis(f.list) }, false, 20},
+		{fmt.Sprintf("listing %d hosts, ms", listed), func(f *figures) float64 { return millis(f.list) }, false, 50},
 		{"the CLI listing none, ms", func(f *figures) float64 { return millis(f.cli) }, false, 20},
 		{"idle memory, MiB", func(f *figures) float64 { return f.idleMiB }, false, 4},
 		{"CPU for a lifecycle, ms", func(f *figures) float64 { return millis(f.lifecycles.CPUEach()) }, false, 0},

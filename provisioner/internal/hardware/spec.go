@@ -144,10 +144,13 @@ func Warning(s *record.State, h *record.Host) string {
 	if h.Spec.Serial != "" && CheckSerial(h, api.CodeInvalid, storedSerial(h)) != nil {
 		doubts = append(doubts, "the machine has shown another serial number than "+h.Spec.Serial)
 	}
-	if named := slices.Concat(namedMACs(h.Spec.Network), namedMACs(h.Spec.AgentNetwork)); h.Spec.MAC != "" || len(named) > 0 {
-		seen := seenMACs(h)
-		unseen := slices.DeleteFunc(append(named, h.Spec.MAC), func(mac string) bool { return mac == "" || slices.Contains(seen, mac) })
-		if slices.Sort(unseen); len(unseen) > 0 && len(seen) > 0 {
+	if found := h.KnownHardware().MACs; len(found)+len(h.BMCMACs) > 0 {
+		seen := func(mac string) bool { return mac == "" || slices.Contains(found, mac) || slices.Contains(h.BMCMACs, mac) }
+		unseen := slices.DeleteFunc(append(namedMACs(h.Spec.Network), namedMACs(h.Spec.AgentNetwork)...), seen)
+		if !seen(h.Spec.MAC) {
+			unseen = append(unseen, h.Spec.MAC)
+		}
+		if slices.Sort(unseen); len(unseen) > 0 {
 			doubts = append(doubts, "the machine has shown no NIC with the MAC address "+someOf(slices.Compact(unseen)))
 		}
 	}

@@ -14,11 +14,11 @@ import (
 
 // ShowHost shows a host.
 func (v View) ShowHost(h *record.Host) api.Host {
-	life := h.Life
+	life := &h.Life
 	status := api.HostStatus{
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: withNote(v.waiting(h), h),
 		Error: cmp.Or(life.Failure(), life.Warm.Error), Warm: life.Warmth(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
-		NeedsRamdisk: statemachine.NeedsRamdisk(life, h.PlanEnv()),
+		NeedsRamdisk: life.Busy() && statemachine.NeedsRamdisk(h.Life, h.PlanEnv()),
 		Boot:         h.BootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: deployment(cmp.Or(h.Pending, h.Running)), Warning: hardware.Warning(v.State, h),
 	}
@@ -56,7 +56,7 @@ func deployment(d *record.Deployment) *api.Deployment {
 
 // waiting says what holds the host up, other than its own work.
 func (v View) waiting(h *record.Host) string {
-	switch life := h.Life; {
+	switch life := &h.Life; {
 	case life.State == api.StateDiscovered:
 		return "a BMC address"
 	case life.Task.Paused, h.Repair.Waiting():

@@ -47,6 +47,7 @@ func New(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) htt
 	config.Info.Description = "Bare-metal provisioning. Errors are RFC 9457 problems with a stable code."
 	// huma's docs page loads scripts from outside, and its hooks add a field to every reply.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.Formats = map[string]huma.Format{"application/json": jsonFormat, "json": jsonFormat}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {
 		Type: "http", Scheme: "bearer", Description: "Needed over TCP. A route's x-roles lists the roles that may use it.",
 	}}

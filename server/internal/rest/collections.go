@@ -103,17 +103,18 @@ func parseDuration(name, text string) (time.Duration, error) {
 func addReader[T any](a *restAPI, reader provisioner.Reader[T], allowed roles) kind {
 	k := kind{roles: allowed}
 	k.name, k.depth = reader.Kind()
-	reach := access.OwnTenant
+	reach, redact := access.OwnTenant, access.NewRedactor[T]()
 	if k.depth == 0 {
 		reach = access.SiteWide
 	}
 	for _, scope := range scopes[:k.depth+1] {
-		addList(a, route{
+		register(a, route{
 			id: "list-" + k.plural() + scope.idSuffix, method: http.MethodGet, path: scope.path + "/" + k.plural(),
 			summary: "List the " + k.plural() + scope.summarySuffix, roles: k.read, reach: reach,
-		}, func(_ context.Context, in *listInput) (api.List[T], error) {
+		}, func(_ context.Context, in *listInput) (*reply[page[T]], error) {
 			opts := api.ListOptions{Selector: in.Selector, Find: in.Find, Limit: in.Limit, After: in.After}
-			return reader.ListFor(in.Request.call("", ""), in.Request.ref.Scope, opts)
+			found, err := reader.Page(in.Request.call("", ""), in.Request.ref.Scope, opts)
+			return &reply[page[T]]{page[T]{found, in.Request.who, redact}}, err
 		})
 		addWatch(a, route{
 			id: "watch-" + k.plural() + scope.idSuffix, method: http.MethodGet, path: scope.path + "/watch/" + k.plural(),

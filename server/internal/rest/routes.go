@@ -119,7 +119,7 @@ type content = map[string]*huma.MediaType
 
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
-// register puts the access check in front of a handler. Routes use add, addList or addStream.
+// register puts the access check in front of a handler. It redacts nothing, so routes use add, addList, addReader or addStream.
 func register[In, Out any](a *restAPI, r route, handle func(context.Context, *In) (*Out, error)) {
 	op := huma.Operation{
 		OperationID: r.id, Method: r.method, Path: r.path, Summary: r.summary, DefaultStatus: r.status,

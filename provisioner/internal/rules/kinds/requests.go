@@ -16,7 +16,7 @@ import (
 type Readable[T any] interface {
 	Name() (kind api.Kind, depth int)
 	Get(view.View, api.Ref) (T, error)
-	List(view.View, rules.Call, api.Scope, api.ListOptions) (api.List[T], error)
+	List(view.View, rules.Call, api.Scope, api.ListOptions) (page []record.Record, next string, _ error)
 	Select(s *record.State, scope api.Scope, selector string) (Selection, error)
 	Show(view.View, record.Record) T
 }
@@ -58,36 +58,30 @@ func (k *Kind[R, T, New]) Select(s *record.State, scope api.Scope, selector stri
 	return Selection{k.table.Prefix(scope), parsed}, err
 }
 
-// List returns a page of the resources in a scope, by tenant, namespace and name.
-func (k *Kind[R, T, New]) List(v view.View, call rules.Call, scope api.Scope, opts api.ListOptions) (api.List[T], error) {
-	list := api.List[T]{Items: []T{}, Version: v.Revision}
+// List returns a page of the records in a scope, by tenant, namespace and name, and where the next page starts.
+func (k *Kind[R, T, New]) List(v view.View, call rules.Call, scope api.Scope, opts api.ListOptions) (page []record.Record, next string, _ error) {
 	selection, badSelection := k.Select(v.State, scope, opts.Selector)
 	found, badFind := k.finder(v, call, opts.Find)
 	limit, badLimit := validate.PageSize(opts.Limit)
 	if err := cmp.Or(badSelection, badFind, badLimit); err != nil {
-		return list, err
+		return nil, "", err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(opts.After)
 	if err != nil {
-		return list, api.Errorf(api.CodeInvalid, "after must be the next of an earlier page")
+		return nil, "", api.Errorf(api.CodeInvalid, "after must be the next of an earlier page")
 	}
-	var page []R
 	size := 0
 	for r := range record.Scan[R](v.State, selection.Prefix, string(after)) {
 		if !selection.selector.Matches(r.Metadata().Labels) || !found(r) {
 			continue
 		}
 		if len(page) == limit || size >= validate.PageBytes {
-			list.Next = base64.RawURLEncoding.EncodeToString([]byte(page[len(page)-1].Key()))
+			next = base64.RawURLEncoding.EncodeToString([]byte(page[len(page)-1].Key()))
 			break
 		}
 		page, size = append(page, r), size+record.TextBytes(r)
 	}
-	list.Items = make([]T, len(page)) // views are large, and growing the list would copy them often
-	for i, r := range page {
-		list.Items[i] = k.show(v, r)
-	}
-	return list, nil
+	return page, next, nil
 }
 
 func (k *Kind[R, T, New]) finder(v view.View, call rules.Call, text string) (func(R) bool, error) {
