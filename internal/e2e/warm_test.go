@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -74,8 +75,16 @@ func TestWarmPool(t *testing.T) {
 	s.start()
 	eventually(t, "a fresh agent is warm", func() bool { return s.agentBoots(spare) == 3 && s.host(spare.Name).Status.Warm == api.Warm })
 
+	file := filepath.Join(t.TempDir(), "pool.yaml")
+	check(t, os.WriteFile(file, []byte("{kind: Pool, name: "+poolName+", spec: {warm: 2}}"), 0o600))
+	s.ctl("apply", "-f", file)
+	s.expect(0, "1 of 2", "pool", "get", poolName)
+	s.expect(0, "someone has changed its power", "host", "explain", cold.Name)
+	s.ctl("host", "retry", cold.Name)
+	s.awaitWarmth(cold, api.Warm)
+
 	s.ctl("pool", "set", poolName, "--warm", "0")
-	eventually(t, "the surplus is powered off", func() bool { return spare.Power() == api.PowerOff })
+	eventually(t, "the surplus is powered off", func() bool { return spare.Power() == api.PowerOff && cold.Power() == api.PowerOff })
 	if !blank(t, cold) || !blank(t, spare) {
 		t.Error("warming has changed a disk")
 	}

@@ -131,3 +131,23 @@ func TestOverlappingPoolsGetTheirWarmHostsAndNoMore(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkWarm is what a pool that keeps a tenth of its hosts warm adds to the change of one host.
+func BenchmarkWarm(b *testing.B) {
+	for _, hosts := range []int{1000, 10000} {
+		b.Run(fmt.Sprint(hosts), func(b *testing.B) {
+			s := newLab()
+			for i := range hosts {
+				putWarmth(s, fmt.Sprint("h", i), "1", map[bool]warmth{true: warm, false: cold}[i%10 == 0])
+			}
+			putWarmPool(s, "pool", "rack=1", hosts/10)
+			PlanWarm(s, 50, 200)
+			for b.Loop() {
+				next := s.Copy()
+				if putWarmth(next, "h0", "1", neverWarm); len(PlanWarm(next, 50, 200)) != 1 {
+					b.Fatal("the host was not replaced")
+				}
+			}
+		})
+	}
+}
