@@ -124,6 +124,9 @@ func (c check) try(ctx context.Context, s Subject) (err error) {
 		s.ISO = "http://127.0.0.1:1/" + isoSecret + "/boot.iso"
 	}
 	t := &trial{Subject: s, ctx: ctx, target: drivers.Target{Login: s.Login, Trust: s.Trust}}
+	if s.Trust.FirstContact {
+		t.target.TrustSSHKey = func(context.Context, string) error { return nil }
+	}
 	registry, err := drivers.NewRegistry(s.Driver)
 	if err != nil {
 		return err

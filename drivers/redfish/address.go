@@ -9,6 +9,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers/internal/hostname"
+	"github.com/hostd-project/hostd/drivers/ipmi"
 )
 
 const (
@@ -41,6 +42,9 @@ type address struct {
 	basicAuth bool
 	legacyTLS bool
 	cd        string // the boot target of the virtual CD, if the address names it
+	// console is the way to the console, if the address names it, and ipmiOptions are passed on to the IPMI driver for that.
+	console     consoleRoute
+	ipmiOptions string
 }
 
 // parseAddress quotes no part of the address in its errors, since a mistyped
@@ -79,7 +83,18 @@ func parseAddress(u *url.URL) (address, error) {
 		value, isCD := strings.CutPrefix(option, "cd=")
 		value, _ = url.QueryUnescape(value)
 		cd := slices.IndexFunc(cdTargets, func(t string) bool { return strings.EqualFold(t, value) })
-		switch {
+		switch name, setting, _ := strings.Cut(option, "="); {
+		case name == "console":
+			route, ok := parseConsoleOption(setting)
+			if !ok || a.console.protocol != "" {
+				return invalid("takes one ?console= of ipmi, ssh, ipmi:PORT and ssh:PORT")
+			}
+			a.console = route
+		case name == "privilegelevel" || name == "cipher":
+			a.ipmiOptions += option + "&"
+			if _, err := ipmi.New().Locate(&url.URL{Scheme: "ipmi", Host: u.Host, RawQuery: a.ipmiOptions}); err != nil {
+				return invalid("takes ?privilegelevel=ADMINISTRATOR|OPERATOR and ?cipher=17|3 for the console, each once")
+			}
 		case option == "auth=basic":
 			a.basicAuth = true
 		case option == "tls=legacy":
@@ -93,7 +108,7 @@ func parseAddress(u *url.URL) (address, error) {
 		}
 	}
 	if !known {
-		return invalid("takes no options but ?auth=basic, ?tls=legacy and ?cd=TARGET, joined by &")
+		return invalid("takes no options but ?auth=basic, ?tls=legacy and ?cd=TARGET, and ?console=, ?privilegelevel= and ?cipher= for the console, joined by &")
 	}
 	if a.legacyTLS && protocol == "http" {
 		return invalid("cannot have both +http and ?tls=legacy")

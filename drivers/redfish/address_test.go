@@ -23,7 +23,7 @@ func TestEverySchemeLeadsToTheSameEndpoint(t *testing.T) {
 	for _, scheme := range all {
 		got, err := locate(t, scheme+"://BMC.example")
 		want := drivers.Location{Endpoint: "bmc.example", NeedsLogin: true, Capabilities: api.Capabilities{
-			Power: true, BootDevice: true, Inventory: true, Reset: true, Password: true, Boot: api.BootByNetwork,
+			Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, Boot: api.BootByNetwork,
 		}}
 		if strings.Contains(scheme, "virtualmedia") {
 			want.Capabilities.Boot = api.BootByVirtualMedia
@@ -57,6 +57,8 @@ func TestLocateRefusesWithoutQuoting(t *testing.T) {
 		"redfish://", "redfish://:443", "redfish://bmc.example:0", "redfish://bmc.example:65536", "redfish://bmc.example:",
 		"redfish://0.0.0.0", "redfish://192.0.2.256", "redfish://-hunter2", "redfish://a..hunter2", "redfish://224.0.0.1",
 		"redfish://bmc.example/hunter2", "redfish://bmc.example/redfish/v1/Systems/1/Bios", "redfish://bmc.example/redfish/v1/Systems/../Managers",
+		"redfish://bmc.example?console=hunter2", "redfish://bmc.example?console=ssh:0", "redfish://bmc.example?console=ssh:hunter2:22",
+		"redfish://bmc.example?console=ssh&console=ipmi", "redfish://bmc.example?cipher=hunter2",
 	} {
 		if _, err := locate(t, address); !api.HasCode(err, api.CodeInvalid) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", address, err)

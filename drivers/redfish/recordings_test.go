@@ -160,3 +160,26 @@ func TestSurveyOfRecordings(t *testing.T) {
 		})
 	}
 }
+
+// No recording has the manager's NetworkProtocol, so a protocol that is listed counts as on.
+func TestConsoleOfRecordings(t *testing.T) {
+	for name, want := range withWhole(map[string]string{
+		"dell-r750":        "[{IPMI 623 } {SSH 22 console com2}]",
+		"hpe-dl385":        "[{IPMI 623 } {SSH 22 vsp}]",
+		"lenovo-sr670":     "[{IPMI 623 } {SSH 22 console 1}]",
+		"supermicro-821ge": "[{IPMI 623 } {SSH 22 cd system1/sol1; start}]",
+		"nvidia-gb200":     "[{IPMI 623 } {SSH 2200 }]",
+		"cray-ex425":       "the BMC has 2 systems",
+		"full/hpe-dl380a":  "[{IPMI 623 } {SSH 22 vsp}]",
+	}) {
+		t.Run(name, func(t *testing.T) {
+			r := recorded(t, name)
+			if name == "cray-ex425" {
+				r.target.Address.Path = systemsPath + "/Node1"
+			}
+			expect.Text(t, r.choice(onStandardPort), want)
+			_, err := r.open().ConsoleWays(t.Context()) // the test's port is not the BMC's own
+			r.fails(err, api.CodeNotConfigured, "?console=")
+		})
+	}
+}

@@ -43,7 +43,7 @@ func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
 		Endpoint:     a.endpoint(),
 		System:       a.system,
 		NeedsLogin:   true,
-		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Reset: true, Password: true, Boot: a.boot},
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, Boot: a.boot},
 	}, nil
 }
 
@@ -59,7 +59,10 @@ func (d *Driver) Open(target drivers.Target) (drivers.Machine, error) {
 	}
 	s := d.sessions.Acquire(sessionKey{origin: a.origin(), login: target.Login, basic: a.basicAuth}, newSession)
 	identified := target.System != "" && !target.Trust.FirstContact
-	return &handle{driver: d, wire: w, session: s, systemPath: cmp.Or(a.system, target.System), identified: identified}, nil
+	return &handle{
+		driver: d, wire: w, session: s, systemPath: cmp.Or(a.system, target.System), identified: identified,
+		ipmiKey: target.IPMIKey, trustSSHKey: target.TrustSSHKey,
+	}, nil
 }
 
 // handle is one machine at one BMC.
@@ -70,6 +73,9 @@ type handle struct {
 	closed  atomic.Bool
 	// identified says that this address has answered as a Redfish BMC before.
 	identified bool
+	// These two are for the console.
+	ipmiKey     api.Secret
+	trustSSHKey func(context.Context, string) error
 
 	knownVendor atomic.Pointer[vendorInfo]
 
@@ -87,6 +93,8 @@ var _ interface {
 	drivers.VirtualMedia
 	drivers.InventoryReader
 	drivers.Surveyor
+	drivers.Console
+	drivers.ConsoleFinder
 	drivers.Resetter
 	drivers.LoginChecker
 	drivers.PasswordChanger

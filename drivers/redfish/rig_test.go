@@ -86,19 +86,21 @@ type rig struct {
 	target drivers.Target
 	// media is the URL by which the BMC is to get the ISO.
 	media string
+	// console is the file of the machine's serial port.
+	console string
 }
 
 func newRig(t *testing.T, quirks ...quirk) *rig { return newVendorRig(t, "", quirks...) }
 
 func newVendorRig(t *testing.T, profile bmc.Profile, quirks ...quirk) *rig {
-	r := &rig{T: t, driver: New(), box: &box{}, media: isoURL}
+	r := &rig{T: t, driver: New(), box: &box{}, media: isoURL, console: t.TempDir() + "/console"}
 	if profile == "openbmc" {
 		r.media = secureISOURL
 	}
 	cert, err := bmc.NewCertificate()
 	r.must(err)
 	login := api.Login{Username: "admin", Password: password}
-	r.bmc, err = bmc.Start(bmc.Config{Machine: r.box, Profile: profile, Login: login, Certificate: cert, Quirks: func(h http.Handler) http.Handler {
+	r.bmc, err = bmc.Start(bmc.Config{Machine: r.box, Profile: profile, Login: login, Certificate: cert, Console: r.console, Quirks: func(h http.Handler) http.Handler {
 		for _, q := range quirks {
 			next := h
 			h = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { q(w, r, next) })
@@ -108,6 +110,7 @@ func newVendorRig(t *testing.T, profile bmc.Profile, quirks ...quirk) *rig {
 	r.must(err)
 	t.Cleanup(func() { r.must(r.bmc.Close()) })
 	r.target = drivers.Target{Address: &url.URL{Scheme: "redfish", Host: r.bmc.Addr()}, Login: login, Trust: drivers.Trust{FirstContact: true}}
+	r.target.TrustSSHKey = func(context.Context, string) error { return nil }
 	return r
 }
 

@@ -53,3 +53,51 @@ func TestConsoleIsRecordedAndExplainsABootThatFails(t *testing.T) {
 	eventually(t, "the session is given back", func() bool { return h.Counters().OpenSessions == 0 })
 	s.expect(0, "Not recording until", "host", "console", h.Name, "--log")
 }
+
+func TestRedfishHostsHaveAConsoleBothWays(t *testing.T) {
+	t.Parallel()
+	for _, c := range []sim.Config{{Profile: "dell"}, {Profile: "openbmc"}, {Profile: "supermicro", BMC: sim.Both}, {Profile: "ami", BMC: sim.Both}} {
+		t.Run(string(c.Profile), func(t *testing.T) {
+			t.Parallel()
+			s := startSite(t, c)
+			h := s.rack.Hosts[0]
+			s.ctl(s.add(h, "--inspect", "none", "--record-console")...)
+			s.wantRecorded(t, h, "first words")
+			s.wantConsole(t, h)
+			if key := s.host(h.Name).Spec.BMC.SSHHostKey; (key == h.SSHHostKey()) != (c.BMC == "") {
+				t.Errorf("the pinned host key is %q", key)
+			}
+			s.ctl("host", "delete", h.Name, "--wait")
+			eventually(t, "every session is closed", func() bool { return h.Counters().OpenSessions == 0 })
+		})
+	}
+}
+
+func TestConsoleThatIsRefusedLeavesRedfishAlone(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{Profile: "lenovo"})
+	h := s.rack.Hosts[0]
+	s.ctl(s.add(h, "--inspect", "none")...)
+	check(t, h.SetFaults(sim.Faults{BMC: sim.BMCFaults{NoSSH: true}}))
+	s.expect(1, "turn on IPMI over LAN", "host", "console", h.Name)
+
+	check(t, h.SetFaults(sim.Faults{BMC: sim.BMCFaults{SSHDenied: true}}))
+	s.ctl("host", "set", h.Name, "--record-console")
+	s.expect(1, "may use SSH", "host", "console", h.Name)
+	s.expect(1, "may use SSH", "host", "console", h.Name)
+	s.expect(0, "Not recording: by SSH", "host", "console", h.Name, "--log")
+	s.ctl("host", "power", h.Name, "on", "--wait")
+	if got := h.Counters().FailedLogins; got != 1 {
+		t.Errorf("%d failed logins", got)
+	}
+	check(t, h.SetFaults(sim.Faults{}))
+	s.ctl("credential", "verify", s.host(h.Name).Spec.BMC.Credential)
+	s.wantRecorded(t, h, "let in")
+
+	s.ctl("host", "set", h.Name, "--record-console=false")
+	check(t, h.ChangeCertificate())
+	s.ctl("host", "set", h.Name, "--bmc-fingerprint", h.Fingerprint())
+	s.expect(1, "--bmc-ssh-host-key "+h.SSHHostKey(), "host", "console", h.Name)
+	s.ctl("host", "set", h.Name, "--bmc-ssh-host-key", h.SSHHostKey())
+	s.wantConsole(t, h)
+}

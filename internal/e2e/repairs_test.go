@@ -172,10 +172,10 @@ func (s *site) wantConsole(t *testing.T, h *sim.Host) {
 
 func TestConsoleReachesTheClientThroughTheDaemon(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, sim.Config{Hosts: 2, BMC: sim.Both})
+	s := startSite(t, sim.Config{BMC: sim.Both})
 	h := s.rack.Hosts[0]
 	s.ctl(s.add(h, "--bmc", h.IPMI, "--inspect", "none")...)
-	s.ctl(s.add(s.rack.Hosts[1], "--inspect", "none")...)
+	s.ctl("host", "add", "host-2", "--bmc", "manual://host-2", "--mac", "02:00:00:00:00:02", "--inspect", "none")
 	s.expect(1, "cannot reach a serial console", "host", "console", "host-2")
 	s.expect(0, "power,boot-device,inventory,console", "driver", "list")
 

@@ -87,7 +87,10 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	h.MAC, h.Disks, h.Console = hw.NICs[0].MAC, files.DiskPaths(), files.ConsolePath()
 
 	login := api.Login{Username: Username, Password: s.password}
-	if err := h.startBMC(c, bmc.Config{Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate, Profile: c.Profile, SecureBoot: c.SecureBoot}); err != nil {
+	if err := h.startBMC(c, bmc.Config{
+		Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate, Profile: c.Profile, SecureBoot: c.SecureBoot,
+		Console: h.Console, IPMI: c.speaksIPMI(),
+	}); err != nil {
 		return nil, err
 	}
 	protocol, suffix, address := "https", "", dialable(h.Addr())

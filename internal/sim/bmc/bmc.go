@@ -26,6 +26,10 @@ type Config struct {
 	Profile     Profile
 	// SecureBoot is what the BMC reports of the machine.
 	SecureBoot bool
+	// Console is the file that the machine's serial port is appended to.
+	Console string
+	// IPMI says that something serves IPMI for this BMC, at the same port number.
+	IPMI bool
 	// Quirks may wrap the conformant Redfish service, to behave as some hardware does.
 	Quirks func(http.Handler) http.Handler
 }
@@ -76,6 +80,10 @@ type BMC struct {
 	listener   net.Listener
 	server     *http.Server
 	serving    sync.WaitGroup
+	console    string
+	hasIPMI    bool
+	// consoleUser is held by the one SSH session that has the console.
+	consoleUser sync.Mutex
 
 	// switching orders changes of power, which can be slow, without holding mu.
 	switching sync.Mutex
@@ -112,6 +120,8 @@ func Start(c Config) (*BMC, error) {
 		secureBoot:    c.SecureBoot,
 		discs:         make([]disc, len(p.drives)),
 		machine:       c.Machine,
+		console:       c.Console,
+		hasIPMI:       c.IPMI,
 		login:         c.Login,
 		certificate:   c.Certificate,
 		override:      Override{Mode: cmp.Or(c.Machine.Hardware().BootMode, api.BootUEFI), Span: Disabled},

@@ -55,6 +55,9 @@ type Faults struct {
 	Starting bool `json:"starting,omitempty"`
 	// PendingJob refuses a boot override, as iDRAC does while it holds a job. A power-on runs the job, which clears the fault.
 	PendingJob bool `json:"pendingJob,omitempty"`
+	// NoSSH turns SSH off, and SSHDenied rejects the account there and nowhere else.
+	NoSSH     bool `json:"noSSH,omitempty"`
+	SSHDenied bool `json:"sshDenied,omitempty"`
 	// Health is the system's: Warning or Critical.
 	Health string `json:"health,omitempty"`
 }

@@ -73,6 +73,8 @@ type profile struct {
 	insertTask      bool
 	staleReads      int  // for which an ejected image still shows
 	keepsImageName  bool // and an empty drive has no eject action
+
+	ssh commandLine
 }
 
 // refusal is an error reply. An id without a registry is of the Base registry.
@@ -133,6 +135,7 @@ func complete(p profile) *profile {
 
 func (p *profile) systemPath() string   { return systemsPath + "/" + p.systemID }
 func (p *profile) managerPath() string  { return managersPath + "/" + p.managerID }
+func (p *profile) networkPath() string  { return p.managerPath() + "/NetworkProtocol" }
 func (p *profile) accountPath() string  { return accountsPath + "/" + p.accountID }
 func (p *profile) settingsPath() string { return p.systemPath() + "/" + p.settings }
 

@@ -8,7 +8,7 @@ import (
 
 // profiles gathers in each vendor the faults reported of several of its generations.
 var profiles = map[Profile]*profile{
-	"": complete(profile{vendor: "hostd", model: "hostsim", firmware: "1.0", drives: []drive{{"CD", optical, driveBoots}}}),
+	"": complete(profile{vendor: "hostd", model: "hostsim", firmware: "1.0", drives: []drive{{"CD", optical, driveBoots}}, ssh: commandLine{onSystem: true}}),
 
 	"dell": complete(profile{
 		vendor: "Dell", oemKey: "Dell", maker: "Dell Inc.", model: "17G Monolithic", firmware: "1.20.25.00",
@@ -23,6 +23,7 @@ var profiles = map[Profile]*profile{
 		drives: []drive{{"2", optical, driveNoBoot}, {"1", optical, driveBoots}}, drivesOnSystem: true, staleReads: 2,
 		occupied: refusal{500, "IDRAC.2.9.VRM0012", "An image is connected already."},
 		empty:    refusal{500, "IDRAC.2.9.VRM0009", "No image is connected."},
+		ssh:      commandLine{prompt: "racadm>>", command: "console com2", leave: "\x1c", inShell: true, asks: true},
 	}),
 
 	"hpe": complete(profile{
@@ -39,6 +40,7 @@ var profiles = map[Profile]*profile{
 		imageOnly: true, plainISOURL: true, fussyEject: true, dropsInsert: true,
 		occupied: refusal{400, "iLO.2.25.MaxVirtualMediaConnectionEstablished", "2"},
 		empty:    refusal{400, "iLO.2.25.NoVirtualMediaConnectionAvailable", "2"},
+		ssh:      commandLine{prompt: "</>hpiLO-> ", command: "vsp", leave: "\x1b(", old: true},
 	}),
 
 	"lenovo": complete(profile{
@@ -46,6 +48,7 @@ var profiles = map[Profile]*profile{
 		maxSessions: 16, sessionTimeout: 5 * time.Minute, errors: errorsGeneral, strongETag: true,
 		settings: "Pending", onceOnly: true, drivesOnSystem: true, patchedMedia: true,
 		drives: []drive{{"RDOC1", anyDisc, driveNoBoot}, {"Remote1", anyDisc, driveConsole}, {"EXT1", anyDisc, driveBoots}, {"EXT2", anyDisc, driveBoots}},
+		ssh:    commandLine{prompt: "system> ", command: "console 1", leave: "\x1b("},
 	}),
 
 	"supermicro": complete(profile{
@@ -53,12 +56,14 @@ var profiles = map[Profile]*profile{
 		maxSessions: 16, sessionTimeout: 5 * time.Minute, lockAfter: 3, errors: errorsGeneral, unlicensed: true, resetInfo: true,
 		targets: map[string]drivers.Device{"Cd": drivers.DeviceDisk, "UsbCd": drivers.DeviceCD}, resetsOmitted: true,
 		drives: []drive{{"VirtualMedia1", anyDisc, driveBoots}}, imageOnly: true, plainISOURL: true, keepsImageName: true,
+		ssh: commandLine{prompt: "-> ", command: "cd system1/sol1; start", leave: "\r\x1bT", onSystem: true},
 	}),
 
 	"openbmc": complete(profile{
 		model: "OpenBmc", firmware: "2.16.0", systemID: "system", managerID: "bmc", accountID: "admin", baseboard: true, noNICs: true, isJunk: true,
 		maxSessions: 64, lockAfter: 5, resetInfo: true, goingOn: []any{"PoweringOn", "PoweringOn"}, goingOff: []any{"PoweringOff", "PoweringOff"},
 		noMode: true, httpsOnly: true, drives: []drive{{"Slot_0", []string{"CD", "USBStick"}, driveNoAction}, {"Slot_2", []string{"CD", "USBStick"}, driveBoots}},
+		ssh: commandLine{onSystem: true},
 	}),
 
 	"ami": complete(profile{
@@ -73,5 +78,6 @@ var profiles = map[Profile]*profile{
 		vendor: "Cisco Systems Inc.", oemKey: "Cisco", maker: "Cisco Systems Inc", model: "UCSC-SIM", firmware: "4.3(2.1)",
 		systemID: "WZP0000SIM1", managerID: "CIMC", noNICs: true, maxSessions: 4, plainType: true,
 		drives: []drive{{"0", []string{"DVD"}, driveNoAction}, {"1", []string{"DVD"}, driveConsole}, {"3", []string{"DVD"}, driveBoots}},
+		ssh:    commandLine{prompt: "UCSC-SIM# ", command: "connect host", leave: "\x18"},
 	}),
 }

@@ -35,6 +35,7 @@ func (b *BMC) addManagers(t tree) {
 	if p.isDell {
 		b.addDell(t, manager)
 	}
+	b.describeManagerConsole(manager)
 	managers := []object{manager}
 	if p.baseboard {
 		managers = slices.Insert(managers, 0, resource(baseboardManager, "Manager.v1_5_0", "Baseboard manager", object{

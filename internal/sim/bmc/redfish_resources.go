@@ -52,6 +52,9 @@ func (b *BMC) resource(at string) object {
 	if at == system { // polled all the time
 		return b.system(hw)
 	}
+	if at == p.networkPath() {
+		return b.networkProtocol()
+	}
 	t := tree{
 		"/redfish":          {"v1": rootPath + "/"},
 		rootPath + "/odata": {"value": []object{{"name": "Service", "kind": "Singleton", "url": rootPath + "/"}}},
@@ -135,6 +138,7 @@ func (b *BMC) system(hw api.Inventory) object {
 		"Links":            object{"ManagedBy": []object{link(p.managerPath())}, "Chassis": []object{link(chassisPath)}},
 		"Actions":          object{"#ComputerSystem.Reset": p.resetAction()},
 	})
+	b.describeSystemConsole(system)
 	if !p.noNICs {
 		system["EthernetInterfaces"] = link(at + "/EthernetInterfaces")
 	}

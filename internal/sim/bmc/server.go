@@ -78,8 +78,11 @@ type gate struct {
 func (g gate) Accept() (net.Conn, error) {
 	for {
 		conn, err := g.Listener.Accept()
-		if err != nil || !g.bmc.Faults().Dead {
-			return conn, err
+		if err != nil {
+			return nil, err
+		}
+		if conn = (&sharedConn{TCPConn: conn.(*net.TCPConn), bmc: g.bmc}); !g.bmc.Faults().Dead {
+			return conn, nil
 		}
 		reset(conn)
 	}
@@ -109,7 +112,7 @@ func reset(conn net.Conn) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp, ok := conn.(*sharedConn); ok {
 		_ = tcp.SetLinger(0)
 	}
 	_ = conn.Close()
