@@ -25,11 +25,14 @@ type Provision struct {
 type FirstBoot struct {
 	ConfigDrive ConfigDrive `json:"configDrive,omitempty" enum:"config-2,nocloud,none" doc:"The default is the named image's, or else config-2."`
 
-	Hostname    string   `json:"hostname,omitempty"`
+	Hostname    string   `json:"hostname,omitempty" doc:"It can hold {name}, {host}, {serial}, {label.KEY} and, in a batch of claims, {number}."`
 	SSHKeys     []string `json:"sshKeys,omitempty"`
 	UserData    []byte   `json:"userData,omitempty" doc:"Reaches the disk byte for byte."`
 	NetworkData []byte   `json:"networkData,omitempty" doc:"A JSON object: OpenStack's network_data.json or, for nocloud, cloud-init's network-config."`
 	MetaData    []byte   `json:"metaData,omitempty" doc:"A JSON object, merged over the default meta_data.json."`
+
+	// VendorData is hostd's own cloud-config, which it adds as the drive is made. No request can set it.
+	VendorData []byte `json:"-"`
 }
 
 // Clean asks for a host's disks to be wiped.

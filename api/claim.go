@@ -15,7 +15,7 @@ type NewClaim struct {
 }
 
 // NewClaimBatch is a request for several hosts, all or none. The claims are
-// called NAME-1, NAME-2 and so on, and a host name gets the same endings.
+// called NAME-1, NAME-2 and so on, and a host name with no placeholder gets the same endings.
 type NewClaimBatch struct {
 	NewClaim
 	Count int `json:"count"`

@@ -92,6 +92,9 @@ const (
 	CauseUnknownDisk   Cause = "UnknownDisk"
 	CauseImageTrouble  Cause = "ImageTrouble"
 
+	// CauseOSNotUp is an OS that was written and started, and gave no sign in time.
+	CauseOSNotUp Cause = "OSNotUp"
+
 	// CauseNoHost is a claim that waits for a host, and CauseHostLost one whose host is gone.
 	CauseNoHost   Cause = "NoHost"
 	CauseHostLost Cause = "HostLost"

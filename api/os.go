@@ -20,6 +20,9 @@ const (
 	MaxReadyTimeout     = 24 * time.Hour
 )
 
+// PhoneHomePatience is how long an OS goes on trying to phone home, at the least.
+const PhoneHomePatience = 5 * time.Minute
+
 // ReadyTimeout is how long the OS has to come up.
 func (s Startup) ReadyTimeout() time.Duration {
 	return cmp.Or(time.Duration(s.ReadyTimeoutSeconds)*time.Second, DefaultReadyTimeout)
@@ -78,6 +81,6 @@ const (
 type OS struct {
 	State       OSState   `json:"state" doc:"booting, up or timeout."`
 	Since       time.Time `json:"since"`
-	Addresses   []string  `json:"addresses,omitempty"`
+	Addresses   []string  `json:"addresses,omitempty" doc:"The one that gave the sign comes first. The others are static, or leased by hostd."`
 	SSHHostKeys []string  `json:"sshHostKeys,omitempty" doc:"From a phone-home."`
 }

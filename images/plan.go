@@ -163,7 +163,7 @@ func (p *WritePlan) withoutConfigDrive(why string) error {
 	boot := p.options.FirstBoot
 	switch {
 	case configdrive.DataSize(boot) > 0:
-		return api.Errorf(api.CodeImageInvalid, "no config drive can be added, as %s; leave out the user data, SSH keys, network data and metadata, or use another image", why)
+		return api.Errorf(api.CodeImageInvalid, "no config drive can be added, as %s; leave out the user data, SSH keys, network data, metadata and phone-home, or use another image", why)
 	case boot.ConfigDrive != api.ConfigDriveNone:
 		p.options.Warn("no config drive is added, so the host name is not set: " + why)
 	}

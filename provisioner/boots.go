@@ -11,6 +11,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/runner"
+	"github.com/hostd-project/hostd/statemachine"
 )
 
 // Boots is the provisioner as machines see it, through the boot and agent listeners.
@@ -83,6 +84,11 @@ func (b Boots) Agent(ctx context.Context, token api.Secret, key string) (*Agent,
 // Kexec takes the word of an agent that has tried to load an OS's kernel, and returns nil if it is to start it.
 func (b Boots) Kexec(ctx context.Context, ticket api.Secret, loaded agentapi.Loaded) error {
 	return b.p.runner.Kexec(ctx, ticket, loaded)
+}
+
+// PhoneHome says that the OS whose URL has the name and the secret is up. The caller has checked the keys. The address can be empty.
+func (b Boots) PhoneHome(ctx context.Context, name, secret, address string, sshHostKeys []string) error {
+	return b.p.runner.PhoneHome(ctx, name, secret, statemachine.Up{Address: address, SSHHostKeys: sshHostKeys})
 }
 
 // DHCPLeases returns the stored leases.

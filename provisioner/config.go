@@ -2,8 +2,10 @@ package provisioner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"net/url"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/osimage"
 	"github.com/hostd-project/hostd/provisioner/internal/quota"
+	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
@@ -33,6 +36,12 @@ type Config struct {
 	BootURL string
 	// AgentURL is where agents reach the agent listener. Commas separate those of several daemons.
 	AgentURL string
+	// ReadyURL is where an OS phones home. The default is BootURL.
+	ReadyURL string
+	// LeasesAddresses says that hostd's DHCP gives out addresses, at which an OS can then be dialled.
+	LeasesAddresses bool
+	// DialOS connects to the port that an OS is to open. The default is a net.Dialer's.
+	DialOS func(ctx context.Context, network, address string) (net.Conn, error)
 	// ServesLoaders says that network boots need the loaders in the ramdisk's folder.
 	ServesLoaders bool
 	// MaxDeploys limits the hosts that are provisioned at once. The default is 50.
@@ -84,6 +93,7 @@ func (cfg Config) site(key record.Key) *rules.Site {
 	site := &rules.Site{
 		Key: key, Started: database.Now(), MaxDeploys: cmp.Or(cfg.MaxDeploys, 50), AgentIdle: cmp.Or(cfg.AgentIdle, 10*time.Minute),
 		Origins: origin.Policy{TenantURLs: cfg.TenantImageURLs}, TenantUploadBytes: cmp.Or(cfg.TenantUploadBytes, 100<<30),
+		Readiness: readiness.Site{PhoneHomeURL: cmp.Or(cfg.ReadyURL, cfg.BootURL), Leases: cfg.LeasesAddresses},
 		Discovery: rules.Discovery{
 			Enabled: cfg.Discovery.Enabled, Scope: cmp.Or(cfg.Discovery.Scope, api.Scope{Tenant: api.Default, Namespace: api.Default}),
 			MaxHosts: cmp.Or(cfg.Discovery.MaxHosts, 1000), MaxBoots: cmp.Or(cfg.Discovery.MaxBoots, 100),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"path/filepath"
 	"time"
 
@@ -75,8 +76,11 @@ func start(cfg Config, stored store.Store, key *store.Key) (_ *Provisioner, err 
 	if err != nil {
 		return nil, err
 	}
+	if cfg.DialOS == nil {
+		cfg.DialOS = new(net.Dialer).DialContext
+	}
 	parts := runner.Config{
-		DB: p.db, Log: log, Images: osimage.New(ctx, p.db, cache, log),
+		DB: p.db, Log: log, Dial: cfg.DialOS, Images: osimage.New(ctx, p.db, cache, log),
 		BMCs: bmc.NewPool(ctx, bmc.Config{DB: p.db, Drivers: cfg.Drivers, Metrics: p.metrics, Log: log, Permit: cfg.permit}),
 		Boots: boot.New(boot.Config{
 			DB: p.db, Log: log, BootURL: cfg.BootURL, AgentURL: cfg.AgentURL, ServesLoaders: cfg.ServesLoaders,

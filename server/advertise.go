@@ -69,7 +69,7 @@ func advertisedURLs(scheme, given string, bound *net.TCPAddr) (string, error) {
 	all := strings.Split(given, ",")
 	switch {
 	case len(all) > 1 && scheme != "https://":
-		return "", errors.New("a BMC takes one URL, so give one address; with several daemons, a floating one")
+		return "", errors.New("a BMC or an OS takes one URL, so give one address; with several daemons, a floating one")
 	case len(all) > most:
 		return "", fmt.Errorf("there are %d addresses, and the limit is %d", len(all), most)
 	}

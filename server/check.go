@@ -176,11 +176,11 @@ func (c *checker) ports() {
 		}
 		c.addResult(p.setting, p.String()+" is free", err)
 	}
-	for i, e := range []Endpoint{c.cfg.Boot, c.cfg.Agent} {
-		name := []string{"boot", "agent"}[i] + "-advertise"
+	for i, e := range []Endpoint{c.cfg.Boot, c.cfg.Agent, c.cfg.Ready} {
+		name := []string{"boot", "agent", "ready"}[i] + "-advertise"
 		if bound, err := net.ResolveTCPAddr("tcp", e.Listen); e.Listen != "" && err == nil {
 			bound.Port = cmp.Or(bound.Port, 1) // the kernel will pick one
-			if _, err := advertisedURLs([]string{"http://", "https://"}[i], e.Advertise, bound); err != nil {
+			if _, err := advertisedURLs([]string{"http://", "https://", "http://"}[i], e.Advertise, bound); err != nil {
 				c.add(name, Broken, "--%s: %v", name, err)
 			}
 		}

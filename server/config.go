@@ -20,10 +20,12 @@ import (
 
 // Config is how to run a daemon. A listener with no address stays closed.
 type Config struct {
-	// Provisioner's BootURL and AgentURL are filled in from the listeners.
+	// Provisioner's BootURL, AgentURL and ReadyURL are filled in from the listeners.
 	Provisioner provisioner.Config
 	// Boot serves boot files to BMCs and firmware, and Agent talks to agents.
 	Boot, Agent Endpoint
+	// Ready takes the phone-homes of OSes, and serves nothing else. Without it, Boot takes them.
+	Ready Endpoint
 	// API serves the REST API over TCP, with TLS and tokens. Its Advertise goes
 	// into a self-made certificate.
 	API Endpoint
@@ -126,6 +128,7 @@ func (c Config) ports() []port {
 	ports := slices.DeleteFunc([]port{
 		{setting: "listen", address: c.API.Listen}, {setting: "boot-listen", address: c.Boot.Listen},
 		{setting: "agent-listen", address: c.Agent.Listen}, {setting: "metrics-listen", address: c.MetricsListen},
+		{setting: "ready-listen", address: c.Ready.Listen},
 	}, func(p port) bool { return p.address == "" })
 	for _, udp := range c.UDPPorts() {
 		ports = append(ports, port{setting: "dhcp", address: fmt.Sprintf("%s:%d", c.DHCP.Interface, udp), udp: udp})

@@ -74,6 +74,7 @@ func Start(cfg Config) (_ *Server, err error) {
 		}
 	}
 	cfg.Provisioner.ServesLoaders = cfg.DHCP.Mode == DHCPProxy || cfg.DHCP.Mode == DHCPFull
+	cfg.Provisioner.LeasesAddresses = cfg.DHCP.Mode == DHCPFull
 	var opened []net.Listener
 	defer func() {
 		if err != nil {
@@ -106,11 +107,14 @@ func Start(cfg Config) (_ *Server, err error) {
 		s.log.Info("listening", "for", name, "address", l.Addr().String(), "advertised", strings.ReplaceAll(urls, scheme, ""))
 		return l, urls, nil
 	}
-	var boot, agent net.Listener
+	var boot, agent, ready net.Listener
 	if boot, cfg.Provisioner.BootURL, err = open("boot", cfg.Boot, "http://"); err != nil {
 		return nil, err
 	}
 	if agent, cfg.Provisioner.AgentURL, err = open("agent", cfg.Agent, "https://"); err != nil {
+		return nil, err
+	}
+	if ready, cfg.Provisioner.ReadyURL, err = open("ready", cfg.Ready, "http://"); err != nil {
 		return nil, err
 	}
 	var tcp net.Listener
@@ -126,7 +130,7 @@ func Start(cfg Config) (_ *Server, err error) {
 		s.stop()
 		return nil, err
 	}
-	if err := s.listen(boot, agent, tcp); err != nil {
+	if err := s.listen(boot, agent, ready, tcp); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -152,7 +156,7 @@ func listenUnix(path string) (net.Listener, error) {
 }
 
 // listen starts serving the listeners that Start has bound, and opens the remaining ones.
-func (s *Server) listen(boot, agent, tcp net.Listener) error {
+func (s *Server) listen(boot, agent, ready, tcp net.Listener) error {
 	if tcp != nil {
 		fingerprint, err := s.loadCertificate(s.cfg.TLSCert, s.cfg.TLSKey)
 		if err != nil {
@@ -180,6 +184,9 @@ func (s *Server) listen(boot, agent, tcp net.Listener) error {
 	if agent != nil {
 		batching := machine.BatchingListener{Listener: netutil.LimitListener(agent, maxAgentConnections)}
 		s.serve(tls.NewListener(batching, machine.AgentTLS(s.agentKey)), s.services.Handler(cluster.Agent), machineHeaderBytes)
+	}
+	if ready != nil {
+		s.serve(netutil.LimitListener(ready, maxBootConnections), s.services.Handler(cluster.Ready), machineHeaderBytes)
 	}
 	if s.cfg.MetricsListen != "" {
 		l, err := net.Listen("tcp", s.cfg.MetricsListen)

@@ -61,6 +61,10 @@ func (s *Server) openServices(p *provisioner.Provisioner) (cluster.Services, err
 		cluster.Boot:       machine.BootHandler(p.Boots(), loaders, s.log),
 		cluster.Agent:      machine.AgentHandler(p.Boots()),
 	}}
+	running.handlers[cluster.Ready] = machine.WithPhoneHome(p.Boots(), s.log, http.NotFoundHandler())
+	if s.cfg.Ready.Listen == "" {
+		running.handlers[cluster.Boot] = machine.WithPhoneHome(p.Boots(), s.log, running.handlers[cluster.Boot])
+	}
 	if err := s.listenUDP(ctx, running, loaders); err != nil {
 		return nil, errors.Join(err, running.Close())
 	}

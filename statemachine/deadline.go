@@ -7,9 +7,12 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// Deadline is when the current step is given up. It is zero while no step's clock runs.
+// Deadline is when the current step, or the wait for the OS, is given up. It is zero while no such clock runs.
 func Deadline(h Host, env Env) time.Time {
 	m := machine{Host: h, env: env}
+	if h.AwaitsOS() {
+		return m.osDeadline()
+	}
 	if h.Task.Step == "" || h.Task.Paused || h.Queued() || (h.Task.Halted && !h.Deleting()) || m.unknown() != nil {
 		return time.Time{}
 	}

@@ -147,7 +147,7 @@ type Env struct {
 	Driver api.Capabilities
 	// Live says that the image being provisioned is a live ISO.
 	Live bool
-	// Startup is that of the deployment that is being written, or else of the one that runs.
+	// Startup has the readiness check of the OS that was last written, and the hand-over of the one that is being written.
 	Startup api.Startup
 	// Claim is the wipe that the host's claim was promised. It is empty if no claim holds the host.
 	Claim api.CleaningMode

@@ -117,8 +117,11 @@ func (Replaced) apply(m *machine) error {
 	m.Doubted = m.Doubted || m.env.Claim != "" || m.WipedTo(api.CleanMetadata)
 	m.forgetWipe()
 	m.endBoot()
+	awaited := m.AwaitsOS()
 	m.endRescue()
-	m.stoppedOS()
+	if m.stoppedOS(); awaited { // the disks may have come along, and whoever waits must not be told that the OS is up
+		m.expectOS()
+	}
 	m.Power, m.NextBoot = api.PowerUnknown, NextBoot{}
 	m.Park, m.Awake, m.Media, m.FailedWipe = Park{}, false, m.Media && m.LiveMedia, ""
 	switch {

@@ -13,6 +13,10 @@ type OS struct {
 	// State is empty while nothing is awaited and nothing has been heard.
 	State api.OSState `json:"state,omitempty"`
 	Since time.Time   `json:"since,omitzero"`
+	// Sign is what made the state api.OSUp.
+	Sign *Sign `json:"sign,omitempty"`
+	// Job is the backend's deploy during which the sign came, if it came that early.
+	Job uint64 `json:"job,omitempty"`
 	// Kexec is set from a hand-over by kexec until hostd next stops the machine.
 	Kexec bool `json:"kexec,omitempty"`
 	// Ticket names the agent that was told to do that kexec.
@@ -21,30 +25,56 @@ type OS struct {
 	Fallback string `json:"fallback,omitempty"`
 }
 
-// waitStep is the step that an error names when the OS did not come up.
-const waitStep = "wait-for-os"
+// Sign is what a phone-home or an open port has told hostd.
+type Sign struct {
+	Address     string   `json:"address,omitempty"`
+	SSHHostKeys []string `json:"sshHostKeys,omitempty"`
+}
+
+// WaitStep is the step that an error names when the OS did not come up.
+const WaitStep = "wait-for-os"
 
 // Up says that the OS which was last written has given its sign. That can come before the deploy has ended.
-type Up struct{}
+// The first sign counts, so that nobody can replace the host keys later.
+type Up Sign
 
-func (Up) apply(m *machine) error {
+func (u Up) apply(m *machine) error {
 	if !m.runsOurOS() || m.OS.State == api.OSUp {
 		return nil
 	}
-	done := api.Event{Type: api.EventStep, Step: waitStep, Message: "done"}
+	if m.OS.Sign = new(Sign(u)); m.Task.Step == StepDeploy {
+		m.OS.Job = m.Task.Job
+	}
+	done := api.Event{Type: api.EventStep, Step: WaitStep, Message: "done"}
 	if m.OS.State != "" {
 		done.Millis = m.now.Sub(m.OS.Since).Milliseconds()
 	}
 	m.emit(done)
 	m.OS.State, m.OS.Since = api.OSUp, m.now
-	if m.Error != nil && m.Error.Step == waitStep {
+	if m.Error != nil && m.Error.Step == WaitStep {
 		m.Error = nil
 	}
 	return nil
 }
 
+// AwaitsOS reports whether the clock of a wait for the OS is running.
+func (h Host) AwaitsOS() bool {
+	return h.State == api.StateProvisioned && !h.Busy() && h.OS.State == api.OSBooting
+}
+
+// WorkError is the error that the host's latest work ended with, or nil. A failed look at the power is none.
+func (h Host) WorkError() *api.Failure {
+	if h.Error != nil && h.Error.Step == pollStep {
+		return nil
+	}
+	return h.Error
+}
+
 // expectOS starts the wait, once the machine has been told to boot its OS.
 func (m *machine) expectOS() {
+	if m.OS.State == api.OSTimeout {
+		m.OS.Kexec = false // a second wait must not end in a restart that the first did not dare
+	}
 	if m.env.Startup.Ready.Checked() && m.OS.State != api.OSUp {
 		m.OS.State, m.OS.Since = api.OSBooting, m.now
 	}
@@ -53,13 +83,29 @@ func (m *machine) expectOS() {
 // stoppedOS ends the wait. An OS phones home only once, so what that said stands. A port can be tried again.
 func (m *machine) stoppedOS() {
 	if m.OS.Kexec = false; m.OS.State != api.OSUp || m.env.Startup.Ready != api.ReadyPhoneHome {
-		m.OS.State, m.OS.Since = "", time.Time{}
+		m.OS.State, m.OS.Since, m.OS.Sign = "", time.Time{}, nil
+	}
+}
+
+// forgetOS is for an OS that is being overwritten. A backend starts the new one while its job still runs, and a sign from that stands.
+func (m *machine) forgetOS() {
+	if m.OS.Job != m.Task.Job {
+		m.OS = OS{}
+	}
+}
+
+// foundOn tries the port of an OS again after something other than hostd has started its machine. was is the power before.
+func (m *machine) foundOn(was api.Power) {
+	restarted := was == api.PowerOff && m.OS.State == api.OSUp
+	if !m.Busy() && m.runsOurOS() && !m.InRescue() && m.env.Startup.Ready.Port() != 0 && (restarted || m.OS.State == "") {
+		m.stoppedOS()
+		m.expectOS()
 	}
 }
 
 // osDeadline is when the wait ends. Downtime does not count. It is zero if there is no wait.
 func (m *machine) osDeadline() time.Time {
-	if m.State != api.StateProvisioned || m.Busy() || m.OS.State != api.OSBooting {
+	if !m.AwaitsOS() {
 		return time.Time{}
 	}
 	return slices.MaxFunc([]time.Time{m.OS.Since, m.env.Started}, time.Time.Compare).Add(m.env.Startup.ReadyTimeout())
@@ -80,17 +126,27 @@ func (m *machine) osLate() bool {
 		m.begin(m.State, Task{Verb: api.VerbPower, From: m.State, Unasked: true, Power: api.SetPower{Action: api.Reboot, Hard: true}})
 		return true
 	}
-	err := api.Errorf(api.CodeTimeout, "the OS did not come up within %s (%s)", limit, m.env.Startup.Ready)
-	m.OS.State, m.OS.Since, m.Error = api.OSTimeout, m.now, &api.Failure{Error: *err, Step: waitStep, At: m.now}
-	m.emit(api.Event{Type: api.EventError, Step: waitStep, Message: "failed", Error: err})
+	err := api.Errorf(api.CodeTimeout, "the OS did not phone home within %s: it may not have booted, may lack cloud-init, or may have no route to hostd", limit)
+	if port := m.env.Startup.Ready.Port(); port != 0 {
+		err = api.Errorf(api.CodeTimeout, "the OS did not answer on port %d within %s: it may not have booted, may have another address, or may keep the port closed", port, limit)
+	}
+	m.OS.State, m.OS.Since = api.OSTimeout, m.now
+	if m.WorkError() == nil { // otherwise whoever asked for that work has yet to read how it ended
+		m.Error = &api.Failure{Error: *err, Step: WaitStep, At: m.now}
+	}
+	m.emit(api.Event{Type: api.EventError, Step: WaitStep, Message: "failed", Error: err})
 	return true
 }
 
 // mayFallBack reports whether an OS that kexec did not bring up may be restarted. After a long
 // downtime it may not, because hostd can have missed the sign of an OS that is now in use.
 func (m *machine) mayFallBack() bool {
-	fresh := m.env.Started.Before(m.OS.Since.Add(m.env.Startup.ReadyTimeout()))
-	return m.OS.Kexec && fresh && m.env.Driver.Power && m.Power != api.PowerOff && !m.env.Spec.Protected && !m.Paused(m.env.Spec)
+	limit := m.env.Startup.ReadyTimeout()
+	if m.env.Startup.Ready == api.ReadyPhoneHome {
+		limit = min(limit, api.PhoneHomePatience)
+	}
+	fresh := m.env.Started.Before(m.OS.Since.Add(limit))
+	return m.OS.Kexec && fresh && m.WorkError() == nil && m.env.Driver.Power && m.Power != api.PowerOff && !m.env.Spec.Protected && !m.Paused(m.env.Spec)
 }
 
 // fallBack notes why kexec was given up.

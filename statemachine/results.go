@@ -107,6 +107,9 @@ func (p Poll) apply(m *machine) error {
 	}
 	if p.Power != m.Power {
 		m.emit(api.Event{Type: api.EventPower, Message: fmt.Sprintf("power was %s and is now %s", m.Power, p.Power)})
+		if p.Power == api.PowerOn {
+			m.foundOn(m.Power)
+		}
 		m.Power = p.Power
 	}
 	m.Awake = m.Awake && p.Power != api.PowerOff

@@ -167,10 +167,10 @@ func (w *world) do(command string, args []string) []string {
 		_ = w.feed(Silent{})
 	case "loaded", "not-loaded":
 		lines = append(lines, w.askToKexec(command))
-	case "os-is-up":
-		_ = w.feed(Up{})
 	case "fallback":
 		return []string{cmp.Or(w.Host.OS.Fallback, "none")}
+	case "sign":
+		_ = w.feed(Up{Address: strings.Join(args, "")})
 	case "replaced":
 		_ = w.feed(Replaced{})
 	case "verified":
@@ -266,6 +266,8 @@ func (w *world) set(settings []string) {
 			spec.Maintenance = value
 		case "image":
 			w.env.Live = value == string(api.ImageLiveISO)
+		case "ready":
+			w.env.Startup.Ready = api.Ready(value)
 		case "claim":
 			w.env.Claim = api.CleaningMode(value)
 		case "keep":
@@ -411,6 +413,10 @@ func (w *world) describe() []string {
 	add(h.Rescue.ID != "", "rescue=%s", h.Rescue.ID)
 	add(h.NextBoot.Device != "", "next-boot=%s", h.NextBoot.Device)
 	add(h.NextBoot.Unused, "unused")
+	add(h.OS.State != "", "os=%s", h.OS.State)
+	if sign := h.OS.Sign; sign != nil {
+		add(sign.Address != "", "at=%s", sign.Address)
+	}
 	add(w.Unbind, "claim-sent-back")
 	add(h.Queued(), "queued")
 	add(h.Task.Paused, "paused")

@@ -329,8 +329,9 @@ func (m *machine) bootingAgent() {
 
 func (m *machine) writing() {
 	m.setDisks(api.DisksDirty)
-	m.Adopted, m.Live, m.OS = false, false, OS{}
+	m.Adopted, m.Live = false, false
 	m.Rescue, m.NextBoot = Rescue{}, NextBoot{}
+	m.forgetOS()
 }
 
 func (m *machine) attachingLive() {

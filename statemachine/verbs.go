@@ -246,6 +246,10 @@ func (m *machine) retry(Request) error {
 		m.begin(api.StateCleaning, Task{Verb: api.VerbClean, Wipe: wipe, From: m.State})
 	case m.State == api.StateQuarantined:
 		return m.wrongState(api.VerbRetry)
+	case m.OS.State == api.OSTimeout:
+		m.Run++
+		m.Error = nil
+		m.expectOS()
 	default:
 		m.Error = nil
 	}
@@ -253,6 +257,10 @@ func (m *machine) retry(Request) error {
 }
 
 func (m *machine) abort(Request) error {
+	if m.AwaitsOS() { // the machine is left as it is
+		m.stoppedOS()
+		return nil
+	}
 	if !m.Busy() {
 		return api.Errorf(api.CodeWrongState, "there is nothing to abort: the host is %s", m.State)
 	}

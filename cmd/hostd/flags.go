@@ -63,6 +63,8 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.StringVar(&o.server.BootTLSKey, "boot-tls-key", "", "its key, a PEM `file`")
 	flags.StringVar(&o.server.Agent.Listen, "agent-listen", "", "take calls from agents on this `HOST:PORT`")
 	flags.StringVar(&o.server.Agent.Advertise, "agent-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs; with etcd, every daemon's, with commas")
+	flags.StringVar(&o.server.Ready.Listen, "ready-listen", "", "take the phone-homes of OSes on this `HOST:PORT`, and not on the boot listener")
+	flags.StringVar(&o.server.Ready.Advertise, "ready-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	dhcpFlags(flags, &o.server.DHCP)
 	discoveryFlags(flags, &p.Discovery)
 	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds a folder for each ramdisk (default DATA-DIR/ramdisks)")

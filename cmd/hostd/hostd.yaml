@@ -15,6 +15,10 @@
 #boot-tls-cert: /etc/hostd/boot-cert.pem
 #boot-tls-key: /etc/hostd/boot-key.pem
 
+## Where an OS phones home, if it cannot reach the boot listener.
+#ready-listen: 198.51.100.1:8082
+#ready-advertise: 198.51.100.1
+
 ## DHCP and TFTP: off, tftp (no DHCP), proxy (beside another DHCPv4 server) or full.
 ## Virtual media needs neither.
 #dhcp: off

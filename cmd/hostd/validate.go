@@ -27,6 +27,7 @@ func (o *options) validate() (faults []error) {
 	refuse((s.TLSCert == "") != (s.TLSKey == "") || s.TLSCert != "" && s.API.Listen == "", "--tls-cert and --tls-key go together, and need --listen")
 	refuse((s.BootTLSCert == "") != (s.BootTLSKey == "") || s.BootTLSCert != "" && s.Boot.Listen == "",
 		"--boot-tls-cert and --boot-tls-key go together, and need --boot-listen")
+	refuse(s.Ready.Advertise != "" && s.Ready.Listen == "", "--ready-advertise needs --ready-listen")
 	refuse(p.MaxDeploys < 1, "--max-deploys must be at least 1")
 	refuse(p.TenantLimits.PendingClaims < 1 || p.TenantLimits.Objects < 1, "--tenant-max-pending and --tenant-max-objects must be at least 1")
 	refuse(p.PowerPoll < 10*time.Millisecond, "--power-poll must be at least 10ms")

@@ -120,13 +120,17 @@ func ramdiskCommand() *cobra.Command {
 }
 
 func imageCommand() *cobra.Command {
-	size := int64(16 << 20)
+	size, broken := int64(16<<20), false
 	cmd := &cobra.Command{
 		Use:   "image FILE",
 		Short: "Write a sample disk image and print its SHA-256",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := sim.SampleImage(args[0], size); err != nil {
+			write := sim.SampleImage
+			if broken {
+				write = sim.BrokenImage
+			}
+			if err := write(args[0], size); err != nil {
 				return err
 			}
 			f, err := os.Open(args[0])
@@ -143,5 +147,6 @@ func imageCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().Func("size", "the `size` of the image (default 16MiB)", bytesize.Into(&size))
+	cmd.Flags().BoolVar(&broken, "broken", false, "make an image that is written and booted, but whose OS never comes up")
 	return cmd
 }

@@ -79,6 +79,8 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 	if draft {
 		return a.useDraft(ctx, job, disk, device)
 	}
+	boot := job.FirstBoot
+	boot.VendorData = job.VendorData
 	plan, err := images.PlanWrite(ctx, device, images.WriteOptions{
 		Pack: *job.Image,
 		Fetch: func(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
@@ -86,7 +88,7 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 		},
 		Drafted:    a.ahead.on(disk),
 		InstanceID: job.InstanceID,
-		FirstBoot:  job.FirstBoot,
+		FirstBoot:  boot,
 		Arch:       inv.CPU.Arch,
 		Progress:   a.log.setProgress,
 		Warn:       func(message string) { a.log.printf("warning: %s", message) },

@@ -115,6 +115,8 @@ type Job struct {
 	FirstBoot  api.FirstBoot `json:"firstBoot,omitzero"`
 	// Draft stands in place of an Image that is not yet verified, in JobSelectDisk and JobWriteAhead.
 	Draft *images.Draft `json:"draft,omitempty"`
+	// VendorData is FirstBoot's, whose JSON leaves it out.
+	VendorData []byte `json:"vendorData,omitempty"`
 
 	// Cleaning is metadata or full.
 	Cleaning api.CleaningMode `json:"cleaning,omitempty"`
@@ -137,6 +139,9 @@ const DraftVersion = 3
 func (j Job) MinVersion() int {
 	if j.Draft != nil {
 		return DraftVersion
+	}
+	if len(j.VendorData) > 0 {
+		return 3
 	}
 	if len(j.Keep) > 0 {
 		return 2

@@ -32,7 +32,7 @@ func (a *app) hosts() hosts {
 	})}
 	h.operation = func(h api.Host) string { return h.Status.Operation }
 	h.condition = func(h api.Host) string {
-		return fmt.Sprintf("%s, power %s", h.Status.State, h.Status.Power) + prefixed(", ", rescueText(h.Status.Rescue)) + prefixed("; warning: ", h.Status.Warning)
+		return join(", ", string(h.Status.State), "power "+string(h.Status.Power), osText(h.Status.OS), rescueText(h.Status.Rescue)) + prefixed("; warning: ", h.Status.Warning)
 	}
 	h.machines = func(scope api.Scope) machineClient { return a.client.Hosts(scope) }
 	return h

@@ -67,6 +67,7 @@ func describeHost(t *table, h api.Host) {
 	t.field("Kept disks", mapped(h.Spec.KeepDisks, hintsText)...)
 	describeWipe(t, s.Wipe)
 	describeDeployment(t, s.Deployment)
+	describeOS(t, s.OS)
 	t.field("BMC", join(", ", h.Spec.BMC.Address, prefixed("credential ", h.Spec.BMC.Credential)))
 	t.field("Reached as", s.Address)
 	t.field("Certificate", cmp.Or(h.Spec.BMC.Fingerprint, when(h.Spec.BMC.CACert != "", "checked against a CA"), s.Fingerprint))
@@ -128,6 +129,7 @@ func describeDeployment(t *table, d *api.Deployment) {
 	t.field("Image", join(", ", d.Image, string(d.ImageKind)))
 	t.field("Hostname", d.Hostname)
 	t.field("Config drive", string(d.ConfigDrive))
+	describeStartup(t, d.Startup)
 	t.field("Addresses", d.Addresses...)
 	t.field("Warnings", d.Warnings...)
 	if disk := d.RootDisk; disk != nil {

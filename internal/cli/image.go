@@ -35,6 +35,7 @@ func (a *app) imageCommand() *cobra.Command {
 			t.field("Architecture", i.Spec.Arch)
 			t.field("Kind", string(i.Spec.Kind))
 			t.field("Config drive", string(i.Spec.ConfigDrive))
+			describeStartup(t, i.Spec.Startup)
 			t.field("Checksum", i.Spec.Checksum)
 			t.field("Initrd", i.Spec.Initrd)
 			t.field("Initrd checksum", i.Spec.InitrdChecksum)
@@ -71,6 +72,7 @@ func (a *app) imageCommand() *cobra.Command {
 		cmd.Flags().Var(oneOf(&spec.Kind, api.ImageDisk, api.ImageLiveISO, api.ImageNetboot), "kind",
 			"a disk image is written, a live ISO only booted, and netboot is a kernel for a rescue; a new image has disk, or with --initrd netboot")
 		cmd.Flags().Var(configDriveFlag(&spec.ConfigDrive), "config-drive", "how its OS gets first-boot data; a new image has config-2")
+		startupFlags(cmd, &spec.Startup, "a new image has")
 		cmd.Flags().StringVar(&spec.Checksum, "checksum", "", "the image's `DIGEST`, or the URL of a checksum file")
 		cmd.Flags().Func("share", "let `TENANT` use it, or with * every tenant; repeatable", sharing.flag(true))
 	}
@@ -115,6 +117,7 @@ func (a *app) imageCommand() *cobra.Command {
 			e.set("password-file", spec.Password, "password")
 			e.set("kind", spec.Kind, "kind")
 			e.set("config-drive", spec.ConfigDrive, "configDrive")
+			e.startup(spec.Startup)
 			e.set("url", spec.URL, "url")
 			e.set("checksum", spec.Checksum, "checksum")
 			e.set("initrd", spec.Initrd, "initrd")

@@ -26,6 +26,7 @@ func (p *provisionFlags) register(cmd *cobra.Command) {
 	f.Func("root-disk", rootDiskUsage, p.rootDisk.Set)
 	f.BoolVar(&p.request.AllowUnbootable, "allow-unbootable", false, "accept an image that firmware would not boot")
 	f.Var(configDriveFlag(&p.request.ConfigDrive), "config-drive", "how the OS gets its first-boot data; the default is the stored image's, or config-2")
+	startupFlags(cmd, &p.request.Startup, "the default is the stored image's, or")
 	f.StringVar(&p.request.Hostname, "hostname", "", "the `NAME` that the OS takes")
 	f.StringArrayVar(&p.keyFiles, "ssh-key", nil, "authorise the public keys in `FILE`; repeatable")
 	f.String("user-data", "", "cloud-init user data from `FILE`, byte for byte; - is stdin")

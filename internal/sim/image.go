@@ -35,7 +35,14 @@ const (
 // SampleImage writes a raw GPT disk image of size bytes. Partition 1 is an EFI
 // system partition with a placeholder \EFI\BOOT\BOOTX64.EFI, and a grub.cfg with a
 // kernel that a light machine can kexec. Partition 2 holds seeded random data.
-func SampleImage(path string, size int64) error {
+func SampleImage(path string, size int64) error { return sampleImage(path, size, "data") }
+
+// BrokenImage writes a sample image whose OS never comes up on a light machine.
+func BrokenImage(path string, size int64) error {
+	return sampleImage(path, size, light.BrokenPartition)
+}
+
+func sampleImage(path string, size int64, dataName string) error {
 	if size < MinSampleBytes || size > MaxSampleBytes || size%mib != 0 {
 		return api.Errorf(api.CodeInvalid, "a sample image has from %d MiB to %d GiB, in whole MiB", MinSampleBytes/mib, MaxSampleBytes>>30)
 	}
@@ -45,13 +52,13 @@ func SampleImage(path string, size int64) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	if err := atomicfile.Fill(path, func(f *os.File) error { return errors.Join(writeSample(f, size), f.Chmod(0o644)) }); err != nil {
+	if err := atomicfile.Fill(path, func(f *os.File) error { return errors.Join(writeSample(f, size, dataName), f.Chmod(0o644)) }); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
 }
 
-func writeSample(f *os.File, size int64) error {
+func writeSample(f *os.File, size int64, dataName string) error {
 	if err := f.Truncate(size); err != nil {
 		return err
 	}
@@ -66,7 +73,7 @@ func writeSample(f *os.File, size int64) error {
 		LogicalSectorSize: sectorSize, PhysicalSectorSize: sectorSize, ProtectiveMBR: true, GUID: "686F7374-7369-4D00-8000-000000000000",
 		Partitions: []*gpt.Partition{
 			partition(1, gpt.EFISystemPartition, "esp", mib, espBytes),
-			partition(2, gpt.LinuxFilesystem, "data", SampleDataOffset, dataBytes),
+			partition(2, gpt.LinuxFilesystem, dataName, SampleDataOffset, dataBytes),
 		},
 	}
 	if err := table.Write(f, size); err != nil {

@@ -19,7 +19,7 @@ func Label(form api.ConfigDrive) string { return layouts[cmp.Or(form, api.Config
 
 // DataSize counts the first-boot data, apart from the host name.
 func DataSize(boot api.FirstBoot) int {
-	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData)
+	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData) + len(boot.VendorData)
 	for _, key := range boot.SSHKeys {
 		size += len(key)
 	}
@@ -32,7 +32,7 @@ func DataSize(boot api.FirstBoot) int {
 func Build(instanceID string, boot api.FirstBoot, sectorSize int) ([]byte, error) {
 	size, l := DataSize(boot), layouts[cmp.Or(boot.ConfigDrive, api.ConfigDriveOpenStack)]
 	switch {
-	case size > api.MaxFirstBootBytes:
+	case size-len(boot.VendorData) > api.MaxFirstBootBytes:
 		return nil, api.Errorf(api.CodeTooLarge, "the first-boot data has %d bytes, and the limit is %d", size, api.MaxFirstBootBytes)
 	case boot.ConfigDrive == api.ConfigDriveNone && size == 0:
 		return nil, nil
@@ -55,6 +55,12 @@ func Build(instanceID string, boot api.FirstBoot, sectorSize int) ([]byte, error
 	if len(boot.UserData) > 0 || l.needsUserFile {
 		files = append(files, mkfs.File{Path: l.userFile, Data: boot.UserData})
 	}
+	if vendor := boot.VendorData; len(vendor) > 0 {
+		if l.vendorIsJSON {
+			vendor, _ = json.Marshal(map[string]string{"cloud-init": string(vendor)}) // strings always encode
+		}
+		files = append(files, mkfs.File{Path: l.vendorFile, Data: vendor})
+	}
 	// Linux cannot mount a filesystem whose blocks are smaller than the disk's sectors.
 	if sectorSize > mkfs.ISOSectorSize {
 		return mkfs.FAT(l.label, files, 4096)
@@ -67,6 +73,8 @@ type layout struct {
 	label                           string
 	metaFile, networkFile, userFile string
 	needsUserFile                   bool
+	vendorFile                      string
+	vendorIsJSON                    bool
 	idKey, sshKey                   string
 	hostnameKeys                    []string
 }
@@ -74,13 +82,14 @@ type layout struct {
 var layouts = map[api.ConfigDrive]layout{
 	api.ConfigDriveOpenStack: {
 		metaFile: "openstack/latest/meta_data.json", networkFile: "openstack/latest/network_data.json", userFile: "openstack/latest/user_data",
+		vendorFile: "openstack/latest/vendor_data.json", vendorIsJSON: true,
 		label: "config-2", idKey: "uuid", sshKey: "public_keys",
 		// Readers differ in which they look for.
 		hostnameKeys: []string{"hostname", "name", "local-hostname", "local_hostname"},
 	},
 	// Its files are YAML, which JSON is too.
 	api.ConfigDriveNoCloud: {
-		metaFile: "meta-data", networkFile: "network-config", userFile: "user-data", needsUserFile: true,
+		metaFile: "meta-data", networkFile: "network-config", userFile: "user-data", needsUserFile: true, vendorFile: "vendor-data",
 		label: "cidata", idKey: "instance-id", sshKey: "public-keys", hostnameKeys: []string{"local-hostname"},
 	},
 }

@@ -32,7 +32,7 @@ func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) 
 		return
 	}
 	if boot.Device != drivers.DeviceCD && boot.Device != drivers.DeviceNetwork && boot.Device != drivers.DeviceHTTP {
-		m.bootDisk()
+		m.bootDisk(ctx)
 		return
 	}
 	m.running.Go(func() {
@@ -43,9 +43,9 @@ func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) 
 			m.count(func(c *Counters) { c.Boots++ })
 			m.start(ctx, boot, bootURL) // as if the device headed the boot order
 		case errors.Is(err, agent.ErrStartOS):
-			m.kexec()
+			m.kexec(ctx)
 		case errors.Is(err, errNextDevice):
-			m.bootDisk()
+			m.bootDisk(ctx)
 		case errors.Is(err, errNoAgent):
 			m.log("firmware: started a live system")
 			m.count(func(c *Counters) { c.LiveBoots++ })
@@ -55,9 +55,10 @@ func (m *Machine) start(ctx context.Context, boot machine.Boot, bootURL string) 
 	})
 }
 
-func (m *Machine) bootDisk() {
+func (m *Machine) bootDisk(ctx context.Context) {
 	m.log("firmware: booting from disk")
 	m.count(func(c *Counters) { c.DiskBoots++ })
+	m.running.Go(func() { m.runOS(ctx) })
 }
 
 func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL string) error {

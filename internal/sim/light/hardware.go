@@ -36,6 +36,8 @@ type Faults struct {
 	// KexecRefused has Linux refuse to load any kernel, and KexecHangs has one that it has loaded never come up.
 	KexecRefused bool `json:"kexecRefused,omitempty"`
 	KexecHangs   bool `json:"kexecHangs,omitempty"`
+	// HangOS holds the boot of the OS on the disk, until the fault is cleared or the power is cut.
+	HangOS bool `json:"hangOS,omitempty"`
 	// IgnorePowerButton makes the OS stay up when asked to shut down.
 	IgnorePowerButton bool `json:"ignorePowerButton,omitempty"`
 }

@@ -2,6 +2,7 @@ package light
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -72,11 +73,12 @@ func (v *view) LoadKernel(fillKernel, fillInitrd func(io.Writer) error, commandL
 }
 
 // kexec starts the kernel that the agent has loaded.
-func (m *Machine) kexec() {
+func (m *Machine) kexec(ctx context.Context) {
 	m.count(func(c *Counters) { c.Kexecs++ })
 	if m.Faults().KexecHangs {
 		m.log("kexec: the kernel hangs")
 		return
 	}
 	m.log("kexec: starting the kernel")
+	m.runOS(ctx)
 }

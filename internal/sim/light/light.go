@@ -45,7 +45,7 @@ type Counters struct {
 	WriteDroppedAt time.Time `json:"writeDroppedAt,omitzero"`
 }
 
-// Machine is a machine.Machine. It has a goroutine only while it boots or runs the agent.
+// Machine is a machine.Machine. It has a goroutine only while it boots, runs the agent or phones home.
 type Machine struct {
 	machine.Files
 	hardware api.Inventory
@@ -59,6 +59,7 @@ type Machine struct {
 	cutPower      context.CancelFunc // nil while off
 	bootURL       string
 	counters      Counters
+	instance      string // the last one whose first boot the OS ran
 	entries       []agent.BootEntry
 	faults        Faults
 	faultsChanged chan struct{}

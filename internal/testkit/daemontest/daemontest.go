@@ -43,7 +43,7 @@ func Start(t testing.TB, o Options) *Daemon {
 	cfg := server.Config{Boot: server.Endpoint{Listen: "127.0.0.1:0"}, Agent: server.Endpoint{Listen: "127.0.0.1:0"}}
 	cfg.Provisioner.DataDir, cfg.Provisioner.RamdiskDir = dir, filepath.Join(dir, "ramdisks")
 	cfg.Provisioner.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
-	cfg.Provisioner.Images.Dial = testtool.DialTestServer
+	cfg.Provisioner.Images.Dial, cfg.Provisioner.DialOS = testtool.DialTestServer, testtool.DialTestServer
 	cfg.Provisioner.Drivers, err = drivers.NewRegistry(append(o.Drivers, fake.New(), redfish.New())...)
 	expect.NoError(t, err)
 	if o.Configure != nil {

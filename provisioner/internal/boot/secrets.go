@@ -18,6 +18,8 @@ type Purpose string
 
 // The purposes.
 const (
+	ForPhoneHome Purpose = "phone-home"
+
 	forURL   Purpose = "boot-url"
 	ForToken Purpose = "boot-token"
 	ForLive  Purpose = "live-url"
@@ -30,7 +32,7 @@ func (s *Service) secret(purpose Purpose, name string) string {
 	return record.Digest(s.DB.Site.Key, string(purpose), name)
 }
 
-// Verify checks that a secret is the one of a name, which is a boot's, a live ISO's or a rescue's.
+// Verify checks that a secret is the one of a name, which is a boot's, a deployment's or a rescue's.
 func (s *Service) Verify(purpose Purpose, name, secret string) error {
 	if subtle.ConstantTimeCompare([]byte(secret), []byte(s.secret(purpose, name))) != 1 {
 		return api.Errorf(api.CodeUnauthenticated, "this is not one of this daemon's boots")
@@ -66,6 +68,15 @@ func (s *Service) folder(name string) string {
 func (s *Service) LiveURL(h *record.Host) string {
 	name := h.UID + "." + cmp.Or(h.Pending, h.Running).ID()
 	return fmt.Sprintf("%s/live/%s/%s/live.iso", s.BootURL, name, s.secret(ForLive, name))
+}
+
+// PhoneHomeURL is where the OS that is being written to the host says that it is up. It fails if there is no listener for that.
+func (s *Service) PhoneHomeURL(h *record.Host) (string, error) {
+	base, name := s.DB.Site.Readiness.PhoneHomeURL, h.UID+"."+h.Pending.ID()
+	if base == "" {
+		return "", api.Errorf(api.CodeNotConfigured, "the OS has nowhere to phone home to: start hostd with --ready-listen or --boot-listen")
+	}
+	return fmt.Sprintf("%s/phone-home/%s/%s", base, name, s.secret(ForPhoneHome, name)), nil
 }
 
 // TLSKey is the agent listener's key, which agents pin. It follows from the sealing key, so it lasts as long as the store.

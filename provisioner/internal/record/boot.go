@@ -111,4 +111,15 @@ type DHCPLease struct {
 func (l *DHCPLease) Key() string { return string(DHCPLeases) + l.Address.String() }
 
 // IndexKeys implements Record.
-func (*DHCPLease) IndexKeys() []string { return nil }
+func (l *DHCPLease) IndexKeys() []string { return []string{LeasedTo(l.MAC) + l.Address.String()} }
+
+// HostWithMAC returns the host that has a MAC address, or nil.
+func (s *State) HostWithMAC(mac string) *Host { return s.OtherHost(&Host{}, ByMAC(mac)) }
+
+// LeasedTo finds the leases of a MAC address.
+func LeasedTo(mac string) string { return "leased/" + mac + "/" }
+
+// Renews reports whether the lease only extends old, which can be nil.
+func (l *DHCPLease) Renews(old *DHCPLease, now time.Time) bool {
+	return old != nil && old.MAC == l.MAC && old.Expires.After(now) && l.Expires.After(now)
+}

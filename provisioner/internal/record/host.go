@@ -115,10 +115,10 @@ const (
 // Timed starts the index keys of the hosts that Host.Timed is true of.
 const Timed = "timed/"
 
-// Timed reports whether the host has a step or a delete that can run out of time.
+// Timed reports whether the host has a step, a delete or a wait for its OS that can run out of time.
 func (h *Host) Timed() bool {
 	task := h.Life.Task
-	return h.Life.Deleting() || (task.Step != "" && !task.Halted && !task.Paused)
+	return h.Life.Deleting() || h.Life.AwaitsOS() || (task.Step != "" && !task.Halted && !task.Paused)
 }
 
 // Working reports whether a registered host has a task that will go on without a person's help.
@@ -129,8 +129,11 @@ func (h *Host) Working() bool {
 // PlanEnv is the part of its lifecycle's environment that decides a host's plan. It is much quicker to work out than the whole.
 func (h *Host) PlanEnv() statemachine.Env {
 	env := statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.Live()}
-	if d := cmp.Or(h.Pending, h.Running); d != nil {
-		env.Startup = d.Startup
+	if h.Running != nil {
+		env.Startup = h.Running.Startup
+	}
+	if h.Pending != nil {
+		env.Startup.Handover = h.Pending.Startup.Handover
 	}
 	if h.Binding != nil {
 		env.Claim = h.Binding.Wipe

@@ -1,6 +1,10 @@
 package record
 
-import "github.com/hostd-project/hostd/api"
+import (
+	"iter"
+
+	"github.com/hostd-project/hostd/api"
+)
 
 // Pool offers hosts to tenants.
 type Pool struct {
@@ -62,4 +66,16 @@ func (p *Pool) Has(h *Host) bool {
 // still being wiped after a forced release, or else such releases could empty the pool.
 func (s *State) QuotaUsed(p *Pool, tenant string) int {
 	return s.CountIndex(ByPool(p.UID)+tenant+"/") + s.CountIndex(QuotaKey(p.UID, tenant))
+}
+
+// HostsOf yields the hosts of a pool.
+func (s *State) HostsOf(p *Pool) iter.Seq[*Host] {
+	return func(yield func(*Host) bool) {
+		selector, err := api.ParseSelector(p.Spec.Selector)
+		for h := range Hosts.In(s, p.Scope) {
+			if err != nil || (selector.Matches(h.Labels) && !yield(h)) {
+				return
+			}
+		}
+	}
 }

@@ -110,7 +110,7 @@ func (tx *Tx) addGroup(call Call, scope api.Scope, request api.NewClaimBatch) (*
 			return nil, err
 		}
 		order := api.Provision{Image: spec.Image, Checksum: spec.Checksum, RootDisk: spec.RootDisk, AllowUnbootable: spec.AllowUnbootable, Startup: spec.Startup, FirstBoot: boot}
-		if c.Deployment, err = tx.claimDeployment(call, deployTarget{c.Ref, fetched}, order, first, count); err != nil {
+		if c.Deployment, err = tx.claimDeployment(call, deployTarget{c.Ref, fetched, tx.HostsOf(pool)}, order, first, count); err != nil {
 			return nil, err
 		}
 		c.Spec.Pool, c.Spec.Image, c.Spec.Checksum = cmp.Or(spec.Pool, pool.Name), record.WithoutQuery(spec.Image), record.WithoutQuery(spec.Checksum)

@@ -2,6 +2,8 @@ package rules
 
 import (
 	"cmp"
+	"iter"
+	"slices"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
@@ -108,10 +110,12 @@ type deployTarget struct {
 	api.Ref
 	// fetched says that hostd, and not a backend, may have to download the image.
 	fetched bool
+	// hosts are those that it may go on.
+	hosts iter.Seq[*record.Host]
 }
 
 func targetOf(call Call, h *record.Host) deployTarget {
-	return deployTarget{Ref: cmp.Or(call.claim, &h.Meta).Ref, fetched: !h.Link.Capabilities.Deploy}
+	return deployTarget{Ref: cmp.Or(call.claim, &h.Meta).Ref, fetched: !h.Link.Capabilities.Deploy, hosts: slices.Values([]*record.Host{h})}
 }
 
 // newDeployment checks a request and stores its first-boot data. base is the
@@ -136,7 +140,7 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 	case from.Live:
 		d.Kind, d.OwnNetwork = api.ImageLiveISO, true
 		tx.putFirstBoot(d.ID(), target.Tenant, api.FirstBoot{})
-		return d, validate.LiveProvision(request)
+		return d, cmp.Or(validate.LiveProvision(request), tx.Readiness.Check(d, target.hosts))
 	case request.RootDisk != api.DiskHints{}:
 		d.Hints = request.RootDisk
 	case base != nil:
@@ -158,7 +162,7 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 		d.Hostname, d.OwnNetwork = "", true
 	}
 	tx.putFirstBoot(d.ID(), target.Tenant, boot)
-	return d, nil
+	return d, tx.Readiness.Check(d, target.hosts)
 }
 
 // finder finds the images of a call's deployments.

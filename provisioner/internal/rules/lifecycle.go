@@ -165,10 +165,11 @@ func (tx *Tx) settleOperation(h *record.Host) {
 	if !op.Running() || h.Life.Deleting() || (h.Life.Busy() && !h.Life.Task.Halted) {
 		return
 	}
-	if h.Life.OS.State == api.OSBooting && h.Life.Error == nil && !slices.Contains([]api.Verb{api.VerbPower, api.VerbUnrescue, api.VerbBootOnce}, op.Verb) {
+	failure := h.Life.WorkError()
+	if h.Life.AwaitsOS() && failure == nil && slices.Contains([]api.Verb{api.VerbProvision, api.VerbRebuild, api.VerbClaim, api.VerbRetry}, op.Verb) {
 		return // whoever waits for a deploy is waiting for its OS
 	}
-	if failure := h.Life.Error; failure != nil && (op.Verb != api.VerbAbort || failure.Code != api.CodeCancelled) {
+	if failure != nil && (op.Verb != api.VerbAbort || failure.Code != api.CodeCancelled) {
 		tx.endOperationAt(op.ID, failure.Step, &failure.Error)
 	} else {
 		tx.endOperation(op.ID, nil)

@@ -12,6 +12,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
+	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/stall"
 )
@@ -135,6 +136,8 @@ type Site struct {
 	Locate func(address string) (string, drivers.Location, error)
 	// Origins is where images may come from.
 	Origins origin.Policy
+	// Readiness is what an OS can be reached by.
+	Readiness readiness.Site
 	// NewUID names an object. NewOperationID names an operation or a deployment. Its results
 	// sort by time, so what one commit stores under them shares few pages of the store.
 	NewUID, NewOperationID func() string

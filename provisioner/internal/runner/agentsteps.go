@@ -13,6 +13,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/disks"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
+	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/statemachine"
@@ -146,15 +147,20 @@ func (a *attempt) runDeployJob(ctx context.Context, job agentapi.Job) (*agentapi
 		return nil, err
 	}
 	job.Hints, job.Disk, job.HasTwin = rules.RootDiskHints(a.host), d.Disk, disks.HasTwin(d.Disk, known)
-	job.InstanceID, job.FirstBoot = d.ID(), boot
+	job.InstanceID, job.FirstBoot, job.VendorData = d.ID(), boot, boot.VendorData
 	return a.runAgentJob(ctx, job)
 }
 
-// configDrive is the pending deployment's first-boot data as it goes to the disk. Network data that
-// is generated from the host's spec is added only here, or a rebuild would inherit an outdated copy.
+// configDrive is the pending deployment's first-boot data as it goes to the disk. Vendor data, and network
+// data that is generated from the host's spec, are added only here, or a rebuild would inherit an outdated copy.
 func (a *attempt) configDrive(ctx context.Context) (api.FirstBoot, error) {
 	d := a.host.Pending
 	boot, err := a.DB.FirstBoot(ctx, d.ID())
+	if err == nil && d.Startup.Ready == api.ReadyPhoneHome && !readiness.Instant(a.host) {
+		var url string
+		url, err = a.Boots.PhoneHomeURL(a.host)
+		boot.VendorData = readiness.VendorData(url)
+	}
 	if err != nil || d.Network == nil || len(boot.NetworkData) > 0 {
 		return boot, err
 	}
@@ -257,7 +263,7 @@ func (a *attempt) runAgentJob(ctx context.Context, job agentapi.Job) (result *ag
 	}
 	err = a.awaitAgent(ctx, func(s *agentSession) (bool, error) {
 		if s.version != 0 && s.version < job.MinVersion() {
-			return false, api.Errorf(api.CodeUnsupported, "the agent is too old to know the keep list, so no disk was changed; "+
+			return false, api.Errorf(api.CodeUnsupported, "the agent is too old to know the keep list or phone-home, so no disk was changed; "+
 				"run `hostctl ramdisk build`, power the host off and try again")
 		}
 		if s.wanted != &job {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,8 @@ type Config struct {
 	Images *osimage.Service
 	BMCs   *bmc.Pool
 	Log    *slog.Logger
+	// Dial opens a connection to the port of an OS.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// PowerPoll is the time between looks at a host's power.
 	PowerPoll time.Duration
 	// SweepEvery, if it is set, replaces the constant, so that a simulation can pass months quickly.

@@ -27,6 +27,8 @@ type worker struct {
 	mu sync.Mutex
 	// step and poll are the calls in flight, if any. watch runs while the host is warm.
 	step, poll, watch *call
+	// probe runs while the OS's port is tried.
+	probe *call
 	// repair is the stored repair that repairCall runs.
 	repair     *record.Repair
 	repairCall *call
@@ -91,6 +93,7 @@ func (r *Runner) dropWorker(uid string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.dropped = true
+	w.probe.stop()
 	w.step.stop()
 	w.poll.stop()
 	w.watch.stop()
@@ -158,6 +161,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 		w.step.stop()
 		w.step = nil
 	}
+	w.syncProbe(h)
 	w.syncRepair(h.Repair)
 	w.syncWatch(h)
 	w.syncConsole(h)

@@ -19,6 +19,9 @@ func (h History) Started(started time.Time, life *statemachine.Host) time.Time {
 		return end
 	}
 	since := life.Task.StepSince
+	if life.AwaitsOS() {
+		since = life.OS.Since
+	}
 	if started.After(since) {
 		since = started
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/base/jsonsize"
+	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
@@ -34,7 +35,7 @@ func ImageSpec(spec api.ImageSpec) error {
 	case spec.Kind == api.ImageNetboot && (spec.Upload || addsDrive(spec.ConfigDrive) || spec.Startup != api.Startup{}):
 		return api.Errorf(api.CodeInvalid, "a netboot image is two URLs and is never provisioned, so it takes no upload, config drive, readiness check or hand-over")
 	}
-	return cmp.Or(Netboot(spec.Kind, spec.Netboot), driveForm(spec.ConfigDrive), Startup(spec.Startup))
+	return cmp.Or(Netboot(spec.Kind, spec.Netboot), driveForm(spec.ConfigDrive), Startup(spec.Startup), readiness.Suits(spec.Startup, spec.Kind, spec.ConfigDrive))
 }
 
 // Startup checks how an OS is to be started.

@@ -8,6 +8,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/explain"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
+	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/statemachine"
 )
@@ -25,11 +26,9 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	if h.Running != nil && h.Pending == nil {
 		status.Deployment.Fallback = life.OS.Fallback
 	}
-	if life.State == api.StateProvisioned && life.OS.State != "" && life.Power != api.PowerOff {
-		status.OS = &api.OS{State: life.OS.State, Since: life.OS.Since}
-	}
+	status.OS = readiness.Show(v.State, h)
 	if status.NextBoot = life.NextBoot.Device; h.Rescue != nil {
-		status.Rescue, status.OS = &api.RescueStatus{Image: h.Rescue.Image, ImageKind: h.Rescue.Kind, Since: life.Rescue.Since}, nil
+		status.Rescue = &api.RescueStatus{Image: h.Rescue.Image, ImageKind: h.Rescue.Kind, Since: life.Rescue.Since}
 	}
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim
@@ -73,6 +72,8 @@ func (v View) waiting(h *record.Host) string {
 		return "a retry"
 	case life.Task.Step == statemachine.StepWaitAgent && h.Link.Capabilities.ByHand() && !h.Boot.Fetched && h.Boot.AgentKey == "":
 		return "someone to boot the machine from the network"
+	case life.AwaitsOS():
+		return readiness.Awaited(h.PlanEnv().Startup.Ready)
 	}
 	return ""
 }

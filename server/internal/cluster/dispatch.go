@@ -19,6 +19,7 @@ const (
 	Socket     Listener = "socket"
 	Boot       Listener = "boot"
 	Agent      Listener = "agent"
+	Ready      Listener = "ready"
 	Monitoring Listener = "monitoring"
 )
 
@@ -31,11 +32,16 @@ const (
 	// listenerHeader. peerHeader proves that a daemon, and not a client, wrote that.
 	listenerHeader = "Hostd-Door" // daemons of older versions expect this spelling
 	peerHeader     = "Hostd-Peer"
+	// clientHeader has the address that such a request came from, which a phone-home reports.
+	clientHeader = "Hostd-Client"
 )
 
 // forwardable are the listeners whose requests a follower passes to the leader. An agent is
 // known by its TLS key, which cannot be passed on, so it is refused and tries its next server.
-var forwardable = []Listener{API, Socket, Boot, Monitoring}
+var forwardable = []Listener{API, Socket, Boot, Ready, Monitoring}
+
+// named are those of them that the follower has to name to the leader.
+var named = []Listener{Socket, Boot, Ready}
 
 var (
 	errNoLeader  = api.Errorf(api.CodeUnavailable, "no daemon leads now, so nothing was done; try again, and if this lasts, check that etcd has a quorum")
@@ -75,7 +81,11 @@ func (n *Node) serve(on Listener, w http.ResponseWriter, r *http.Request) {
 		}
 		n.daemon.Metrics.ServeHTTP(w, r)
 	default:
-		leader.forward(n.peerHeaders(leader, on), w, r)
+		header := n.peerHeaders(leader, on)
+		if header != nil {
+			header.Set(clientHeader, r.RemoteAddr)
+		}
+		leader.forward(header, w, r)
 	}
 }
 
@@ -84,18 +94,18 @@ func (n *Node) serve(on Listener, w http.ResponseWriter, r *http.Request) {
 func (n *Node) serveAsLeader(led *leadership, on Listener, forwarded bool, w http.ResponseWriter, r *http.Request) {
 	if from := Listener(r.Header.Get(listenerHeader)); forwarded && from != "" {
 		want := n.standby.PeerCredential(n.self.Fingerprint).Reveal()
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get(peerHeader)), []byte(want)) != 1 || from != Socket && from != Boot {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get(peerHeader)), []byte(want)) != 1 || !slices.Contains(named, from) {
 			problem.Write(w, api.Errorf(api.CodeUnauthenticated, "the daemon that passed this on does not have the leader's sealing key"))
 			return
 		}
-		on = from
+		on, r.RemoteAddr = from, r.Header.Get(clientHeader)
 	}
 	serveUntil(led.ctx, led.Handler(on), w, r)
 }
 
 // peerHeaders returns what the leader needs to treat a request as this daemon would have.
 func (n *Node) peerHeaders(leader *leaderConn, on Listener) http.Header {
-	if on != Socket && on != Boot {
+	if !slices.Contains(named, on) {
 		return nil
 	}
 	return http.Header{listenerHeader: {string(on)}, peerHeader: {n.standby.PeerCredential(leader.Fingerprint).Reveal()}}
