@@ -30,6 +30,8 @@ type restAPI struct {
 	// kinds has each kind that can be created and changed, for apply to look up its roles.
 	kinds map[api.Kind]kind
 	turns turns
+
+	encodedHosts encodedHosts
 }
 
 // New returns the handler of the API. It must be wrapped in access.AsAdmin or access.ByToken.

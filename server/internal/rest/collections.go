@@ -114,7 +114,7 @@ func addReader[T any](a *restAPI, reader provisioner.Reader[T], allowed roles) k
 		}, func(_ context.Context, in *listInput) (*reply[page[T]], error) {
 			opts := api.ListOptions{Selector: in.Selector, Find: in.Find, Limit: in.Limit, After: in.After}
 			found, err := reader.Page(in.Request.call("", ""), in.Request.ref.Scope, opts)
-			return &reply[page[T]]{page[T]{found, in.Request.who, redact}}, err
+			return &reply[page[T]]{page[T]{found, in.Request.who, redact, &a.encodedHosts}}, err
 		})
 		addWatch(a, route{
 			id: "watch-" + k.plural() + scope.idSuffix, method: http.MethodGet, path: scope.path + "/watch/" + k.plural(),

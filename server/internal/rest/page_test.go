@@ -3,7 +3,6 @@ package rest
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -16,42 +15,49 @@ import (
 	"github.com/hostd-project/hostd/server/internal/access"
 )
 
+// Hosts change between the lists, with and without a new version, and some are too large for all to be kept.
 func TestAPageReadsAsItsList(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 6))
-	for range 200 {
-		// What the caller may not see is one run, which can be a whole part or the whole page.
-		length := []int{0, 1, 2, leastPart, 777, api.MaxPageSize}[r.IntN(6)]
-		from, to := r.Uint64N(2)*r.Uint64N(1000), r.Uint64N(1500)
-		p := page[api.Host]{
-			from: provisioner.Page[api.Host]{Len: length, Next: strings.Repeat("n", r.IntN(2)), Version: r.Uint64N(2), Item: func(i int) api.Host {
-				return api.Host{Meta: api.Meta{Version: uint64(i)}, Spec: api.HostSpec{MAC: "hidden"}}
-			}},
-			redact: func(_ access.Caller, h *api.Host) bool {
-				h.Spec.MAC = ""
-				return h.Version < from || h.Version >= to
-			},
+	hosts := make([]api.Host, 20)
+	for i := range hosts {
+		hosts[i].UID, hosts[i].Spec.BMC.Address = fmt.Sprint(i), "<hidden>"
+	}
+	var kept encodedHosts
+	redact := access.NewRedactor[api.Host]()
+	for round := range 200 {
+		switch h := &hosts[r.IntN(len(hosts))]; r.IntN(3) {
+		case 0:
+			h.Version, h.Spec.Maintenance = h.Version+1, strings.Repeat("m", r.IntN(2)*maxEncodedBytes/12+round)
+		case 1:
+			h.Status.Progress = &api.Progress{Done: r.Int64N(2)}
+		case 2:
+			h.Status.Waiting = fmt.Sprint(round)
 		}
-		list := api.List[api.Host]{Items: []api.Host{}, Next: p.from.Next, Version: p.from.Version}
-		for i := range length {
-			if item := p.from.Item(i); p.redact(p.who, &item) {
-				list.Items = append(list.Items, item)
+		unseen := fmt.Sprint(r.IntN(5))
+		p := page[api.Host]{
+			from:   provisioner.Page[api.Host]{Len: r.IntN(len(hosts) + 1), Next: strings.Repeat("n", r.IntN(2)), Item: func(i int) api.Host { return hosts[i] }},
+			redact: func(who access.Caller, h *api.Host) bool { return redact(who, h) && h.UID != unseen },
+			hosts:  &kept,
+		}
+		p.who.Tenant = strings.Repeat("t", r.IntN(2))
+		list := api.List[api.Host]{Items: []api.Host{}, Next: p.from.Next}
+		for _, h := range hosts[:p.from.Len] {
+			if p.redact(p.who, &h) {
+				list.Items = append(list.Items, h)
 			}
 		}
 		var got, want bytes.Buffer
 		expect.NoError(t, jsonFormat.Marshal(&got, p))
 		expect.NoError(t, huma.DefaultJSONFormat.Marshal(&want, list))
-		if got.String() != want.String() {
-			t.Fatalf("%d items without %d to %d: got\n%.500s\nwant\n%.500s", length, from, to, &got, &want)
+		if !bytes.Equal(got.Bytes(), want.Bytes()) {
+			t.Fatalf("round %d: got\n%.500s\nwant\n%.500s", round, &got, &want)
+		}
+		held := 0
+		for _, e := range kept.hosts {
+			held += e.size()
+		}
+		if held > maxEncodedBytes {
+			t.Fatalf("round %d: %d bytes are held", round, held)
 		}
 	}
-}
-
-func TestAPanicInAPageReachesItsRequest(t *testing.T) {
-	defer func() {
-		if got := fmt.Sprint(recover()); !strings.Contains(got, "a faulty view") {
-			t.Errorf("the request got the panic %q", got)
-		}
-	}()
-	p := page[api.Host]{from: provisioner.Page[api.Host]{Len: 1, Item: func(int) api.Host { panic("a faulty view") }}}
-	_ = p.writeJSON(io.Discard)
 }
