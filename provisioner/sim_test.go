@@ -40,7 +40,6 @@ var simGoals = []string{
 	"warm agent died", "warming failed", "new disk found by warming",
 	"twin sleds", "agent refused a twin sled", "console recorded",
 	"write ahead of the checksum",
-	"twin sleds", "agent refused a twin sled",
 	"write by an agent of the last release", "restore", "claim retried after a restore", "move to another tenant",
 	"apply of a Host", "apply of a Claim", "adopted later", "eviction after a hand-over", "address edited",
 	"verify-login", "change-password", "replace-hardware", "repair while stopped", "resumed by retry", "resumed by a new password",
