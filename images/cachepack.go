@@ -120,7 +120,8 @@ func (c *Cache) unpack(t *transfer, spill *os.File, packer *packer) (pack.Image,
 func (c *Cache) follow(t *transfer, format source.Format, packer *packer) error {
 	packer.begin(t, format, c.config.MaxVirtualBytes)
 	packer.advance(t.offset)
-	for buffer := make([]byte, transferBuffer); t.err == nil; {
+	// Large reads cost less on a fast link, and on a slow one a read returns what has come.
+	for buffer := make([]byte, 8*transferBuffer); t.err == nil; {
 		// The stated length can be missing.
 		if err := format.CheckLength(max(t.offset, t.entry.length.Load()), c.config.MaxVirtualBytes); err != nil {
 			return err

@@ -135,7 +135,6 @@ func report(ways []*way, agentPeak, daemonPeak int64) {
 	}
 	table.Flush()
 	fmt.Printf("\npeak memory: agent %d MiB, hostd %d MiB\n", agentPeak, daemonPeak)
-	fmt.Printf("warm time over the floor's: %.2fx\n", warm/floor)
-	fmt.Printf("cold time over qemu-img's: %.2fx\n", cold/qemu)
-	fmt.Printf("warm speed-up over qemu-img: %.1fx\n", qemu/warm)
+	fmt.Printf("warm time over the floor's: %.2fx (target: 1.25x at most)\n", warm/floor)
+	fmt.Printf("cold time over qemu-img's: %.2fx (target: 1.10x at most)\n", cold/qemu)
 }
