@@ -81,10 +81,9 @@ func (s system) identity() api.System {
 }
 
 // serial is the number on the machine's label, which its OS sees too. On a Dell that is
-// the service tag, in SKU, and SerialNumber is the board's. The path tells a rebranded one.
+// the service tag, in SKU, and SerialNumber is the board's.
 func (s system) serial() string {
-	isDell := makerOf(s.Manufacturer) == makerDell || path.Base(s.path) == "System.Embedded.1"
-	if tag := tidy(s.SKU); isDell && !identity.Placeholder(tag) {
+	if tag := tidy(s.SKU); identity.IsDell(s.Manufacturer, s.path) && !identity.Placeholder(tag) {
 		return tag
 	}
 	return tidy(s.SerialNumber)

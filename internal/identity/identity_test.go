@@ -43,3 +43,14 @@ func TestFindDisk(t *testing.T) {
 		}
 	}
 }
+
+func TestIsDell(t *testing.T) {
+	for machine, want := range map[[2]string]bool{
+		{"Dell Inc.", ""}: true, {"DELL", "/redfish/v1/Systems/1"}: true, {"Acme", "/redfish/v1/Systems/System.Embedded.1"}: true,
+		{"Dellwood", "/redfish/v1/Systems/1"}: false, {"", ""}: false,
+	} {
+		if got := IsDell(machine[0], machine[1]); got != want {
+			t.Errorf("%q: got %t", machine, got)
+		}
+	}
+}

@@ -1,7 +1,10 @@
 package identity
 
 import (
+	"path"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -35,4 +38,11 @@ func Contradict(a, b api.System) bool {
 	same, by := SameSystem(a, b)
 	sameSerial, bySerial := SameSystem(api.System{Serial: a.Serial}, b)
 	return (by != "" && !same) || (bySerial != "" && !sameSerial)
+}
+
+// IsDell reports whether a machine is a Dell, whose label shows a service tag and not the
+// board's serial number. The path of its Redfish system, which can be empty, tells a rebranded one.
+func IsDell(manufacturer, systemPath string) bool {
+	words := strings.FieldsFunc(strings.ToLower(manufacturer), func(r rune) bool { return !unicode.IsLetter(r) })
+	return slices.Contains(words, "dell") || path.Base(systemPath) == "System.Embedded.1"
 }

@@ -32,8 +32,7 @@ func CheckSerial(h *record.Host, code api.Code, reported ...string) error {
 // board's and not its service tag, which has seven characters. That counts as unknown until the BMC is asked again.
 func storedSerial(h *record.Host) string {
 	system := h.KnownHardware().System
-	isDell := strings.HasPrefix(system.Manufacturer, "Dell") || strings.HasSuffix(h.Link.System, "/System.Embedded.1") // as a rebranded one has
-	if isDell && len(system.Serial) > 7 {
+	if identity.IsDell(system.Manufacturer, h.Link.System) && len(system.Serial) > 7 {
 		return ""
 	}
 	return system.Serial
@@ -145,7 +144,9 @@ func Warning(s *record.State, h *record.Host) string {
 		doubts = append(doubts, "the machine has shown another serial number than "+h.Spec.Serial)
 	}
 	if found := h.KnownHardware().MACs; len(found)+len(h.BMCMACs) > 0 {
-		seen := func(mac string) bool { return mac == "" || slices.Contains(found, mac) || slices.Contains(h.BMCMACs, mac) }
+		seen := func(mac string) bool {
+			return mac == "" || slices.Contains(found, mac) || slices.Contains(h.BMCMACs, mac)
+		}
 		unseen := slices.DeleteFunc(append(namedMACs(h.Spec.Network), namedMACs(h.Spec.AgentNetwork)...), seen)
 		if !seen(h.Spec.MAC) {
 			unseen = append(unseen, h.Spec.MAC)
