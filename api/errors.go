@@ -70,6 +70,17 @@ const (
 	CodeRestored Code = "Restored"
 )
 
+// Reason tells an error that has a remedy of its own from the others of its code.
+type Reason string
+
+// The reasons.
+const (
+	// ReasonOldConfigDrive goes with CodeDiskFailed: another disk has a config drive that the new OS could read.
+	ReasonOldConfigDrive Reason = "OldConfigDrive"
+	// ReasonWrongIPMIKey goes with CodeBMCRefused: the BMC's encryption key is not the credential's.
+	ReasonWrongIPMIKey Reason = "WrongIPMIKey"
+)
+
 // Class groups codes by what the lifecycle does about them.
 type Class string
 
@@ -142,7 +153,9 @@ type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
 	// FromBMC marks a message that a driver wrote, which may hold the BMC's address.
-	FromBMC bool `json:"fromBMC,omitempty"`
+	FromBMC     bool   `json:"fromBMC,omitempty"`
+	Reason      Reason `json:"reason,omitempty" doc:"Tells some errors from the others of their code. More reasons may be added."`
+	Fingerprint string `json:"fingerprint,omitempty" doc:"sha256:HEX of the BMC certificate that was refused."`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -150,6 +163,13 @@ func (e *Error) Error() string { return e.Message }
 // Errorf makes an Error with a formatted message.
 func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Because returns a copy of the error with a reason.
+func (e *Error) Because(reason Reason) *Error {
+	out := *e
+	out.Reason = reason
+	return &out
 }
 
 // AsError returns err as an Error, with the text of every wrapper. An error

@@ -215,7 +215,7 @@ func (s *session) prove(ctx context.Context, auth types.AuthAlg, integrity types
 	if fourth := (rmcpplus.RAKPMessage4{AuthAlg: auth}); fourth.Unpack(answer) != nil || !crypto.Equal(keyProof, fourth.IntegrityCheckValue) {
 		s.abandon(statusBadProof)
 		return api.Errorf(api.CodeBMCRefused, "the login is right, but the BMC's IPMI encryption key (Kg) is not the credential's; "+
-			"give it with --ipmi-key-file, as in `hostctl credential set`")
+			"give it with --ipmi-key-file, as in `hostctl credential set`").Because(api.ReasonWrongIPMIKey)
 	}
 	return nil
 }

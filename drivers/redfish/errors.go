@@ -22,6 +22,8 @@ type failure struct {
 	code  api.Code
 	what  string
 	quote string // from the BMC; shown only by explain
+	// fingerprint is that of a certificate that was refused.
+	fingerprint string
 
 	badLogin  bool // the BMC counts it towards locking the account
 	noService bool // something answers, but not as Redfish does
@@ -155,7 +157,7 @@ func classify(err error) *failure {
 		return f
 	}
 	if e, ok := errors.AsType[*api.Error](err); ok {
-		return failf(e.Code, "%s", e.Message)
+		return &failure{code: e.Code, what: e.Message, fingerprint: e.Fingerprint}
 	}
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -179,7 +181,7 @@ func (h *handle) explain(doing string, err error) error {
 	if quote := h.clean(f.quote); quote != "" {
 		text += ": " + quote
 	}
-	return &api.Error{Code: f.code, Message: text, FromBMC: true}
+	return &api.Error{Code: f.code, Message: text, FromBMC: true, Fingerprint: f.fingerprint}
 }
 
 func (h *handle) clean(text string) string {

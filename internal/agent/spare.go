@@ -100,7 +100,7 @@ func (a *agent) surveyDisks(job agentapi.Job, inv *api.Inventory, root api.Disk)
 				remedy += ", or pass --config-drive nocloud"
 			}
 			return nil, api.Errorf(api.CodeDiskFailed, "%s has a config drive labelled %s, from which the new OS could take "+
-				"another host name and other keys, so no disk was changed; %s", describe(disk), label, remedy)
+				"another host name and other keys, so no disk was changed; %s", describe(disk), label, remedy).Because(api.ReasonOldConfigDrive)
 		case loader != "":
 			warnings = append(warnings, cleanLine(fmt.Sprintf("%s has %s, which the firmware may start in place of the new OS", describe(disk), loader)))
 		}

@@ -3,6 +3,7 @@ package trust
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"sync"
 
 	"github.com/hostd-project/hostd/api"
@@ -83,9 +84,7 @@ func (v *Verifier) verify(chain []*x509.Certificate) error {
 		return nil
 	}
 	if v.pin != "" {
-		return api.Errorf(api.CodeCertificateChanged,
-			"the BMC's certificate changed from %s to %s; if you expected that, accept it with `hostctl host set NAME --bmc-fingerprint %s`",
-			v.pin, got, got)
+		return refusal(api.CodeCertificateChanged, fmt.Sprintf("the BMC's certificate changed from %s to %s; if you expected that,", v.pin, got), got)
 	}
 
 	options := x509.VerifyOptions{DNSName: v.host, Roots: v.roots, Intermediates: x509.NewCertPool()}
@@ -103,7 +102,10 @@ func (v *Verifier) verify(chain []*x509.Certificate) error {
 		return nil
 	}
 	// The cause quotes names from the certificate, so it is bounded and escaped.
-	return api.Errorf(api.CodeCertificateInvalid,
-		"the BMC's certificate is not trusted (%.200q); give the host its CA, or accept it with `hostctl host set NAME --bmc-fingerprint %s`",
-		err.Error(), got)
+	return refusal(api.CodeCertificateInvalid, fmt.Sprintf("the BMC's certificate is not trusted (%.200q); give the host its CA, or", err.Error()), got)
+}
+
+// refusal ends its message with how to accept the certificate.
+func refusal(code api.Code, start, fingerprint string) error {
+	return &api.Error{Code: code, Message: start + " accept it with `hostctl host set NAME --bmc-fingerprint " + fingerprint + "`", Fingerprint: fingerprint}
 }

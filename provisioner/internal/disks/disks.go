@@ -71,7 +71,7 @@ func CheckOldConfigDrive(h *record.Host, root api.Disk, form api.ConfigDrive) er
 			remedy += ", or pass --config-drive nocloud"
 		}
 		return api.Errorf(api.CodeDiskFailed, "the old root disk %s has a %s config drive, which the new OS on %s could read in place of its own; %s",
-			disk.Name, old, root.Name, remedy)
+			disk.Name, old, root.Name, remedy).Because(api.ReasonOldConfigDrive)
 	}
 	return nil
 }

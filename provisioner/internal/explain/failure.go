@@ -2,9 +2,7 @@ package explain
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/statemachine"
@@ -124,7 +122,7 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		a.try("See the disks", "inventory", "")
 		a.tryWrite("Ask again, with hints that pick one", "--image IMAGE --root-disk KEY=VALUE")
 		return true
-	case code == api.CodeDiskFailed && oldConfigDrive.MatchString(f.Message):
+	case f.Reason == api.ReasonOldConfigDrive:
 		say(api.CauseDiskFailed, "Another disk has a config drive that the new OS could read in place of its own, so no disk was changed.")
 		a.suggestWipeFirst()
 		return true
@@ -159,7 +157,7 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 	case code == api.CodeRestored:
 		say(api.CauseFailed, "hostd was restored from a backup, and dropped the work that was under way.")
 		a.suggest("First check that the machine has not been put to use since the backup", "")
-	case code == api.CodeBMCRefused && strings.Contains(f.Message, "--ipmi-key-file") && !a.Confined:
+	case f.Reason == api.ReasonWrongIPMIKey && !a.Confined:
 		say(api.CauseBMCTrouble, "The BMC accepts the login, but has another IPMI encryption key than the host's credential.")
 		credential := a.Host.Ref
 		credential.Name = a.Host.Spec.BMC.Credential
@@ -174,9 +172,6 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 	}
 	return false
 }
-
-// oldConfigDrive tells that refusal, by the agent or by a rebuild's checks, from the others that share its code.
-var oldConfigDrive = regexp.MustCompile(`has a (\S+ )?config drive`)
 
 // suggestWipeFirst lists the steps from a write that was refused to wiped disks. A host that has stopped takes no other request.
 func (a *account) suggestWipeFirst() {
@@ -199,16 +194,8 @@ func (a *account) suggestWipeFirst() {
 	}
 }
 
-// advisedFingerprint finds the fingerprint that a driver's error tells the user to accept.
-var advisedFingerprint = regexp.MustCompile(`--bmc-fingerprint (sha256:[0-9a-f]{64})\b`)
-
 // presented returns the fingerprint of the certificate that was refused, or a placeholder if the error has none.
-func presented(f *api.Failure) string {
-	if match := advisedFingerprint.FindStringSubmatch(f.Message); match != nil {
-		return match[1]
-	}
-	return "sha256:HEX"
-}
+func presented(f *api.Failure) string { return cmp.Or(f.Fingerprint, "sha256:HEX") }
 
 var imageTrouble = map[api.Code]string{
 	api.CodeImageUnreachable: "hostd cannot download the image. Its server must be within reach of hostd's machine.",

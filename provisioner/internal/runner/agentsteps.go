@@ -288,7 +288,8 @@ func (a *attempt) runAgentJob(ctx context.Context, job agentapi.Job) (result *ag
 		return nil, err
 	}
 	if result.Error != nil {
-		return result, api.Errorf(result.Error.Code, "%s", record.Clip(result.Error.Message, 16*api.MaxTextLength))
+		reason := api.Reason(record.Clip(string(result.Error.Reason), record.MaxSummaryText))
+		return result, api.Errorf(result.Error.Code, "%s", record.Clip(result.Error.Message, 16*api.MaxTextLength)).Because(reason)
 	}
 	return result, nil
 }
