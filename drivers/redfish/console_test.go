@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
@@ -118,12 +119,17 @@ func TestConsoleSaysWhatToSwitchOn(t *testing.T) {
 func TestConsoleWaysNeedAPermit(t *testing.T) {
 	r := newRig(t, edit("/Systems/1", func(d doc) { d["SerialConsole"].(doc)["IPMI"] = doc{"ServiceEnabled": true} }),
 		edit("/NetworkProtocol", func(d doc) { d["IPMI"].(doc)["ProtocolEnabled"] = true }))
-	var refusal error
-	r.target.Permit = func() error { return refusal }
+	var deposed atomic.Bool
+	r.target.Permit = func() error {
+		if deposed.Load() {
+			return api.Errorf(api.CodeUnavailable, "this daemon no longer leads")
+		}
+		return nil
+	}
 	ways, err := r.open().ConsoleWays(t.Context())
 	r.must(err)
 	expect.Equal(t, "ways", len(ways), 2)
-	refusal = api.Errorf(api.CodeUnavailable, "this daemon no longer leads")
+	deposed.Store(true)
 	for _, way := range ways {
 		expect.Text(t, fmt.Sprint(way.Console.Console(t.Context(), http.NoBody, io.Discard)), "no longer leads")
 	}
