@@ -24,8 +24,8 @@ type Holder struct {
 	claim string
 }
 
-// HolderOf returns who has a host now. The host can be nil.
-func HolderOf(h *record.Host) (holder Holder) {
+// holderOf returns who has a host now. The host can be nil.
+func holderOf(h *record.Host) (holder Holder) {
 	// A claim that was removed before its wipe may have left its OS running.
 	if h == nil || (h.Binding == nil && h.Released) {
 		return holder

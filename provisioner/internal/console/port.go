@@ -213,7 +213,7 @@ func (s screen) Write(data []byte) (int, error) {
 	h, now, v := s.cfg.Host(), database.Now(), s.viewer
 	s.opened, s.failure = cmp.Or(s.opened, now), nil
 	if s.log != nil {
-		s.log.write(data, HolderOf(h), now)
+		s.log.write(data, holderOf(h), now)
 	}
 	s.mu.Unlock()
 	if v != nil && h != nil && v.Allowed(h) {

@@ -9,7 +9,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
 
-// tailLines is how much of a console an error or an explanation shows.
+// tailLines is how much of a console an explanation shows.
 const tailLines = 10
 
 // HostConsoleLog returns what a host's console last showed. A tenant gets only what was printed while the host was in its hands.
@@ -46,13 +46,6 @@ func (r *Runner) consoleLog(h *record.Host, reader console.Reader) api.ConsoleLo
 		}
 	}
 	return api.ConsoleLog{State: api.RecordingConnecting, Lines: []api.LogLine{}} // the host's job has yet to run
-}
-
-// ConsoleTail returns the last few lines of a host's console as plain text, or none if it is not recorded. They are from the
-// time of the host's present holder. They are for that holder alone: not for a viewer, nor for the owner of a host that another tenant has claimed.
-func (r *Runner) ConsoleTail(h *record.Host) []string {
-	now := console.HolderOf(h)
-	return tail(r.consoleLog(h, func(was console.Holder) bool { return was == now }))
 }
 
 func tail(log api.ConsoleLog) (texts []string) {
