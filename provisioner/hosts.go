@@ -123,7 +123,7 @@ func (p *Provisioner) ExplainHost(call Call, ref api.Ref) (api.Explanation, erro
 }
 
 func (p *Provisioner) siteFacts(call Call) explain.Facts {
-	return explain.Facts{Confined: call.Confined, ServesDHCP: p.cfg.ServesLoaders, BootURL: p.cfg.BootURL, AgentURL: p.cfg.AgentURL}
+	return explain.Facts{Confined: call.Confined, ServesDHCP: p.cfg.ServesLoaders, BootURL: p.cfg.BootURL, AgentURL: p.cfg.AgentURL, PhoneHomeURL: p.db.Site.Readiness.PhoneHomeURL}
 }
 
 // Inventory returns what the latest inspection of a host found.

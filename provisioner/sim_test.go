@@ -40,6 +40,7 @@ var simGoals = []string{
 	"warm agent died", "warming failed", "new disk found by warming",
 	"twin sleds", "agent refused a twin sled", "console recorded",
 	"write ahead of the checksum",
+	"up by phone-home", "up by tcp:22", "OS timed out", "up after the timeout", "delete while the OS is awaited", "phone-home of an earlier OS refused",
 	"write by an agent of the last release", "restore", "claim retried after a restore", "move to another tenant",
 	"apply of a Host", "apply of a Claim", "adopted later", "eviction after a hand-over", "address edited",
 	"verify-login", "change-password", "replace-hardware", "repair while stopped", "resumed by retry", "resumed by a new password",
@@ -159,13 +160,15 @@ type simulation struct {
 	// ending is set once only the last deletes are to come.
 	ending bool
 
+	signs map[simSign]bool
+
 	trace   []simEvent
 	reached map[string]bool
 	failure string
 }
 
 func simulate(t *testing.T, seed uint64, dir string) (s *simulation) {
-	s = &simulation{seed: seed, dir: dir, dice: rand.New(rand.NewPCG(seed, 0)), reached: map[string]bool{}}
+	s = &simulation{seed: seed, dir: dir, dice: rand.New(rand.NewPCG(seed, 0)), reached: map[string]bool{}, signs: map[simSign]bool{}}
 	defer func() {
 		// This is how synctest reports goroutines that outlive the run.
 		if p := recover(); p != nil {

@@ -141,6 +141,9 @@ func (a *simAgent) take(ctx context.Context, order *agentapi.Job) {
 		s.failf("the old agent of %s was given a draft", a.name)
 	}
 	job, result := a.plan(order)
+	if job.vendorData = order.VendorData; a.old && job.vendorData != nil {
+		s.failf("the old agent of %s was given vendor data", a.name)
+	}
 	a.begin(job)
 	if job.listed != nil && job.write == "" { // a write's own list comes too late to hold it back
 		a.lookedAt = time.Now()

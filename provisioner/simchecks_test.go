@@ -125,6 +125,7 @@ func (s *simulation) watchHost(h *record.Host) {
 	}
 	o, life := s.hostWithUID(h.UID), h.Life
 	s.watchWarmth(o, h)
+	s.watchOS(o, h)
 	s.checkKexec(o, h)
 	s.watchRescue(o.machine, h)
 	shown := simShown{life.State, life.Task.Step, life.Disks, cmp.Or(life.Error, &api.Failure{}).Code}
@@ -266,6 +267,7 @@ func (s *simulation) checkNothingLeft() {
 	s.pass(simLongestHang + bmc.CallTimeout)
 	for _, m := range s.machines {
 		m.stopAgent()
+		m.stopOS()
 	}
 	s.pass(time.Second)
 	if idle := s.daemon.p.runner.Idle(); s.handles != 0 || s.downloads != 0 || !idle {
@@ -278,7 +280,7 @@ func (s *simulation) checkNothingLeft() {
 	}
 	s.stopDaemon()
 	var left []string
-	history := []string{string(record.Tombstones), record.AuditPrefix, (&record.AuditCount{}).Key(), erasure.Prefix, "erasure-by/", (&record.ErasureChain{}).Key()}
+	history := []string{string(record.DHCPLeases), string(record.Tombstones), record.AuditPrefix, (&record.AuditCount{}).Key(), erasure.Prefix, "erasure-by/", (&record.ErasureChain{}).Key()}
 	for _, table := range s.db.tables {
 		for key := range table {
 			if op := s.daemon.p.db.State().Operation(strings.TrimPrefix(key, string(record.Operations))); op != nil {

@@ -51,7 +51,7 @@ func (s *simulation) startDaemon() {
 		panic(err)
 	}
 	cfg := Config{
-		DataDir: s.dir, Drivers: registry, BootURL: "sim://boot", AgentURL: "sim://agent",
+		DataDir: s.dir, Drivers: registry, BootURL: "sim://boot", AgentURL: "sim://agent", LeasesAddresses: true, DialOS: d.dialOS,
 		MaxDeploys: anyOf(s.dice, 1, 2, 50), PowerPoll: s.powerPoll, AgentIdle: 2 * time.Minute,
 		TenantImageURLs: []*url.URL{{Scheme: "http", Host: "localhost"}},
 		adjust: func(parts *runner.Config) {

@@ -175,11 +175,11 @@ func (h *simHandle) EjectMedia(ctx context.Context) error {
 }
 
 // job starts a backend's job unless it has been started, and says whether it has ended.
-func (h *simHandle) job(ctx context.Context, id drivers.Job, work simWork) (done bool, err error) {
+func (h *simHandle) job(ctx context.Context, id drivers.Job, work simWork, vendorData ...byte) (done bool, err error) {
 	m := h.m
 	err = h.call(ctx, "backend job", func() {
 		if m.job.id != string(id) {
-			m.begin(simJob{id: string(id), simWork: work, targets: m.disks, askedAt: m.askedAt})
+			m.begin(simJob{id: string(id), simWork: work, vendorData: vendorData, targets: m.disks, askedAt: m.askedAt})
 		}
 		if done = !time.Now().Before(m.job.endsAt); done {
 			m.finish()
@@ -198,7 +198,7 @@ func (h *simHandle) Inspect(ctx context.Context, id drivers.Job) (bool, error) {
 }
 
 func (h *simHandle) Deploy(ctx context.Context, id drivers.Job, d drivers.Deployment) (bool, error) {
-	return h.job(ctx, id, simWork{write: d.FirstBoot.Hostname})
+	return h.job(ctx, id, simWork{write: d.FirstBoot.Hostname}, d.FirstBoot.VendorData...)
 }
 
 func (h *simHandle) Undeploy(ctx context.Context, id drivers.Job) (bool, error) {

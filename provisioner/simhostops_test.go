@@ -67,9 +67,10 @@ func (s *simulation) askHost(host *simObject, what string, request func(context.
 // order is a request to write, with a host name that no other has.
 func (s *simulation) order() api.Provision {
 	hostname := fmt.Sprintf("os%x", s.dice.Uint32())
+	ready, timeout := s.readiness(hostname)
 	return api.Provision{
 		Image: "http://localhost/never-fetched.img", Checksum: "sha256:" + strings.Repeat("ab", 32),
-		FirstBoot: api.FirstBoot{Hostname: hostname}, Startup: api.Startup{Handover: s.handover(hostname)},
+		FirstBoot: api.FirstBoot{Hostname: hostname}, Startup: api.Startup{Ready: ready, ReadyTimeoutSeconds: timeout, Handover: s.handover(hostname)},
 	}
 }
 
@@ -95,6 +96,9 @@ func (s *simulation) useHost(host *simObject) {
 
 func (s *simulation) ask(host *simObject, verb api.Verb) {
 	order, power, shown := s.order(), s.powerRequest(), host.shown.code
+	if host.machine.backend { // which refuses a kexec
+		order.Handover = api.HandoverReboot
+	}
 	if verb == api.VerbClean {
 		s.clean(host, anyOf(s.dice, api.CleanMetadata, api.CleanFull, api.CleanFull))
 		return

@@ -107,7 +107,9 @@ func (a *simAgent) kexec(ctx context.Context, host *simObject, token api.Secret,
 		s.reached["kexec told no"] = true
 		return
 	}
-	s.reached[goal] = true
+	if s.reached[goal] = true; r.IntN(3) > 0 { // or else the kernel hangs
+		a.startOS()
+	}
 	h := s.daemon.p.db.State().Host(k.host.UID)
 	if loaded.Failure != "" || h == nil || h.Life.State != api.StateProvisioned || h.Life.Task.Paused || a.media != "" || a.nextBoot != drivers.DeviceDisk {
 		s.failf("%s was told to kexec with the failure %q, the media %q and the boot device %s, or when it was not provisioned", a.name, loaded.Failure, a.media, a.nextBoot)

@@ -27,6 +27,9 @@ type simGap struct {
 }
 
 type simObject struct {
+	// osState is what a host last showed of its OS.
+	osState api.OSState
+
 	api.Meta
 	key   string
 	label string

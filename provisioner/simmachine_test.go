@@ -36,6 +36,7 @@ type simMachine struct {
 	// unpluggedAt is when a person last cut the power under an agent.
 	unpluggedAt time.Time
 
+	os  *simOS
 	job simJob
 	// reported is the last job whose result has reached hostd, until it is known whether that counted.
 	reported *simJob
@@ -78,6 +79,7 @@ type simJob struct {
 	id          string
 	host, claim *simObject
 	intents     []*simIntent
+	vendorData  []byte
 	// targets are the disks that it changes, and broken those of them on which it fails.
 	targets, broken []*simDisk
 	wipes           []*simWipe
@@ -97,7 +99,7 @@ func (s *simulation) buildRack() {
 	for i := range anyOf(s.dice, 1, 1, 1, 2, 2, 2, 3, 4) {
 		m := &simMachine{
 			s: s, name: fmt.Sprint("m", i), backend: s.oneIn(3), faultOneIn: faultOneIn,
-			power: api.PowerOff, away: map[*simDisk]simDisk{}, stopAgent: func() {},
+			power: api.PowerOff, away: map[*simDisk]simDisk{}, stopAgent: func() {}, os: &simOS{},
 		}
 		if m.newBoard(); s.chance("chassis", 0).IntN(3) == 0 {
 			m.serial = simChassis
@@ -125,6 +127,7 @@ func (m *simMachine) setPower(want api.Power) {
 	m.power, m.agentUp, m.lookedAt = want, false, time.Time{}
 	m.inRescue = false
 	m.stopAgent()
+	m.stopOS()
 	m.handOver = nil
 	if !m.backend {
 		m.job = simJob{}
@@ -139,6 +142,9 @@ func (m *simMachine) setPower(want api.Power) {
 		}
 	}
 	if want == api.PowerOn {
+		if cmp.Or(m.nextBoot, drivers.DeviceDisk) == drivers.DeviceDisk {
+			m.startOS()
+		}
 		if m.picked {
 			m.runPicked()
 		}
@@ -169,6 +175,7 @@ func (m *simMachine) begin(job simJob) {
 	if job.simWork != (simWork{}) {
 		s.logf("  %s: begins %s", m.name, job.simWork)
 		job.intents = s.checkIntent(m, job)
+		m.overwriteOS()
 	}
 	if erase := job; job.mayErase {
 		erase.wipe, s.reached["erase allowed in the first pass"] = api.CleanFull, true
@@ -221,8 +228,9 @@ func (m *simMachine) finish() {
 		if c := job.claim; c != nil && c.held == job.host && !job.restored {
 			c.runs = true
 		}
-		if m.backend {
+		if m.installOS(job); m.backend {
 			m.setPower(api.PowerOn)
+			m.startOS()
 		}
 	}
 }

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Takes a simulated rack of three from its BMC addresses to a running OS and back.
+# Takes a simulated rack of three from its BMC addresses to a running OS, back, and up again.
 # It writes only to a temporary folder, and talks only on loopback.
 set -eu
 
@@ -56,8 +56,8 @@ done
 run hostctl host wait -l rack=demo --for available --wait-timeout 1m
 run hostctl host list
 
-say "Provision"
-run hostctl host provision -l rack=demo --image "$image" --checksum "$checksum" --yes --wait --wait-timeout 1m
+say "Provision, and wait until each OS has phoned home"
+run hostctl host provision -l rack=demo --image "$image" --checksum "$checksum" --ready phone-home --yes --wait --wait-timeout 1m
 run hostctl host list
 
 say "The disks hold the image, between the partition tables at its ends"
@@ -74,7 +74,12 @@ for disk in rack/hosts/*/disk*; do
 	run cmp -n $((mib + 4096)) /dev/zero "$disk"
 done
 
-say "Delete"
-run hostctl host delete -l rack=demo --yes --wait --wait-timeout 1m
+say "Delete one"
+run hostctl host delete host-3 --yes --wait --wait-timeout 1m
 run hostctl tombstone list
+
+say "Provision the others again, with names of their own and no firmware boot"
+run hostctl host provision -l rack=demo --image "$image" --checksum "$checksum" --hostname '{label.rack}-{name}' --ready phone-home --handover kexec --yes
+run hostctl host wait -l rack=demo --for up --wait-timeout 1m
+run hostctl host list
 say "Done"

@@ -97,7 +97,7 @@ func (m *machine) forgetOS() {
 // foundOn tries the port of an OS again after something other than hostd has started its machine. was is the power before.
 func (m *machine) foundOn(was api.Power) {
 	restarted := was == api.PowerOff && m.OS.State == api.OSUp
-	if !m.Busy() && m.runsOurOS() && !m.InRescue() && m.env.Startup.Ready.Port() != 0 && (restarted || m.OS.State == "") {
+	if !m.Busy() && m.runsOurOS() && m.env.Startup.Ready.Port() != 0 && (restarted || m.OS.State == "") {
 		m.stoppedOS()
 		m.expectOS()
 	}

@@ -54,3 +54,8 @@ func (c *Client) Ramdisks(ctx context.Context) ([]api.Ramdisk, error) {
 	list, err := call[api.List[api.Ramdisk]](ctx, c, at("ramdisks"))
 	return list.Items, err
 }
+
+// Leases yields the addresses that the daemon's DHCP has given out. An error is the last thing yielded.
+func (c *Client) Leases(ctx context.Context) iter.Seq2[api.Lease, error] {
+	return items(Lister[api.Lease]{client: c, plural: "leases"}.pages(ctx, api.ListOptions{}))
+}

@@ -20,7 +20,7 @@ func (a *app) claimCommand() *cobra.Command {
 	c := claims{newResource(noun[api.Claim]{
 		app: a, name: "claim", sample: "web",
 		meta:     func(c api.Claim) api.Meta { return c.Meta },
-		headings: []string{"STATE", "HOST", "POWER", "POOL", "AGE", "DETAIL"},
+		headings: []string{"STATE", "HOST", "POWER", "POOL", "AGE", "OS", "IP", "DETAIL"},
 		cells:    claimCells,
 		describe: describeClaim,
 	}, func(c *client.Client, scope api.Scope) client.Collection[api.Claim, api.NewClaim] {
@@ -59,7 +59,8 @@ func claimCells(c api.Claim) []string {
 	case detail == "" && s.Deployment != nil:
 		detail = s.Deployment.Image
 	}
-	return []string{string(s.State), s.Host, string(s.Power), c.Spec.Pool, age(c.CreatedAt), detail}
+	os, ip := osCells(s.OS)
+	return []string{string(s.State), s.Host, string(s.Power), c.Spec.Pool, age(c.CreatedAt), os, ip, detail}
 }
 
 func describeClaim(t *table, c api.Claim) {
@@ -84,13 +85,18 @@ func describeClaim(t *table, c api.Claim) {
 
 func (c claims) waitCommand() *cobra.Command {
 	var w workFlags
+	var want api.OSState
 	cmd := &cobra.Command{
 		Use:     "wait NAME...",
-		Short:   "Wait for the current operation of claims",
-		Example: "  hostctl claim wait web --wait-timeout 1h",
+		Short:   "Wait for the current operation of claims, or for their OS",
+		Example: "  hostctl claim wait web --wait-timeout 1h\n  hostctl claim wait web --for up",
 	}
 	w.registerWaiting(cmd)
+	cmd.Flags().Var(oneOf(&want, api.OSUp), "for", "wait until the OS is up")
 	return c.selecting(cmd, func(ctx context.Context, s selection) error {
+		if want != "" {
+			return c.change(ctx, w, s, question[api.Claim]{}, c.untilUp(claimBoot))
+		}
 		return c.change(ctx, w, s, question[api.Claim]{}, job{
 			start: func(ctx context.Context, t *task) error {
 				claim, err := c.get(ctx, t.Ref)

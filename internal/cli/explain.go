@@ -35,21 +35,28 @@ func (n noun[T]) explain(ctx context.Context, ref api.Ref) (api.Explanation, err
 
 // advice returns what the daemon suggests for a host or a claim that needs attention, a line each.
 // It only adds to a result, so if the daemon does not answer there is none.
-func (n noun[T]) advice(ctx context.Context, ref api.Ref) (lines []string) {
+func (n noun[T]) advice(ctx context.Context, ref api.Ref) []string {
+	t := task{Ref: ref}
+	n.advise(ctx, &t)
+	return t.next
+}
+
+// advise gives a task that advice, and the console's last lines if the daemon shows the caller any.
+func (n noun[T]) advise(ctx context.Context, t *task) {
 	if n.machines == nil {
-		return nil
+		return
 	}
-	e, err := n.explain(ctx, ref)
+	e, err := n.explain(ctx, t.Ref)
 	if err != nil || e.Severity == api.SeverityOK || e.Severity == api.SeverityWorking {
-		return nil
+		return
 	}
+	t.next, t.console = nil, e.Console
 	if !e.RetryAt.IsZero() {
-		lines = append(lines, "hostd tries again in "+span(time.Until(e.RetryAt)))
+		t.next = append(t.next, "hostd tries again in "+span(time.Until(e.RetryAt)))
 	}
 	for _, s := range e.Try {
-		lines = append(lines, join(": ", s.Text, n.runnable(s.Command, ref)))
+		t.next = append(t.next, join(": ", s.Text, n.runnable(s.Command, t.Ref)))
 	}
-	return lines
 }
 
 func (a *app) describeExplanation(t *table, e api.Explanation) {

@@ -21,7 +21,7 @@ func (a *app) hosts() hosts {
 	h := hosts{newResource(noun[api.Host]{
 		app: a, name: "host", sample: "web1",
 		meta:     func(h api.Host) api.Meta { return h.Meta },
-		headings: []string{"STATE", "POWER", "DISKS", "BMC", "SINCE", "DETAIL"},
+		headings: []string{"STATE", "POWER", "DISKS", "BMC", "SINCE", "OS", "IP", "DETAIL"},
 		cells:    a.hostCells,
 		describe: describeHost,
 

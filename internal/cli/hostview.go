@@ -32,7 +32,8 @@ func (a *app) hostCells(h api.Host) []string {
 	if !a.format.wide() {
 		detail = shorten(detail, 60)
 	}
-	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), detail}
+	os, ip := osCells(s.OS)
+	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), os, ip, detail}
 }
 
 func warmthText(w api.Warmth) string { return when(w == api.WarmSuspended, "warming ") + string(w) }

@@ -10,8 +10,8 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// stateDeleted is for --for only: a host that has reached it no longer exists.
-const stateDeleted api.State = "deleted"
+// These states are for --for only. A host that is deleted no longer exists, and one that is up is provisioned with an OS that has given its sign.
+const stateDeleted, stateUp api.State = "deleted", "up"
 
 func (h hosts) waitCommand() *cobra.Command {
 	var want api.State
@@ -22,14 +22,18 @@ func (h hosts) waitCommand() *cobra.Command {
 		Long: `Wait for the current operation of hosts, or with --for until they are in a state.
 
 It fails as soon as a host has stopped on an error. For a host that is gone,
-the result and the output come from its tombstone.`,
+the result and the output come from its tombstone. --for up needs a host that was
+provisioned with --ready.`,
 		Example: "  hostctl host wait web1\n  hostctl host wait -l rack=r1 --for available --wait-timeout 20m",
 	}
-	states := oneOf(&want, append(api.States(), stateDeleted)...)
+	states := oneOf(&want, append(api.States(), stateUp, stateDeleted)...)
 	cmd.Flags().Var(states, "for", "wait for the `STATE`: "+states.words(", "))
 	cmd.Flags().Var(states, "state", "the same as --for `STATE`")
 	w.registerWaiting(cmd)
 	return h.selecting(cmd, func(ctx context.Context, s selection) error {
+		if want == stateUp {
+			return h.change(ctx, w, s, question[api.Host]{}, h.untilUp(hostBoot))
+		}
 		j := job{
 			start:  func(ctx context.Context, t *task) error { return h.startWait(ctx, t, want) },
 			finish: func(ctx context.Context, t *task) error { return h.finishWait(ctx, t, want) },
@@ -69,12 +73,17 @@ func (h hosts) checkState(ctx context.Context, t *task, host api.Host, want api.
 	if failure == nil || !failure.RetryAt.IsZero() || host.Status.Deletion != nil {
 		return false, nil
 	}
-	// The error also has no RetryAt while the next attempt is running, so ask the operation whether it has stopped.
-	if op, err := h.client.Operation(ctx, host.Status.Operation); api.HasCode(err, api.CodeUnavailable) || op.State == api.OperationRunning {
+	if h.stillRuns(ctx, host.Status.Operation) {
 		return false, nil
 	}
-	t.next = h.advice(ctx, t.Ref)
+	h.advise(ctx, t)
 	return true, fmt.Errorf("stopped in %s: %s", host.Status.State, errorText(&failure.Error))
+}
+
+// stillRuns tells work that has stopped on an error from work whose next attempt is running, since the error has no RetryAt in either.
+func (a *app) stillRuns(ctx context.Context, operation string) bool {
+	op, err := a.client.Operation(ctx, operation)
+	return api.HasCode(err, api.CodeUnavailable) || op.State == api.OperationRunning
 }
 
 func (h hosts) waitForState(ctx context.Context, t *task, want api.State, show func(api.Operation)) error {

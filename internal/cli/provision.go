@@ -27,7 +27,7 @@ func (p *provisionFlags) register(cmd *cobra.Command) {
 	f.BoolVar(&p.request.AllowUnbootable, "allow-unbootable", false, "accept an image that firmware would not boot")
 	f.Var(configDriveFlag(&p.request.ConfigDrive), "config-drive", "how the OS gets its first-boot data; the default is the stored image's, or config-2")
 	startupFlags(cmd, &p.request.Startup, "the default is the stored image's, or")
-	f.StringVar(&p.request.Hostname, "hostname", "", "the `NAME` that the OS takes")
+	f.StringVar(&p.request.Hostname, "hostname", "", "the `NAME` that the OS takes; it can hold {name}, {host}, {serial}, {label.KEY} and, in a batch of claims, {number}")
 	f.StringArrayVar(&p.keyFiles, "ssh-key", nil, "authorise the public keys in `FILE`; repeatable")
 	f.String("user-data", "", "cloud-init user data from `FILE`, byte for byte; - is stdin")
 	f.String("network-data", "", "network_data.json or, with --config-drive nocloud, cloud-init's network-config, from `FILE`, in JSON or YAML")

@@ -149,7 +149,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 finished with cleanup skipped.`,
 
 	root.AddCommand(a.hostCommand(), a.credentialCommand(), a.imageCommand(), a.tombstoneCommand(), a.erasureCommand(),
 		a.tenantCommand(), a.namespaceCommand(), a.poolCommand(), a.offerCommand(), a.claimCommand(),
-		a.tokenCommand(), a.auditCommand(), a.whoamiCommand(), a.contextCommand(), a.bmcCommand(), a.driverCommand(),
+		a.tokenCommand(), a.auditCommand(), a.whoamiCommand(), a.contextCommand(), a.bmcCommand(), a.driverCommand(), a.leaseCommand(),
 		a.operationCommand(), a.backupCommand(), a.applyCommand(), a.importCommand(), a.ramdiskCommand(), a.uiCommand(), a.versionCommand())
 	addHelp(root)
 	return root

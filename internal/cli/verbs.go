@@ -171,7 +171,7 @@ func (r resource[T, N]) finish(did string) func(context.Context, *task) error {
 		}
 		t.summary = join("; ", t.summary, r.condition(object))
 		if t.op.State == api.OperationFailed {
-			t.next = r.advice(ctx, t.Ref)
+			r.advise(ctx, t)
 		}
 		return nil
 	}

@@ -67,6 +67,7 @@ type task struct {
 	doc     any           // what -o json prints
 	summary string        // what a table prints
 	next    []string      // what to do about err
+	console []string      // the last lines before err
 	err     error
 }
 
@@ -190,6 +191,9 @@ func (a *app) report(s selection, tasks []*task) error {
 		case t.err != nil:
 			// The daemon names the object in some of its errors.
 			a.note("hostctl: %s: %s", t.label, strings.TrimPrefix(t.err.Error(), t.label+": "))
+			for _, line := range t.console {
+				a.note("Console: %s", line)
+			}
 			for _, line := range t.next {
 				a.note("Next: %s", line)
 			}

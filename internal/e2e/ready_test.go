@@ -121,3 +121,22 @@ func TestAWaitForTheOSOutlastsAKillAndALostBMC(t *testing.T) {
 		t.Errorf("the OS is %+v", got)
 	}
 }
+
+func TestATimeoutShowsTheConsoleWithoutTheSecret(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{BMC: sim.IPMI})
+	h := s.rack.Hosts[0]
+	s.ctl(s.add(h, "--mac", h.MAC, "--record-console")...)
+	s.ctl(append([]string{"host", "provision", h.Name, "--ready", "phone-home", "--ready-timeout", "1s", "--hostname", "os-{name}"}, s.brokenImage()...)...)
+	s.expect(1, "did not phone home within 1s", "host", "wait", h.Name, "--for", "up")
+
+	to := phoneHomeURL(t, h.Disks[0])
+	console := must(os.OpenFile(h.Console, os.O_WRONLY|os.O_APPEND, 0))(t)
+	must(fmt.Fprintf(console, "Failed to post phone home data to %s in 101 tries\n", to))(t)
+	check(t, console.Close())
+	eventually(t, "the console is recorded", func() bool { return strings.Contains(s.ctl("host", "explain", h.Name), "Failed to post") })
+	r := s.expect(1, "Console: os: kernel panic", "host", "retry", h.Name, "--wait")
+	if !strings.Contains(r.stderr, "cloud-init") || strings.Contains(r.stderr, filepath.Base(to)) || !bytes.Contains(configDrive(t, h.Disks[0]), []byte("os-"+h.Name)) {
+		t.Errorf("want the likely causes, no secret, and the host name on the disk:\n%s", r.stderr)
+	}
+}

@@ -237,7 +237,7 @@ func (s *site) ownCases(id string) []request {
 		return []request{{name: "an administrator's copy of the whole store", status: ok}}
 	case "list-offers":
 		return []request{{name: "1,000 pools of every host, and 1,000 images", tenant: many, status: ok}}
-	case "list-audit", "get-metrics", "get-health", "get-readiness", "get-caller", "get-erasure-key", "list-drivers", "list-ramdisks":
+	case "list-audit", "get-metrics", "get-health", "get-readiness", "get-caller", "get-erasure-key", "list-drivers", "list-ramdisks", "list-leases":
 		return one("on the full site", "", ok, "")
 	}
 	return nil

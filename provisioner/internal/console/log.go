@@ -1,6 +1,7 @@
 package console
 
 import (
+	"strings"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -97,7 +98,7 @@ func (l *log) read(reader Reader) []api.LogLine {
 	lines := []api.LogLine{}
 	show := func(one line) {
 		if one.text != "" && reader(*one.holder) {
-			lines = append(lines, api.LogLine{Seq: uint64(len(lines) + 1), At: time.UnixMicro(one.micros).UTC(), Text: one.text})
+			lines = append(lines, api.LogLine{Seq: uint64(len(lines) + 1), At: time.UnixMicro(one.micros).UTC(), Text: withoutSecret(one.text)})
 		}
 	}
 	for _, one := range l.lines {
@@ -105,4 +106,12 @@ func (l *log) read(reader Reader) []api.LogLine {
 	}
 	show(line{l.terminal.text(), l.at.UnixMicro(), l.holder})
 	return lines
+}
+
+// withoutSecret cuts a line off at the secret of a phone-home URL, which cloud-init prints when it cannot get through.
+func withoutSecret(text string) string {
+	if before, _, found := strings.Cut(text, "/phone-home/"); found {
+		return before + "/phone-home/..."
+	}
+	return text
 }

@@ -87,6 +87,11 @@ func (a *account) adviseTenant() {
 	case a.out.Cause == api.CauseNoDiskMatches:
 		try("See the disks", "inventory", "")
 		try("Pick one of them", "rebuild", "--image IMAGE --root-disk KEY=VALUE")
+	case a.out.Cause == api.CauseOSNotUp:
+		if a.Env.Driver.Console {
+			try("See what the machine is doing", "console", "")
+		}
+		try("Use another image, or allow more time", "rebuild", "--image IMAGE --ready-timeout DURATION")
 	case a.out.Cause == api.CauseImageTrouble:
 		try("Use another image", "rebuild", "--image IMAGE")
 		if a.out.Error.Code == api.CodeImageTooLarge {

@@ -20,6 +20,7 @@ type Facts struct {
 
 	ServesDHCP        bool
 	BootURL, AgentURL string
+	PhoneHomeURL      string
 	// Ahead is how many hosts are before this one in the queue for the MaxDeploys slots.
 	Ahead, MaxDeploys int
 
@@ -76,6 +77,10 @@ func (a *account) diagnose() {
 		a.detail("hostd deploys %d at once (its --max-deploys). Hosts ahead in the queue: %d.", a.MaxDeploys, a.Ahead)
 		a.out.Since = life.Task.At
 		a.try("Withdraw the request", "abort", "")
+	case life.State == api.StateProvisioned && !life.Busy() && life.OS.State == api.OSTimeout && (failure == nil || failure.Step == statemachine.WaitStep):
+		a.osNotUp(failure)
+	case life.AwaitsOS() && failure == nil:
+		a.osBooting()
 	case failure != nil:
 		a.failed(failure)
 	case life.Task.Step == statemachine.StepWaitAgent && a.out.Boot != api.BootAgentCalled:
@@ -141,7 +146,7 @@ func (a *account) resting() {
 		a.detail("hostd was restored from a backup, and the machine may have been put to use since. Check that before you wipe it.")
 	}
 	if d := status.Deployment; d != nil && status.State == api.StateProvisioned {
-		a.detail("hostd does not see whether the OS has started.")
+		a.osDetail(d)
 		a.out.Details = append(a.out.Details, d.Warnings...)
 	}
 }

@@ -24,6 +24,9 @@ type Deployment struct {
 	Disk     *api.Disk      `json:"disk,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
 
+	// HostnameTemplate is set for a claim whose Hostname is made from its host, when it is bound.
+	HostnameTemplate string `json:"hostnameTemplate,omitempty"`
+
 	// AllowUnbootable and IgnoreInventory are as in the request.
 	AllowUnbootable bool `json:"allowUnbootable,omitempty"`
 	IgnoreInventory bool `json:"ignoreInventory,omitempty"`

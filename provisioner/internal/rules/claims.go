@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/hostname"
 	"github.com/hostd-project/hostd/provisioner/internal/placement"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
@@ -104,33 +104,25 @@ func (tx *Tx) addGroup(call Call, scope api.Scope, request api.NewClaimBatch) (*
 		c := &record.Claim{Spec: spec, Pool: pool.UID, Group: group}
 		meta, boot := request.NewMeta, request.FirstBoot
 		if request.Count > 0 {
-			c.Batch, meta.Name, boot.Hostname = meta.Name, numbered(meta.Name, n, ""), numbered(boot.Hostname, n, ".")
+			c.Batch, meta.Name = meta.Name, fmt.Sprint(meta.Name, "-", n)
 		}
 		if c.Meta, err = tx.admit(api.KindClaim, scope, meta); err != nil {
 			return nil, err
 		}
+		var template string
+		if boot.Hostname, template, err = hostname.ForClaim(boot.Hostname, c); err != nil {
+			return nil, err
+		}
 		order := api.Provision{Image: spec.Image, Checksum: spec.Checksum, RootDisk: spec.RootDisk, AllowUnbootable: spec.AllowUnbootable, Startup: spec.Startup, FirstBoot: boot}
-		if c.Deployment, err = tx.claimDeployment(call, deployTarget{c.Ref, fetched, tx.HostsOf(pool)}, order, first, count); err != nil {
+		if c.Deployment, err = tx.claimDeployment(call, deployTarget{Ref: c.Ref, fetched: fetched, hosts: tx.HostsOf(pool)}, order, first, count); err != nil {
 			return nil, err
 		}
 		c.Spec.Pool, c.Spec.Image, c.Spec.Checksum = cmp.Or(spec.Pool, pool.Name), record.WithoutQuery(spec.Image), record.WithoutQuery(spec.Checksum)
-		c.Operation = tx.startOperation(api.VerbClaim, &c.Meta).ID
+		c.Operation, c.Deployment.HostnameTemplate = tx.startOperation(api.VerbClaim, &c.Meta).ID, template
 		tx.put(c)
 		first = cmp.Or(first, c)
 	}
 	return tx.Operation(first.Operation), tx.bindInTurn(first)
-}
-
-// numbered puts -n at the end of a name, or before its first separator.
-func numbered(name string, n int, separator string) string {
-	if name == "" {
-		return ""
-	}
-	end := len(name)
-	if i := strings.Index(name, separator); i > 0 {
-		end = i
-	}
-	return fmt.Sprintf("%s-%d%s", name[:end], n, name[end:])
 }
 
 // handOver binds a running, adopted host to a new claim, and changes nothing on the machine.
@@ -226,11 +218,15 @@ func (tx *Tx) bindGroup(member *record.Claim, hosts []*record.Host) error {
 
 // bind gives a host to a claim, and starts to write the claim's image to it.
 func (tx *Tx) bind(c *record.Claim, h *record.Host, pool *record.Pool) error {
-	h.Pending, c.Wipe = onHost(c.Deployment, h), pool.Wipe()
+	d, unnamed := hostname.OnHost(c.Deployment, h, c)
+	h.Pending, c.Wipe = onHost(d, h), pool.Wipe()
 	tx.link(c, h)
 	tx.endOperation(h.Operation, api.Errorf(api.CodeCancelled, "the host was claimed"))
 	h.Operation = c.Operation
 	tx.addRequestEvent(Call{}, h, "bound to claim "+c.String())
+	if unnamed != nil {
+		tx.addStepEvent(h, "warning: the OS is named after its claim: "+unnamed.Error())
+	}
 	return tx.advance(h, statemachine.Request{Verb: api.VerbProvision})
 }
 

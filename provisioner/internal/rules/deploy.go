@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/hostname"
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
@@ -30,6 +31,9 @@ func Rebuild(base string, kept api.FirstBoot, unread error) Action[api.Provision
 		current := cmp.Or(h.Pending, h.Running)
 		if unread != nil || current.ID() != base {
 			return nil, cmp.Or[error](unread, ErrRedeployed)
+		}
+		if current != nil { // a claim's name can have been made after its data was stored
+			kept.Hostname = cmp.Or(current.Hostname, kept.Hostname)
 		}
 		r.Body.FirstBoot = inherit(r.Body.FirstBoot, kept)
 		return tx.deploy(r.Call, h, rebuildVerb(r.Call, h), func() (*record.Deployment, error) {
@@ -110,12 +114,14 @@ type deployTarget struct {
 	api.Ref
 	// fetched says that hostd, and not a backend, may have to download the image.
 	fetched bool
+	// host is nil for a new claim, whose host name has been expanded.
+	host *record.Host
 	// hosts are those that it may go on.
 	hosts iter.Seq[*record.Host]
 }
 
 func targetOf(call Call, h *record.Host) deployTarget {
-	return deployTarget{Ref: cmp.Or(call.claim, &h.Meta).Ref, fetched: !h.Link.Capabilities.Deploy, hosts: slices.Values([]*record.Host{h})}
+	return deployTarget{Ref: cmp.Or(call.claim, &h.Meta).Ref, fetched: !h.Link.Capabilities.Deploy, host: h, hosts: slices.Values([]*record.Host{h})}
 }
 
 // newDeployment checks a request and stores its first-boot data. base is the
@@ -147,8 +153,13 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 		d.Hints, d.Disk = base.Hints, base.Disk
 	}
 
+	if h := target.host; h != nil {
+		if request.Hostname, err = hostname.Expand(request.Hostname, h, tx.ClaimOf(h)); err != nil {
+			return nil, err
+		}
+	}
 	boot := request.FirstBoot
-	boot.Hostname = cmp.Or(boot.Hostname, hostnameOf(target.Ref))
+	boot.Hostname = cmp.Or(boot.Hostname, hostname.Default(target.Ref))
 	// A named image has its own form of config drive. Otherwise a rebuild keeps the last one's.
 	if base != nil && (request.Image == "" || origin.IsURL(request.Image)) {
 		from.ConfigDrive = base.ConfigDrive

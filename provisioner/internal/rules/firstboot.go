@@ -2,16 +2,13 @@ package rules
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/hostname"
 	"github.com/hostd-project/hostd/provisioner/internal/quota"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 )
-
-// hostnameOf is the default host name. Our names may hold an underscore, which DNS names may not.
-func hostnameOf(target api.Ref) string { return strings.ReplaceAll(target.Name, "_", "-") }
 
 // putFirstBoot stores a deployment's first-boot data, and counts it against a tenant.
 func (tx *Tx) putFirstBoot(id, tenant string, boot api.FirstBoot) {
@@ -49,7 +46,7 @@ func (tx *Tx) claimDeployment(call Call, target deployTarget, order api.Provisio
 	d.Origin = record.Seal(tx.Key, d.ID(), from)
 	b := &record.FirstBoot{Deployment: d.ID(), Data: shared, Tenant: target.Tenant}
 	if !d.Live() {
-		b.Hostname = cmp.Or(order.Hostname, hostnameOf(target.Ref))
+		b.Hostname = cmp.Or(order.Hostname, hostname.Default(target.Ref))
 	}
 	if d.Hostname != "" {
 		d.Hostname = b.Hostname

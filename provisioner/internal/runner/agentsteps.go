@@ -156,6 +156,7 @@ func (a *attempt) runDeployJob(ctx context.Context, job agentapi.Job) (*agentapi
 func (a *attempt) configDrive(ctx context.Context) (api.FirstBoot, error) {
 	d := a.host.Pending
 	boot, err := a.DB.FirstBoot(ctx, d.ID())
+	boot.Hostname = cmp.Or(d.Hostname, boot.Hostname)
 	if err == nil && d.Startup.Ready == api.ReadyPhoneHome && !readiness.Instant(a.host) {
 		var url string
 		url, err = a.Boots.PhoneHomeURL(a.host)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/identity"
+	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
@@ -37,8 +38,12 @@ func (v View) FindHosts(call rules.Call, text string) (func(*record.Host) bool, 
 			q.mac = lease.MAC
 		}
 	}
-	return q.matches, nil
+	return func(h *record.Host) bool {
+		return q.matches(h) || (q.ip.IsValid() && q.isOS(readiness.Show(v.State, h)))
+	}, nil
 }
+
+func (q search) isOS(os *api.OS) bool { return os != nil && slices.ContainsFunc(os.Addresses, q.isIP) }
 
 func (q search) matches(h *record.Host) bool {
 	systems, macs := []api.System{h.KnownHardware().System}, append([]string{h.Spec.MAC}, h.KnownHardware().MACs...)

@@ -17,6 +17,9 @@ const maxRemaining = 100
 // ShowClaim shows a claim, and what its tenant may see of its host.
 func (v View) ShowClaim(c *record.Claim) api.Claim {
 	status := api.ClaimStatus{Host: c.HostName, Batch: c.Batch, Deployment: deployment(c.Deployment)}
+	if d := c.Deployment; d != nil {
+		status.Deployment.Hostname = cmp.Or(d.HostnameTemplate, d.Hostname)
+	}
 	if v.Operation(c.Operation) != nil {
 		status.Operation = c.Operation
 	}

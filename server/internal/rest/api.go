@@ -70,6 +70,7 @@ func New(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) htt
 	a.addOperations()
 	a.addAccess()
 	a.addInstalled()
+	a.addLeases()
 	a.addBackup()
 	a.addMonitoring(metrics)
 	skipBase64Check(config.Components.Schemas)

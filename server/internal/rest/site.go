@@ -51,6 +51,21 @@ func (a *restAPI) addInstalled() {
 	})
 }
 
+type leasesInput struct {
+	Request request
+	After   string `query:"after" maxLength:"64" doc:"The next of the previous page."`
+	Limit   int    `query:"limit" minimum:"0" maximum:"1000"`
+}
+
+func (a *restAPI) addLeases() {
+	addList(a, route{
+		id: "list-leases", method: http.MethodGet, path: sitePath + "/leases", roles: access.AdminOnly,
+		summary: "List the addresses that DHCP has given out",
+	}, func(_ context.Context, in *leasesInput) (api.List[api.Lease], error) {
+		return a.p.Leases(in.After, in.Limit)
+	})
+}
+
 func (a *restAPI) addBackup() {
 	const mediaType = "application/octet-stream"
 	addStream(a, route{
