@@ -33,15 +33,20 @@ type simRescuer struct {
 // useAndRescue first gives a host an OS, and often other disks, since chance seldom does that in time.
 func (s *simulation) useAndRescue(host *simObject) {
 	if host.shown.state == api.StateAvailable {
-		anyOf(s.dice, (*simulation).createClaims, (*simulation).createClaims, asking(api.VerbProvision))(s)
+		s.clean(host, api.CleanFull)
+		waitAMinute(s)
+		anyOf(s.dice, (*simulation).createClaims, (*simulation).createClaims, (*simulation).createClaims, asking(api.VerbProvision))(s)
+	}
+	waitAMinute(s)
+	if claims := s.every(api.KindClaim); len(claims) > 0 && claims[0].held != nil {
+		s.focus = claims[0].held.machine
 	}
 	s.agenda = nil
-	waitAMinute(s)
 	s.next(onHost((*simulation).rescue))
-	switch s.dice.IntN(5) {
-	case 0:
-		s.next((*simulation).changeBoard)
-	case 1: // a rebuild finds the new disk
+	switch s.dice.IntN(6) {
+	case 0, 1:
+		s.next(anyOf(s.dice, (*simulation).changeBoard, (*simulation).changeDisks), onHost((*simulation).replaceHardware))
+	case 2: // a rebuild finds the new disk
 		s.next((*simulation).changeDisks, (*simulation).useClaim, waitAMinute, asking(api.VerbAbort))
 	}
 }
@@ -76,7 +81,8 @@ func (s *simulation) rescue(host *simObject) {
 		leave = deleting(api.KindClaim)
 	}
 	end := anyOf(s.dice, onHost((*simulation).unrescue), onHost(deleteHost), leave, leave, onHost((*simulation).rescue))
-	s.next(anyOf(s.dice, idle, asking(api.VerbPower), (*simulation).restartSomehow, s.someInterruption()), idle, end)
+	meanwhile := anyOf(s.dice, idle, asking(api.VerbPower), (*simulation).restartSomehow, s.someInterruption())
+	s.next(anyOf(s.dice, idle, waitAMinute), meanwhile, anyOf(s.dice, idle, waitAMinute), end)
 }
 
 func (s *simulation) unrescue(host *simObject) {
@@ -93,6 +99,10 @@ func (s *simulation) unrescue(host *simObject) {
 }
 
 func (s *simulation) bootOnce(host *simObject) {
+	if host.shown.state == api.StateAvailable && !s.oneIn(3) {
+		s.clean(host, api.CleanFull)
+		waitAMinute(s)
+	}
 	request := api.BootOnce{Device: anyOf(s.dice, api.BootDisk, api.BootNetwork, api.BootSetup), Reboot: s.oneIn(2)}
 	if s.askHost(host, fmt.Sprintf("boot-once %+v", request), func(ctx context.Context, p *Provisioner) (api.Operation, error) {
 		return p.BootOnce(ctx, Call{}, host.Ref, request)
