@@ -59,11 +59,8 @@ func (g *guest) netbootFlags() []string {
 func (g *guest) checkRescue(up string, enrolment, image []string) {
 	t := g.t
 	t.Helper()
-	disk := must(os.OpenFile(g.Disks[0], os.O_WRONLY, 0))(t)
-	must(disk.Write(must(os.ReadFile(testImage(t, "HOSTD_TEST_OS")))(t)))(t)
-	check(t, disk.Close())
-	size := g.Hardware().Disks[0].SizeBytes
-	before := digestOf(t, g.Disks[0], 0, size)
+	before := must(os.ReadFile(testImage(t, "HOSTD_TEST_OS")))(t)
+	check(t, os.WriteFile(g.Disks[0], before, 0o600)) // a disk this small is quick to compare
 	g.work("add", append(append(g.bmcFlags(), "--adopt"), enrolment...)...)
 
 	g.work("rescue", image...)
@@ -76,7 +73,7 @@ func (g *guest) checkRescue(up string, enrolment, image []string) {
 	check(t, g.SetPower(api.PowerOff)) // GRUB waits at full speed
 
 	g.wantAgentBoots(0)
-	if digestOf(t, g.Disks[0], 0, size) != before {
+	if !bytes.Equal(must(os.ReadFile(g.Disks[0]))(t), before) {
 		t.Error("the disk has changed")
 	}
 }
@@ -98,7 +95,7 @@ func TestQEMUSlowNetworkRescueWithSecureBoot(t *testing.T) {
 
 func TestQEMUSlowRescueByVirtualMediaAndDelete(t *testing.T) {
 	t.Parallel()
-	g, tree := startGuest(t, sim.Config{Disks: []int64{1 << 30}}), t.TempDir()
+	g, tree := startGuest(t, sim.Config{}), t.TempDir()
 	writeRescueSystem(t, tree)
 	check(t, os.MkdirAll(filepath.Join(tree, "boot", "grub"), 0o700))
 	script := "linux /vmlinuz '" + strings.ReplaceAll(rescueArgs, " ", "' '") + "'\ninitrd /initrd.gz\nboot\n"

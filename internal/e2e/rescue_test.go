@@ -90,7 +90,7 @@ func TestRescueWithAnISO(t *testing.T) {
 	h := s.rack.Hosts[0]
 	s.ctl(s.add(h)...)
 	s.expect(1, "only a provisioned host", files.rescue(h, "live.iso")...)
-	s.ctl(s.provision(h, "--root-disk", "devicePath=/dev/sda", "--hostname", "web", "--wait")...)
+	s.ctl(s.provision(h, "--root-disk", "devicePath=/dev/sda", "--hostname", "web", "--ready", "phone-home", "--wait")...)
 	wantBoots(t, h, 0, 1)
 	disk, before, deployment := readDisk(t, h.Disks[0], smallDisk), h.Counters(), s.host(h.Name).Status.Deployment
 
@@ -134,12 +134,15 @@ func TestRescueWithAnISO(t *testing.T) {
 	if got := s.host(h.Name).Status.Rescue; got == nil || got.Image != "tools" || got.ImageKind != api.ImageLiveISO {
 		t.Errorf("the second rescue is shown as %+v", got)
 	}
+	if got := s.host(h.Name).Status.OS; got != nil {
+		t.Errorf("during the rescue the OS is shown as %+v", got)
+	}
 
 	s.ctl("host", "unrescue", h.Name, "--wait")
 	wantBoots(t, h, 4, 2)
 	checkRevoked(t, second)
 	status := s.host(h.Name).Status
-	if status.Rescue != nil || status.Deployment.Hostname != deployment.Hostname || h.Media() != "" || h.Override().Device != drivers.DeviceDisk {
+	if status.Rescue != nil || status.OS == nil || status.Deployment.Hostname != deployment.Hostname || h.Media() != "" || h.Override().Device != drivers.DeviceDisk {
 		t.Errorf("after the rescue: %+v, with %q and %+v", status, h.Media(), h.Override())
 	}
 	if h.Counters().AgentBoots != before.AgentBoots || !bytes.Equal(readDisk(t, h.Disks[0], smallDisk), disk) {
@@ -238,6 +241,22 @@ func TestRescueOfAClaimFromTheNetwork(t *testing.T) {
 	if status := e.hostStatus(h.Name); status.Disks != api.DisksErased || status.Rescue != nil || !e.wiped(h.Disks[0]) {
 		t.Errorf("after a release during a rescue: %+v", status)
 	}
+}
+
+func TestANetbootImageCanBeApplied(t *testing.T) {
+	t.Parallel()
+	s, files := startSite(t, sim.Config{}), serveRescueFiles(t)
+	apply := func(signature string) string {
+		const format = "kind: Image\nname: tools\nspec: {kind: netboot, url: '%[1]svmlinuz', checksum: '%[1]sSHA256SUMS', initrd: '%[1]sinitrd.gz?%[2]s', kernelArgs: quiet}\n"
+		return s.ctl("apply", "-f", saveAs(t, t.TempDir(), "image.yaml", fmt.Sprintf(format, files.url, signature)))
+	}
+	apply("first")
+	eventually(t, "the image is ready", func() bool {
+		return must(s.client.Images(home).Get(t.Context(), "tools"))(t).Status.State == api.ImageReady
+	})
+	s.wantOutput(apply("first"), "1 unchanged")
+	s.wantOutput(apply("second"), "spec.initrd query")
+	s.expect(1, "needs the URL of an initrd", "image", "set", "tools", "--initrd", "")
 }
 
 func TestADeleteDuringARescueFinishes(t *testing.T) {
