@@ -72,6 +72,8 @@ type ClaimStatus struct {
 	Hardware   *Hardware   `json:"hardware,omitempty"`
 	Deployment *Deployment `json:"deployment,omitempty"`
 	OS         *OS         `json:"os,omitempty"`
+	Running    *Deployment `json:"running,omitempty" doc:"During a rebuild, the deployment that is being replaced."`
+	Rollout    *Upcoming   `json:"rollout,omitempty" doc:"The rollout in which it waits for its turn."`
 	Deletion   *Deletion   `json:"deletion,omitempty"`
 
 	Rescue *RescueStatus `json:"rescue,omitempty" doc:"Set while the host boots a live system in place of its OS."`

@@ -152,6 +152,8 @@ type HostStatus struct {
 	Hardware     *Hardware   `json:"hardware,omitempty"`
 	Deployment   *Deployment `json:"deployment,omitempty"`
 	OS           *OS         `json:"os,omitempty" doc:"Left out unless the host is provisioned with a readiness check, and is not known to be off."`
+	Running      *Deployment `json:"running,omitempty" doc:"During a rebuild, the deployment that is being replaced."`
+	Rollout      *Upcoming   `json:"rollout,omitempty" doc:"The rollout in which it waits for its turn."`
 	Claim        *Ref        `json:"claim,omitempty"`
 	Deletion     *Deletion   `json:"deletion,omitempty"`
 

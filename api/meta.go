@@ -17,6 +17,7 @@ const (
 	KindPool       Kind = "Pool"
 	KindClaim      Kind = "Claim"
 	KindClaimBatch Kind = "ClaimBatch"
+	KindRollout    Kind = "Rollout"
 	KindToken      Kind = "Token"
 	KindTombstone  Kind = "Tombstone"
 	// KindDatabase is the target of a backup or a restore in the audit trail.

@@ -49,7 +49,7 @@ func (p *Provisioner) claimedHost(ref api.Ref) *record.Host {
 // askClaim runs a request on the host of the claim that it names.
 func askClaim[Body any](ctx context.Context, p *Provisioner, r rules.Request[Body], do rules.Action[Body]) (api.Operation, error) {
 	if rules.MayBoot(r.Verb) {
-		r.AgentBootErr = p.checkAgentBoot(p.claimedHost(r.Target))
+		r.AgentBootErr = p.runner.CheckAgentBoot(p.claimedHost(r.Target))
 	}
 	return p.operate(ctx, func(tx *rules.Tx) (*record.Operation, error) { return rules.AskClaim(tx, r, do) })
 }
@@ -67,7 +67,7 @@ func (p *Provisioner) RebuildClaim(ctx context.Context, call Call, ref api.Ref, 
 // ClaimActions is HostActions for the holder of a claim.
 func (p *Provisioner) ClaimActions(call Call, ref api.Ref, o api.ActionOptions) ([]api.Action, error) {
 	r := newRequest(call, ref, "", o)
-	r.AgentBootErr = p.checkAgentBoot(p.claimedHost(ref))
+	r.AgentBootErr = p.runner.CheckAgentBoot(p.claimedHost(ref))
 	return p.db.Snapshot().PreviewClaim(r)
 }
 

@@ -93,7 +93,8 @@ func (cfg Config) site(key record.Key) *rules.Site {
 	site := &rules.Site{
 		Key: key, Started: database.Now(), MaxDeploys: cmp.Or(cfg.MaxDeploys, 50), AgentIdle: cmp.Or(cfg.AgentIdle, 10*time.Minute),
 		Origins: origin.Policy{TenantURLs: cfg.TenantImageURLs}, TenantUploadBytes: cmp.Or(cfg.TenantUploadBytes, 100<<30),
-		Readiness: readiness.Site{PhoneHomeURL: cmp.Or(cfg.ReadyURL, cfg.BootURL), Leases: cfg.LeasesAddresses},
+		Readiness:    readiness.Site{PhoneHomeURL: cmp.Or(cfg.ReadyURL, cfg.BootURL), Leases: cfg.LeasesAddresses},
+		TenantLimits: quota.Limits(cfg.TenantLimits),
 		Discovery: rules.Discovery{
 			Enabled: cfg.Discovery.Enabled, Scope: cmp.Or(cfg.Discovery.Scope, api.Scope{Tenant: api.Default, Namespace: api.Default}),
 			MaxHosts: cmp.Or(cfg.Discovery.MaxHosts, 1000), MaxBoots: cmp.Or(cfg.Discovery.MaxBoots, 100),

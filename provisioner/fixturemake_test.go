@@ -107,4 +107,5 @@ func (a *archive) addFixtureTenancy() {
 	for _, name := range []string{"bound", "waiting"} {
 		a.settled(a.Claims().Create(ctx, by, lab, api.NewClaim{NewMeta: named(name), Spec: api.ClaimSpec{Image: "default/default/os"}}))
 	}
+	a.settled(a.Rollouts().Create(ctx, by, lab, api.NewRollout{NewMeta: named("same"), Spec: api.RolloutSpec{Selector: "!none", Claims: true, Image: "default/default/os"}}))
 }

@@ -17,18 +17,10 @@ func newRequest[Body any](call Call, ref api.Ref, verb api.Verb, body Body) rule
 	return rules.Request[Body]{Call: rules.Call(call), Verb: verb, Target: ref, Body: body}
 }
 
-// checkAgentBoot says why the agent could not be booted on a host, which can be nil.
-func (p *Provisioner) checkAgentBoot(h *record.Host) error {
-	if h == nil || h.Link.Capabilities.Deploy {
-		return nil
-	}
-	return p.runner.Boots.Check(h)
-}
-
 // askHost runs a request on the host that it names.
 func askHost[Body any](ctx context.Context, p *Provisioner, r rules.Request[Body], do rules.Action[Body]) (api.Operation, error) {
 	if rules.MayBoot(r.Verb) {
-		r.AgentBootErr = p.checkAgentBoot(record.Hosts.Get(p.db.State(), r.Target))
+		r.AgentBootErr = p.runner.CheckAgentBoot(record.Hosts.Get(p.db.State(), r.Target))
 	}
 	return p.operate(ctx, func(tx *rules.Tx) (*record.Operation, error) { return rules.AskHost(tx, r, do) })
 }
@@ -111,7 +103,7 @@ func (p *Provisioner) ReplaceHardware(ctx context.Context, call Call, ref api.Re
 // HostActions says what each request would do to a host now, or why it would be refused.
 func (p *Provisioner) HostActions(call Call, ref api.Ref, o api.ActionOptions) ([]api.Action, error) {
 	s, r := p.db.Snapshot(), newRequest(call, ref, "", o)
-	r.AgentBootErr = p.checkAgentBoot(record.Hosts.Get(s.State, ref))
+	r.AgentBootErr = p.runner.CheckAgentBoot(record.Hosts.Get(s.State, ref))
 	return s.PreviewHost(r)
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/metrics"
 	"github.com/hostd-project/hostd/provisioner/internal/osimage"
-	"github.com/hostd-project/hostd/provisioner/internal/quota"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
@@ -187,7 +186,7 @@ func limited[R any](p *Provisioner, call Call, tenant string, run func(*rules.Tx
 	return func(tx *rules.Tx) (R, error) {
 		before := tx.Usage(tenant)
 		result, err := run(tx)
-		return result, cmp.Or(err, quota.Limits(p.cfg.TenantLimits).Check(tenant, before, tx.Usage(tenant)))
+		return result, cmp.Or(err, tx.TenantLimits.Check(tenant, before, tx.Usage(tenant)))
 	}
 }
 

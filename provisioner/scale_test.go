@@ -45,6 +45,7 @@ var scaleCases = []scaleCase{
 	{"bind-one-by-one", func(f *fleet) { f.setAside(); f.claimAny() }, (*fleet).freeOneByOne},
 	{"bind-own-host", func(f *fleet) { f.setAside(); f.claimOwn() }, (*fleet).freeOneByOne},
 	{"relabel", (*fleet).claimAbsent, (*fleet).relabelOneByOne},
+	{"roll-over", (*fleet).claimAny, (*fleet).rollOver},
 	{"delete-hosts", nil, func(f *fleet) { f.deleteTenant(fleetOwner) }},
 	{"delete-pending", (*fleet).claimUnmeetable, func(f *fleet) { f.deleteTenant(fleetUser) }},
 	{"delete-claims", (*fleet).claimAny, func(f *fleet) { f.deleteTenant(fleetUser) }},
@@ -249,4 +250,13 @@ func (f *fleet) await(op api.Operation, err error) {
 	if op, err = f.Operation(f.b.Context(), op.ID, 10*time.Minute); err != nil || op.State != api.OperationSucceeded || len(op.Skipped) > 0 {
 		f.b.Fatalf("the delete did not end cleanly: %+v, %v", op, err)
 	}
+}
+
+// rollOver rebuilds every claim, in up to twenty racks at a time.
+func (f *fleet) rollOver() {
+	spec := api.RolloutSpec{Selector: "!none", Claims: true, Image: "https://images.invalid/next.raw", Checksum: someChecksum, PerLabel: "rack"}
+	spec.MaxUnavailable = 20
+	made, err := f.Rollouts().Create(f.b.Context(), Call{}, fleetUser, api.NewRollout{NewMeta: api.NewMeta{Name: "all"}, Spec: spec})
+	f.check(err)
+	f.until("every claim is rebuilt", func(s *record.State) bool { return s.CountIndex(record.InState(api.TargetDone).Of(made.UID)) == f.size })
 }

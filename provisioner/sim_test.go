@@ -47,6 +47,10 @@ var simGoals = []string{
 	"erasure wiped", "erasure delegated", "erasure failed", "erasure kept", "erasure missing", "erasure unconfirmed",
 	"rescue", "rescue of a claim", "unrescue", "delete during a rescue", "release during a rescue", "rescue refused with a stranger's disk",
 	"boot-once on a wiped disk",
+	"rollout rebuilds a host", "rollout rebuilds a claim", "rollout rebuilds a second target", "rollout done", "rollout paused by failures",
+	"rollout stopped: by request", "rollout stopped: it has started no rebuild for a day", "rollout ended by a restore",
+	"target skipped: its host was deleted", "target skipped: someone else has rebuilt it", "target skipped: its keep list was changed",
+	"delete of a Host during a rollout's rebuild", "delete of a Claim during a rollout's rebuild", "delete of a Tenant during a rollout's rebuild",
 	"days with the daemon up", "days with the daemon down", "90 days", "90 days with the daemon up", "a day off",
 	"intent ended by its job", "intent ended by an abort", "intent ended by replace-hardware", "intent ended by a change of the keep list",
 	"intent ended by weaker cleaning", "intent ended by a delete", "intent ended by a delete that keeps it running", "intent ended by a restore",
@@ -144,6 +148,8 @@ type simulation struct {
 	// shelf has the disks that are in no machine.
 	shelf  []*simDisk
 	backup *simBackup
+	// rollouts are all that were ever acknowledged.
+	rollouts []*simRollout
 
 	// habits are what the operator picks from, and agenda is what comes first. While
 	// following that, the operator keeps to the machine in focus.

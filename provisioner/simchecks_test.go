@@ -32,6 +32,10 @@ func (s *simulation) watchCommit(writes []store.Write) {
 			delete(s.objects, w.Key)
 		case w.Value != nil && strings.HasPrefix(w.Key, string(record.Tombstones)):
 			s.checkTombstone(simDecode[simTombstone](w.Value))
+		case w.Value != nil && strings.HasPrefix(w.Key, string(record.Rollouts)):
+			s.watchRollout(w.Value)
+		case w.Value != nil && strings.HasPrefix(w.Key, string(record.Targets)):
+			s.watchTarget(w.Value)
 		case o != nil && o.Kind == api.KindClaim:
 			s.watchClaim(o, w.Value)
 		}

@@ -183,6 +183,6 @@ func (s *simulation) replaceHardware(host *simObject) {
 func (s *simulation) replaced(host *simObject) {
 	s.withdraw(host, string(api.VerbReplaceHardware), nil)
 	m := host.machine
-	host.replacing, host.failed, m.forgottenAt = "", "", time.Now()
+	host.replacing, host.failed, m.forgottenAt, host.replacedAt = "", "", time.Now(), time.Now()
 	m.distrust()
 }

@@ -43,7 +43,8 @@ type simObject struct {
 	// board is the motherboard that the host stands for. It is empty while any would do.
 	board string
 	// replacing is the operation of a replace-hardware that waits for maintenance to end.
-	replacing string
+	replacing  string
+	replacedAt time.Time
 	// toAdopt is spec.adopt, and adopted is set until hostd is asked to do away with the OS that it found.
 	toAdopt, adopted, protected bool
 	protectedAt, pausedAt       time.Time
@@ -128,9 +129,11 @@ func (s *simulation) promise(target *simObject, opts api.DeleteOptions, due time
 		switch {
 		case o.Kind == api.KindHost:
 			o.machine.disturbedAt = time.Now()
+			s.noteDeleteInRollout(target, o)
 			s.deleteHost(o, opts, scoped)
 		case o.held != nil:
 			o.held.machine.disturbedAt = time.Now()
+			s.noteDeleteInRollout(target, o.held)
 			if !covers(o.held) { // a host that is deleted too goes on its own terms
 				s.release(o, scoped)
 			}

@@ -71,6 +71,8 @@ var simChoices = []simChoice{
 	{12, (*simulation).createClaims},
 	{4, (*simulation).handOver},
 	{5, (*simulation).useClaim},
+	{6, (*simulation).startRollout},
+	{1, (*simulation).steerRollout},
 	{24, onHost((*simulation).useHost)},
 	{4, onHost((*simulation).moveHost)},
 	{8, onHost((*simulation).interruptKexec)},

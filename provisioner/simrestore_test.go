@@ -61,6 +61,11 @@ func (s *simulation) restore() {
 			i.endedAt, i.endedBy, s.reached["intent ended by a restore"] = time.Now(), "a restore", true
 		}
 	}
+	for _, r := range s.rollouts {
+		if r.stoppedBy = "restore"; len(r.started) < len(r.listed) {
+			s.reached["rollout ended by a restore"] = true
+		}
+	}
 	for _, o := range s.all {
 		o.goneAt = time.Now()
 	}

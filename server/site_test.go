@@ -86,6 +86,8 @@ func (s *site) fillRival() {
 		s.finish(s.create(ns+"/hosts", fmt.Sprintf(`{"name":%q,"spec":{"bmc":{"address":"fake://%[1]s"}}}`, name)), api.OperationSucceeded)
 	}
 	hosts := s.client.Hosts(api.Scope{Tenant: "rival", Namespace: api.Default})
+	s.finish(s.create(ns+"/hosts/a/provision", `{"image":"a"}`), api.OperationSucceeded)
+	s.create(ns+"/rollouts", `{"name":"a","spec":{"selector":"!none","image":"a"}}`)
 	s.finish(must(hosts.Delete(s.t.Context(), "b", api.DeleteOptions{}, api.Preconditions{}))(s.t).ID, api.OperationSucceeded)
 }
 
@@ -121,6 +123,7 @@ func (s *site) fill() {
 	claim.FirstBoot.UserData = []byte(userData)
 	s.operation = s.create(ns+"/claims", string(must(json.Marshal(claim))(t)))
 	s.finish(s.operation, api.OperationSucceeded)
+	s.create(ns+"/rollouts", `{"name":"acme-rollout","spec":{"selector":"!none","claims":true,"image":"acme-image"}}`) // which the claim has already
 }
 
 func (s *site) bmcPassword() string {
@@ -170,7 +173,7 @@ func (s *site) endpoints() (all []endpoint) {
 	fill := strings.NewReplacer("{tenant}", "acme", "{namespace}", "acme-lab",
 		"tenants/{name}", "tenants/acme", "namespaces/{name}", "namespaces/acme-lab", "tokens/{name}", "tokens/acme-user",
 		"hosts/{name}", "hosts/acme-host", "claims/{name}", "claims/acme-claim", "claim-batches/{name}", "claim-batches/acme-claim",
-		"pools/{name}", "pools/acme-pool", "images/{name}", "images/acme-image", "credentials/{name}", "credentials/acme-credential",
+		"rollouts/{name}", "rollouts/acme-rollout", "pools/{name}", "pools/acme-pool", "images/{name}", "images/acme-image", "credentials/{name}", "credentials/acme-credential",
 		"erasures/{name}", "erasures/2", "operations/{name}", "operations/"+s.operation)
 	for _, template := range slices.Sorted(maps.Keys(document.Paths)) {
 		path := fill.Replace(template)

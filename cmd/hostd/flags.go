@@ -86,7 +86,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 
 func tenantFlags(flags *pflag.FlagSet, l *provisioner.TenantLimits) {
 	flags.IntVar(&l.PendingClaims, "tenant-max-pending", 5000, "the most claims of one tenant that may wait for a host")
-	flags.IntVar(&l.Objects, "tenant-max-objects", 1000, "the most namespaces, the most images and the most pools of one tenant")
+	flags.IntVar(&l.Objects, "tenant-max-objects", 1000, "the most namespaces, images, pools and rollouts of one tenant, each by themselves")
 	flags.Func("tenant-max-metadata", "the largest `size` of one tenant's objects, labels and annotations (default 64MiB)", bytesize.Into(&l.MetadataBytes))
 	flags.Func("tenant-max-first-boot", "the largest `size` of one tenant's stored first-boot data (default 1GiB)", bytesize.Into(&l.FirstBootBytes))
 }

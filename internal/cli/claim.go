@@ -59,6 +59,7 @@ func claimCells(c api.Claim) []string {
 	case detail == "" && s.Deployment != nil:
 		detail = s.Deployment.Image
 	}
+	detail = join(", ", detail, imageChange(s.Running, s.Deployment, s.Rollout))
 	os, ip := osCells(s.OS)
 	return []string{string(s.State), s.Host, string(s.Power), c.Spec.Pool, age(c.CreatedAt), os, ip, detail}
 }
@@ -77,6 +78,7 @@ func describeClaim(t *table, c api.Claim) {
 		when(spec.MinMemoryBytes > 0, byteSize(spec.MinMemoryBytes)+" of memory"), when(spec.MinDiskBytes > 0, "a disk of "+byteSize(spec.MinDiskBytes))))
 	t.field("Host", s.Host)
 	t.field("Power", string(s.Power))
+	describeImageChange(t, s.Running, s.Rollout)
 	describeDeployment(t, s.Deployment)
 	describeOS(t, s.OS)
 	describeHardware(t, s.Hardware)

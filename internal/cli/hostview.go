@@ -29,7 +29,7 @@ func (a *app) hostCells(h api.Host) []string {
 	case detail == "" && s.Adopted:
 		detail = "adopted"
 	}
-	if !a.format.wide() {
+	if detail = join(", ", detail, imageChange(s.Running, s.Deployment, s.Rollout)); !a.format.wide() {
 		detail = shorten(detail, 60)
 	}
 	os, ip := osCells(s.OS)
@@ -67,6 +67,7 @@ func describeHost(t *table, h api.Host) {
 	t.field("Disks", diskStates(s)...)
 	t.field("Kept disks", mapped(h.Spec.KeepDisks, hintsText)...)
 	describeWipe(t, s.Wipe)
+	describeImageChange(t, s.Running, s.Rollout)
 	describeDeployment(t, s.Deployment)
 	describeOS(t, s.OS)
 	t.field("BMC", join(", ", h.Spec.BMC.Address, prefixed("credential ", h.Spec.BMC.Credential)))

@@ -83,7 +83,7 @@ func firstBootCases(base request, before, after string) (all []request) {
 	return all
 }
 
-var standardID = regexp.MustCompile(`^(list|watch|get|create|patch|delete)-(tenant|namespace|credential|image|pool|host|claim|token|tombstone)s?(-of-tenant|-of-namespace)?$`)
+var standardID = regexp.MustCompile(`^(list|watch|get|create|patch|delete)-(tenant|namespace|credential|image|pool|host|claim|rollout|token|tombstone)s?(-of-tenant|-of-namespace)?$`)
 
 // worstCases returns the costliest requests that we know for a route, or none if nobody has thought about it.
 func (s *site) worstCases(r route) []request {
@@ -224,6 +224,19 @@ func (s *site) ownCases(id string) []request {
 		return append(one("the largest claim", "0fat0", ok, ""), request{name: "the last of 5,000 that wait", tenant: many, object: "c4999", status: ok})
 	case "get-operation":
 		return []request{{name: "the last of 5,000 that wait", tenant: many, object: s.Operation, status: ok}}
+
+	case "create-rollout":
+		return one("every host, with 8 KB of selector", "", created, wideRollout("new"))
+	case "plan-rollout":
+		return append(one("every host, with 8 KB of selector", "", ok, wideRollout("new")), request{
+			name: "1,000 large claims", tenant: large, status: ok, body: text(`{"name":"new","spec":{"claims":true,"selector":"!none",` + rolledImage + "}}"),
+		})
+	case "get-rollout", "get-rollout-targets":
+		return one("a target for every host", "wide", ok, "")
+	case "delete-rollout":
+		return one("a target for every host", "wide", accepted, "")
+	case "pause-rollout", "resume-rollout", "abort-rollout":
+		return one("refused, as it has ended", "0fat0", conflict, "")
 
 	case "retry-image":
 		return one("refused, as it awaits its file", "0fat0", conflict, "")

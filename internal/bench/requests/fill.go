@@ -62,6 +62,14 @@ func claim(name, selector string) string {
 	return fmt.Sprintf(`"name":%q,"spec":{"pool":"metal","image":%q,"selector":%q}`, name, imagePlace+"os", selector)
 }
 
+// rolledImage is what the host rolled has, so that a rollout of it is accepted and rebuilds nothing.
+var rolledImage = fmt.Sprintf(`"image":"%sos","checksum":"%064d"`, imagePlace, 0)
+
+// wideRollout is a rollout that matches rolled and all but one of the numbered hosts.
+func wideRollout(name string) string {
+	return fmt.Sprintf(`{"name":%q,"spec":{%s,"selector":"%s,!l0,serial notin (s0,%s)"}}`, name, rolledImage, repeat(30, "!no%d"), repeat(250, strings.Repeat("x", 25)+"%d"))
+}
+
 func host(name string) string {
 	return `"name":"` + name + `","spec":{"bmc":{"address":"fake://` + name + `"}}`
 }
@@ -73,7 +81,8 @@ func userData() string { return `"userData":"` + strings.Repeat("dXVk", (16<<20)
 var specs = map[string]string{ //nolint:gosec // the login of no machine
 	"tenant": "", "namespace": "", "token": `,"spec":{"role":"viewer"}`, "credential": `,"spec":{"username":"u","password":"p"}`,
 	"image": `,"spec":{"upload":true}`, "pool": `,"spec":{}`, "host": `,"spec":{"bmc":{}}`,
-	"claim": `,"spec":{"pool":"metal","image":"` + imagePlace + `os","selector":"none"}`,
+	"claim":   `,"spec":{"pool":"metal","image":"` + imagePlace + `os","selector":"none"}`,
+	"rollout": `,"spec":{"selector":"rolled",` + rolledImage + "}",
 }
 
 func collection(kind string) string {
@@ -117,7 +126,9 @@ func (s *site) fill(ctx context.Context) (err error) {
 	each(s.Hosts, "POST", ns+"/hosts", `{"labels":{"rack":"r","serial":"s%d"},`+host("h%d")+"}")
 	each(1, "POST", ns+"/hosts", "{"+host("free")+"}")
 	each(1, "POST", ns+"/hosts", "{"+host("running")+"}")
+	each(1, "POST", ns+"/hosts", `{"labels":{"rolled":""},`+host("rolled")+"}")
 	settle()
+	each(1, "POST", ns+"/hosts/rolled/provision", "{"+rolledImage+"}")
 	each(s.Hosts, "POST", ns+"/hosts/h%d/clean", "")
 	each(1, "POST", ns+"/hosts/running/provision", `{"image":"`+imagePlace+`os",`+userData()+"}")
 	each(1000, "PATCH", ns+"/hosts/free", `{"spec":{"maintenance":"%d`+strings.Repeat(`\u0001`, 1000)+`"}}`)
@@ -139,6 +150,7 @@ func (s *site) fill(ctx context.Context) (err error) {
 	for kind, spec := range specs {
 		each(4, "POST", collection(kind), `{"name":"0fat%d",`+fatMeta()+spec+"}")
 	}
+	each(1, "POST", ns+"/rollouts", wideRollout("wide"))
 	each(1000, "POST", ns+"/hosts", `{"labels":{`+repeat(16, `"l%d":"`+strings.Repeat("v", 253)+`"`)+"},"+host("gone%d")+"}")
 	each(1000, "DELETE", ns+"/hosts/gone%d?force=true", "")
 	settle()

@@ -52,6 +52,13 @@ func Host(f Facts) api.Explanation {
 	a.diagnose()
 	a.addWarmth()
 	a.addDeletion()
+	next := status.Rollout
+	if f.Claim != nil {
+		next = f.Claim.Status.Rollout
+	}
+	if next != nil {
+		a.detail("Rollout %s is to rebuild it with the image %s.", next.Name, next.Image)
+	}
 	if a.addRescue() {
 		return a.out
 	}

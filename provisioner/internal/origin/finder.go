@@ -18,6 +18,8 @@ type Finder struct {
 	Scope api.Scope
 	// Confined marks a tenant's call. Fetched says that hostd, and not a backend, may have to download the image.
 	Confined, Fetched bool
+	// Resolved, if it is set, is what the request's image meant when a rollout was made.
+	Resolved *record.Origin
 }
 
 // Of finds and checks the image of a request, which for a rebuild can be that of base.
@@ -52,6 +54,9 @@ func (f Finder) Of(request api.Provision, base *record.Deployment) (from record.
 
 // resolve returns the origin of an image given by URL or by name.
 func (f Finder) resolve(image, checksum string) (record.Origin, error) {
+	if f.Resolved != nil {
+		return *f.Resolved, nil
+	}
 	if IsURL(image) {
 		return record.Origin{URL: image, Checksum: checksum, Tenant: f.State.TenantUID(f.Scope.Tenant), Confined: f.Confined}, nil
 	}

@@ -12,7 +12,7 @@ import (
 type Limits struct {
 	// PendingClaims bounds the claims that wait for a host. The default is 5,000.
 	PendingClaims int
-	// Objects bounds the namespaces, the images and the pools, each by themselves. The default is 1,000.
+	// Objects bounds the namespaces, the images, the pools and the rollouts, each by themselves. The default is 1,000.
 	Objects int
 	// MetadataBytes bounds the objects with their labels, annotations and specs. The default is 64 MiB.
 	MetadataBytes int64
@@ -31,6 +31,7 @@ func (l Limits) Check(tenant string, before, after record.Usage) error {
 		record.NamespaceCount: {objects, "namespaces", "objects"},
 		record.ImageCount:     {objects, "images", "objects"},
 		record.PoolCount:      {objects, "pools", "objects"},
+		record.RolloutCount:   {objects, "rollouts", "objects"},
 		record.MetadataBytes:  {cmp.Or(l.MetadataBytes, 64<<20), "bytes of objects, labels and annotations", "metadata"},
 		record.FirstBootBytes: {cmp.Or(l.FirstBootBytes, 1<<30), "bytes of first-boot data", "first-boot"},
 	} {

@@ -91,7 +91,7 @@ func (t *Token) Metadata() *api.Meta { return &t.Meta }
 func (t *Token) Key() string { return Tokens.Key(t.Ref) }
 
 // IndexKeys implements Record.
-func (t *Token) IndexKeys() []string { return []string{"token/" + t.Hash} }
+func (t *Token) IndexKeys() []string { return []string{"token/" + t.Hash, ByUID(t.UID)} }
 
 // Expired reports whether the token's time is over.
 func (t *Token) Expired(now time.Time) bool { return !now.Before(t.Spec.ExpiresAt) }

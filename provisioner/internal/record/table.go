@@ -22,6 +22,8 @@ const (
 	Images      Table[*Image]        = "image/"
 	Pools       Table[*Pool]         = "pool/"
 	Claims      Table[*Claim]        = "claim/"
+	Rollouts    Table[*Rollout]      = "rollout/"
+	Targets     Table[*Target]       = "rollout-target/"
 	Tokens      Table[*Token]        = "token/"
 	Tombstones  Table[*Tombstone]    = "tombstone/"
 	Operations  Table[*Operation]    = "operation/"

@@ -14,6 +14,7 @@ const (
 	NamespaceCount
 	ImageCount
 	PoolCount
+	RolloutCount
 	// MetadataBytes is about the records, which are all held in memory.
 	MetadataBytes
 	// FirstBootBytes is about sealed first-boot data, which is only in the store.
@@ -63,6 +64,8 @@ func usageOf(r Record) (tenant string, u Usage) {
 	switch r := r.(type) {
 	case *FirstBoot:
 		return r.Tenant, Usage{FirstBootBytes: int64(r.Bytes)}
+	case *Target:
+		return r.Tenant, Usage{MetadataBytes: ObjectBytes}
 	case *Host:
 		// A tenant's token makes no host, and the rest of a host that it can edit is small.
 		return r.Tenant, Usage{MetadataBytes: int64(metaBytes(&r.Meta))}
@@ -78,6 +81,8 @@ func usageOf(r Record) (tenant string, u Usage) {
 		u[ImageCount] = 1
 	case *Pool:
 		u[PoolCount] = 1
+	case *Rollout:
+		u[RolloutCount] = 1
 	default:
 		return "", u
 	}
@@ -101,6 +106,8 @@ func TextBytes(o Object) int {
 		}
 	case *Image:
 		size += jsonsize.Text(o.Spec.URL, o.Spec.Checksum, o.Spec.Username, o.Spec.Initrd, o.Spec.InitrdChecksum, o.Spec.KernelArgs) + len(o.Origin) + entryBytes*len(o.Spec.Tenants)
+	case *Rollout:
+		size += jsonsize.Text(o.Spec.Selector, o.Spec.Image, o.Spec.Checksum) + len(o.Origin)
 	case *Pool:
 		size += jsonsize.Text(o.Spec.Selector) + entryBytes*len(o.Spec.Tenants)
 	}

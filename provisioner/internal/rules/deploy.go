@@ -178,5 +178,5 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 
 // finder finds the images of a call's deployments.
 func (s Snapshot) finder(call Call, target deployTarget) origin.Finder {
-	return origin.Finder{Policy: s.Origins, State: s.State, Key: s.Key, Scope: target.Scope, Confined: call.Confined, Fetched: target.fetched}
+	return origin.Finder{Policy: s.Origins, State: s.State, Key: s.Key, Scope: target.Scope, Confined: call.Confined, Fetched: target.fetched, Resolved: call.image}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/proof"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/rollout"
 	"github.com/hostd-project/hostd/statemachine"
 )
 
@@ -49,6 +50,8 @@ func (tx *Tx) CancelAllWork(keepTokens bool, done *Restored) (err error) {
 			pool := record.Edit(r)
 			pool.Deletion = nil
 			tx.put(pool)
+		case *record.Rollout:
+			tx.put(rollout.Restored(r, tx.Now))
 		case *record.Scope:
 			scope := record.Edit(r)
 			scope.Deletion = nil

@@ -12,8 +12,10 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
+	"github.com/hostd-project/hostd/provisioner/internal/quota"
 	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/rollout"
 	"github.com/hostd-project/hostd/provisioner/internal/stall"
 )
 
@@ -61,6 +63,7 @@ func (tx *Tx) put(r record.Record) {
 	key := r.Key()
 	tx.Changes = append(tx.Changes, Change{Before: tx.Replace(key, r), After: r, Version: tx.Revision})
 	tx.Writes = append(tx.Writes, Write{Key: key, Record: r})
+	putAll(tx, rollout.Follow(tx.State, tx.Changes[len(tx.Changes)-1].Before, r))
 }
 
 func (tx *Tx) remove(r record.Record) {
@@ -74,6 +77,7 @@ func (tx *Tx) remove(r record.Record) {
 	}
 	tx.Changes = append(tx.Changes, Change{Before: old, Version: tx.Revision})
 	tx.Writes = append(tx.Writes, Write{Key: key})
+	putAll(tx, rollout.Removed(tx.State, r))
 }
 
 // putData stores something that is read on demand. Nil deletes it.
@@ -130,6 +134,7 @@ type Site struct {
 	MaxDeploys        int
 	AgentIdle         time.Duration
 	TenantUploadBytes int64
+	TenantLimits      quota.Limits
 	Discovery         Discovery
 
 	// Locate returns the name of the driver that serves a BMC address, and what the address leads to.
@@ -165,6 +170,8 @@ type Call struct {
 	claim *api.Meta
 	// asker is set if the call carries out a delete that was asked of something else, such as a namespace.
 	asker *record.Asker
+	// image is set if a rollout makes the call.
+	image *record.Origin
 }
 
 // describe names an object in a message.

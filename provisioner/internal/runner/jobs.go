@@ -23,11 +23,12 @@ type JobKind string
 
 // The kinds of job. The last four are for the whole site, and have no uid.
 const (
-	HostJob  JobKind = "host"
-	claimJob JobKind = "claim"
-	scopeJob JobKind = "scope"
-	poolJob  JobKind = "pool"
-	imageJob JobKind = "image"
+	HostJob    JobKind = "host"
+	claimJob   JobKind = "claim"
+	scopeJob   JobKind = "scope"
+	poolJob    JobKind = "pool"
+	imageJob   JobKind = "image"
+	rolloutJob JobKind = "rollout"
 	// repairJob and consoleJob run beside the queue, and are only passed to BeforeJob.
 	repairJob    JobKind = "repair"
 	consoleJob   JobKind = "console"
@@ -52,6 +53,8 @@ func (r *Runner) runJob(job Job) (again time.Time) {
 		err = r.DB.Update(r.ctx, func(tx *rules.Tx) error { return tx.ContinuePoolDelete(job.UID) })
 	case imageJob:
 		err = r.Images.Reconcile(job.UID)
+	case rolloutJob:
+		again, err = r.continueRollout(job.UID)
 	case bindJob:
 		again, err = r.bind()
 	case warmJob:
@@ -121,6 +124,10 @@ func (r *Runner) schedule(s rules.Snapshot, c rules.Change) {
 		r.queue.Kick(Job{imageJob, changed.UID})
 	case *record.Upload:
 		r.queue.Kick(Job{imageJob, changed.Image})
+	case *record.Rollout:
+		r.queue.Kick(Job{rolloutJob, changed.UID})
+	case *record.Target:
+		r.queue.Kick(Job{rolloutJob, changed.Rollout})
 	case *record.Scope:
 		if changed.Deletion != nil {
 			r.queue.Kick(Job{scopeJob, changed.UID})

@@ -30,6 +30,7 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	if status.NextBoot = life.NextBoot.Device; h.Rescue != nil {
 		status.Rescue = &api.RescueStatus{Image: h.Rescue.Image, ImageKind: h.Rescue.Kind, Since: life.Rescue.Since}
 	}
+	status.Running, status.Rollout = replaced(h), v.upcoming(h, h.UID)
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim
 	}

@@ -29,6 +29,7 @@ func (v View) ShowClaim(c *record.Claim) api.Claim {
 		status.Step, status.Waiting, status.Progress, status.Error = host.Step, v.waiting(h), host.Progress, host.Error
 		status.Power, status.Hardware, status.Deployment, status.OS = host.Power, host.Hardware, host.Deployment, host.OS
 		status.Rescue = host.Rescue
+		status.Running, status.Rollout = host.Running, v.upcoming(h, c.UID)
 	}
 	switch {
 	case c.Deletion != nil:

@@ -34,7 +34,7 @@ func NewRedactor[T any]() Redactor[T] {
 // are replaced and never changed.
 func redact(who Caller, reply any) (visible, listed bool) {
 	switch v := reply.(type) {
-	case *api.Image, *api.Pool, *api.Offer, **api.Inventory, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
+	case *api.Image, *api.Pool, *api.Offer, *api.RolloutPlan, **api.Inventory, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
 		// These have nothing to hide.
 	case *api.Credential, *api.Token, *api.AuditEntry, *api.Ramdisk, *api.Lease:
 		// No route gives these to a tenant.
@@ -42,8 +42,18 @@ func redact(who Caller, reply any) (visible, listed bool) {
 	case *api.Host:
 		v.Spec.BMC, v.Status.Address, v.Status.Fingerprint = api.BMC{}, "", ""
 		v.Status.Error, v.Status.Deployment = who.publicFailure(v.Status.Error), who.publicDeployment(v.Status.Deployment)
+		v.Status.Running = who.publicDeployment(v.Status.Running)
 	case *api.Claim:
+		v.Status.Running = who.publicDeployment(v.Status.Running)
 		v.Status.Error, v.Status.Deployment = who.publicFailure(v.Status.Error), who.publicDeployment(v.Status.Deployment)
+	case *api.Rollout:
+		v.Status.Notable = slices.Clone(v.Status.Notable)
+		for i := range v.Status.Notable {
+			redact(who, &v.Status.Notable[i])
+		}
+		return v.Spec.Claims || who.Role != api.RoleUser, true
+	case *api.RolloutTarget:
+		v.Error = who.publicError(v.Error)
 	case *api.Applied:
 		// A claim's host can be another tenant's.
 		foreign := func(host api.Ref) bool { return host.Tenant != who.Tenant }

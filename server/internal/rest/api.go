@@ -61,6 +61,7 @@ func New(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) htt
 	a.addScopes()
 	a.addHosts()
 	a.addClaims()
+	a.addRollouts()
 	addCollection(a, p.Credentials(), roles{read: access.AdminOnly, create: access.AdminOnly, change: access.AdminOnly})
 	a.addImages()
 	addCollection(a, p.Pools(), roles{read: access.OperatorsAndViewers, create: access.Operators, change: access.Operators})

@@ -50,7 +50,7 @@ func (k kind) action(verb api.Verb, summary string) route {
 		id: string(verb) + "-" + k.noun(), method: http.MethodPost, path: k.itemPath() + "/" + string(verb),
 		summary: summary, status: http.StatusAccepted, roles: k.change,
 	}
-	if verb == api.VerbPower || verb == api.VerbAbort {
+	if verb == api.VerbPower || verb == api.VerbAbort || verb == api.VerbPause {
 		r.load = urgent
 	}
 	return r
@@ -128,13 +128,16 @@ func addReader[T any](a *restAPI, reader provisioner.Reader[T], allowed roles) k
 func addCollection[T, New any](a *restAPI, c provisioner.Collection[T, New], allowed roles) kind {
 	k := addReader(a, c.Reader, allowed)
 	a.kinds[k.name] = k
-	newBody := objectBody
-	if k.name == api.KindClaim {
+	newBody, newLoad := objectBody, ordinary
+	switch k.name {
+	case api.KindClaim:
 		newBody = firstBootBody
+	case api.KindRollout:
+		newLoad = heavy
 	}
 	add(a, route{
 		id: "create-" + k.noun(), method: http.MethodPost, path: k.path(),
-		summary: "Create one " + k.noun(), status: http.StatusCreated, roles: k.create, body: newBody,
+		summary: "Create one " + k.noun(), status: http.StatusCreated, roles: k.create, body: newBody, load: newLoad,
 	}, func(ctx context.Context, in *createInput[New]) (T, error) {
 		return c.Create(ctx, in.Request.call(in.IdempotencyKey, ""), in.Request.ref.Scope, in.Body)
 	})

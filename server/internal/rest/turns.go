@@ -36,7 +36,7 @@ const (
 	// waiting and streaming requests last long and do little, so they take no turn.
 	waiting
 	streaming
-	// urgent requests stop something: a delete, an abort or a change of power. They
+	// urgent requests stop something: a delete, an abort, a pause or a change of power. They
 	// have a share of their own, so that the tenant's other requests cannot keep them out.
 	urgent
 )

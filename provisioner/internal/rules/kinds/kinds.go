@@ -94,6 +94,11 @@ var (
 		create: (*rules.Tx).CreateClaim, patch: (*rules.Tx).PatchClaim, remove: (*rules.Tx).DeleteClaim, restate: restateClaim,
 		contents: func(_ rules.Snapshot, c *record.Claim) contents { return contentsOf(c, c.Spec, nil) },
 	})
+	// A rollout is consent to overwrite disks, so it has no contents and cannot be applied.
+	Rollouts = define(Kind[*record.Rollout, api.Rollout, api.NewRollout]{
+		table: record.Rollouts, traits: traits{name: api.KindRollout, depth: inNamespace, withScope: removedLast, expire: expireRollouts},
+		show: view.View.ShowRollout, create: (*rules.Tx).CreateRollout, patch: (*rules.Tx).PatchRollout, remove: deleteRollout,
+	})
 	Tokens = define(Kind[*record.Token, api.Token, api.NewToken]{
 		table: record.Tokens, traits: traits{name: api.KindToken, depth: inSite, withScope: outlives}, show: view.View.ShowToken,
 		create: (*rules.Tx).CreateToken, patch: (*rules.Tx).PatchToken, remove: rules.DeleteAtOnce[*record.Token],
@@ -118,7 +123,7 @@ var (
 	decoders = map[string]func([]byte) (record.Record, error){
 		string(record.Operations): record.Operations.Decode, string(record.Rejections): record.Rejections.Decode,
 		string(record.DHCPLeases): record.DHCPLeases.Decode, string(record.Uploads): record.Uploads.Decode, string(record.Counts): record.Counts.Decode,
-		string(record.Chains): record.Chains.Decode, string(record.FirstBoots): record.FirstBoots.Decode,
+		string(record.Chains): record.Chains.Decode, string(record.FirstBoots): record.FirstBoots.Decode, string(record.Targets): record.Targets.Decode,
 	}
 )
 
