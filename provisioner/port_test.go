@@ -16,6 +16,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/fake"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
+	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
 
 // realBackend is the fake driver under another name, so that its hosts are not up at once.
@@ -62,7 +63,7 @@ func TestAPortIsTriedOnlyAtAddressesThatHostdKnows(t *testing.T) {
 		expect.NoError(t, err)
 		before := after(time.Minute)
 		for address, l := range map[string]DHCPLease{
-			leased: {MAC: mac, Expires: time.Now().Add(time.Hour)}, expired: {MAC: mac, Expires: time.Now().Add(-time.Hour)},
+			leased: {MAC: mac, Expires: time.Now().Add(day)}, expired: {MAC: mac, Expires: time.Now().Add(-time.Hour)},
 			foreign: {MAC: "52:54:00:00:00:02", Expires: time.Now().Add(time.Hour)},
 		} {
 			l.Address = netip.MustParseAddr(address)
@@ -72,6 +73,10 @@ func TestAPortIsTriedOnlyAtAddressesThatHostdKnows(t *testing.T) {
 			t.Errorf("a new lease must show, in a new version: %+v", h.Status.OS)
 		}
 
+		expect.NoError(t, p.db.Store(ctx, func(*rules.Tx) { time.Sleep(30 * time.Minute) }))
+		if h := after(time.Minute); h.Status.OS.State != api.OSBooting {
+			t.Errorf("a stall has counted against the OS: %+v", h.Status.OS)
+		}
 		h := after(api.DefaultReadyTimeout)
 		op, _ = p.Operation(ctx, op.ID, 0)
 		e, _ := p.ExplainHost(Call{}, ref)

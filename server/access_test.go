@@ -47,7 +47,7 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	})
 	for _, viewer := range []string{"acme-viewer", "site-viewer"} {
 		walk(viewer, s.tokens[viewer], func(p endpoint, status int, _ string) bool {
-			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.Contains(p.path, "/console")
+			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.Contains(p.path, "/console") || p.path == "/v1/leases"
 			siteWide := slices.Contains([]string{"/metrics", "/v1/audit", "/v1/ramdisks", "/v1/tenants", "/v1/watch/tenants"}, p.path)
 			if p.method != http.MethodGet || private || (siteWide && viewer != "site-viewer") {
 				return status == http.StatusForbidden

@@ -210,6 +210,7 @@ func TestDeployPassesTheDeployment(t *testing.T) {
 	d := deployment
 	d.RootDisk = api.DiskHints{DevicePath: "/dev/disk/by-path/pci-1", ModelContains: "Evo", MinSizeGiB: 100, Rotational: new(false)}
 	d.FirstBoot.UserData = []byte("\x1f\x8b\xff not text")
+	d.FirstBoot.VendorData = []byte("#cloud-config")
 	_, err := m.open(t).Deploy(t.Context(), "job", d)
 	wantCode(t, err, "")
 
@@ -223,6 +224,8 @@ func TestDeployPassesTheDeployment(t *testing.T) {
 	wantCode(t, err, "")
 	if iso, _ := io.ReadAll(packed); !bytes.Contains(iso, d.FirstBoot.UserData) || !bytes.Contains(iso, []byte(`"uuid":"i-1"`)) {
 		t.Error("the config drive lacks the user data or the instance id")
+	} else if !bytes.Contains(iso, []byte(`{"cloud-init":"#cloud-config"}`)) {
+		t.Error("the config drive lacks the vendor data")
 	}
 
 	m.with(func(object) { m.newest = hintsVersion - 1; m.add(nodeID, "available"); clear(m.pending) })

@@ -16,19 +16,19 @@ type osBoot struct {
 	deployment *api.Deployment
 	os         *api.OS
 	// settled is set if it is provisioned, and no work is under way.
-	settled bool
+	settled, inRescue bool
 }
 
 func hostBoot(h api.Host) osBoot {
 	s := h.Status
 	now := api.Operation{ID: s.Operation, Step: s.Step, Waiting: s.Waiting, Progress: s.Progress}
-	return osBoot{now, s.Error, s.Deployment, s.OS, s.State == api.StateProvisioned && s.Task == ""}
+	return osBoot{now, s.Error, s.Deployment, s.OS, s.State == api.StateProvisioned && s.Task == "", s.Rescue != nil}
 }
 
 func claimBoot(c api.Claim) osBoot {
 	s := c.Status
 	now := api.Operation{ID: s.Operation, Step: s.Step, Waiting: s.Waiting, Progress: s.Progress}
-	return osBoot{now, s.Error, s.Deployment, s.OS, s.State == api.ClaimProvisioned && s.Step == "" && (s.OS != nil || s.Waiting == "")}
+	return osBoot{now, s.Error, s.Deployment, s.OS, s.State == api.ClaimProvisioned && s.Step == "" && (s.OS != nil || s.Waiting == ""), s.Rescue != nil}
 }
 
 // untilUp is the job of wait --for up.
@@ -80,6 +80,9 @@ func (r resource[T, N]) checkUp(ctx context.Context, t *task, b osBoot) (over bo
 	case !b.deployment.Ready.Checked():
 		t.next = []string{"Write the OS again with a check, which overwrites its disk: " + command("rebuild", "--ready phone-home")}
 		return true, errors.New("it has no readiness check, so hostd cannot tell when its OS is up")
+	case b.settled && b.inRescue:
+		t.next = []string{"Boot its OS again: " + command("unrescue", "")}
+		return true, errors.New("it is in a rescue")
 	case b.settled && b.os == nil:
 		t.next = []string{"Start the machine, and with it the wait: " + command("power", "on")}
 		return true, errors.New("hostd is not waiting for its OS: the machine is off, or the wait was ended")

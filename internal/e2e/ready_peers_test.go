@@ -8,6 +8,9 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"io"
+	"net"
+	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +23,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/testkit/etcdtest"
 	"github.com/hostd-project/hostd/internal/testkit/testtool"
 )
 
@@ -57,4 +61,22 @@ func TestPeerCloudInitPhonesHome(t *testing.T) {
 			t.Errorf("%s: the OS is %+v", form, got)
 		}
 	}
+}
+
+func TestPeerAFollowerPassesOnWhereAPhoneHomeCameFrom(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t, etcdtest.Start(t, 1), sim.Config{})
+	h := g.rack.Hosts[0]
+	g.ctl(g.add(h)...)
+	g.fault(h, sim.Faults{Machine: sim.MachineFaults{HangOS: true}})
+	g.ctl(g.site.provision(h, "--ready", "phone-home")...)
+	g.ctl("host", "wait", h.Name, "--for", "provisioned")
+
+	to := must(url.Parse(phoneHomeURL(t, h.Disks[0])))(t)
+	to.Host = g.follower(g.floating.Load()).boot
+	from := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+	request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, to.String(), nil))(t)
+	request.Header.Set("Hostd-Client", "127.0.0.3:1") // only a daemon may say that
+	check(t, must((&http.Transport{DialContext: from.DialContext, DisableKeepAlives: true}).RoundTrip(request))(t).Body.Close())
+	g.expect(0, "OS up at 127.0.0.2", "host", "wait", h.Name, "--for", "up", "--wait-timeout", "10s")
 }

@@ -27,6 +27,11 @@ func (r *Runner) PhoneHome(ctx context.Context, name, secret string, up statemac
 		return err
 	}
 	uid, deployment, _ := strings.Cut(name, ".")
+	// A tenant can repeat the call at will, so one that would change nothing is kept out of the commit loop.
+	trial := r.DB.Snapshot().Begin()
+	if err := trial.PhoneHome(uid, deployment, up); err != nil || len(trial.Writes) == 0 {
+		return err
+	}
 	return r.DB.Update(ctx, func(tx *rules.Tx) error { return tx.PhoneHome(uid, deployment, up) })
 }
 
