@@ -17,7 +17,7 @@ type OS struct {
 	Sign *Sign `json:"sign,omitempty"`
 	// Job is the backend's deploy during which the sign came, if it came that early.
 	Job uint64 `json:"job,omitempty"`
-	// Kexec is set from a hand-over by kexec until hostd next stops the machine.
+	// Kexec is set from a hand-over by kexec until the machine is next stopped, or its OS is waited for a second time.
 	Kexec bool `json:"kexec,omitempty"`
 	// Ticket names the agent that was told to do that kexec.
 	Ticket string `json:"ticket,omitempty"`
@@ -51,9 +51,7 @@ func (u Up) apply(m *machine) error {
 	}
 	m.emit(done)
 	m.OS.State, m.OS.Since = api.OSUp, m.now
-	if m.Error != nil && m.Error.Step == WaitStep {
-		m.Error = nil
-	}
+	m.forgetTimeout()
 	return nil
 }
 
@@ -72,8 +70,8 @@ func (h Host) WorkError() *api.Failure {
 
 // expectOS starts the wait, once the machine has been told to boot its OS.
 func (m *machine) expectOS() {
-	if m.OS.State == api.OSTimeout {
-		m.OS.Kexec = false // a second wait must not end in a restart that the first did not dare
+	if m.OS.State == api.OSBooting || m.OS.State == api.OSTimeout {
+		m.OS.Kexec = false // a second wait must not end in a restart that the first would not have dared
 	}
 	if m.env.Startup.Ready.Checked() && m.OS.State != api.OSUp {
 		m.OS.State, m.OS.Since = api.OSBooting, m.now
@@ -96,10 +94,22 @@ func (m *machine) forgetOS() {
 
 // foundOn tries the port of an OS again after something other than hostd has started its machine. was is the power before.
 func (m *machine) foundOn(was api.Power) {
-	restarted := was == api.PowerOff && m.OS.State == api.OSUp
-	if !m.Busy() && m.runsOurOS() && m.env.Startup.Ready.Port() != 0 && (restarted || m.OS.State == "") {
+	if m.Busy() || !m.runsOurOS() {
+		return
+	}
+	restarted := was == api.PowerOff
+	m.OS.Kexec = m.OS.Kexec && !restarted // firmware has booted it, so there is nothing left to fall back to
+	if m.env.Startup.Ready.Port() != 0 && (restarted || m.OS.State == "") {
+		m.forgetTimeout()
 		m.stoppedOS()
 		m.expectOS()
+	}
+}
+
+// forgetTimeout clears the error of an earlier wait.
+func (m *machine) forgetTimeout() {
+	if m.Error != nil && m.Error.Step == WaitStep {
+		m.Error = nil
 	}
 }
 
