@@ -1,7 +1,7 @@
 package console
 
 import (
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -13,6 +13,10 @@ const (
 	maxLines = 500
 	maxBytes = 32 << 10
 )
+
+// secretPath finds the paths of hostd's that hold a secret, which start with a host's uid. Firmware
+// and iPXE print the ones that they boot from, and cloud-init one that it cannot reach.
+var secretPath = regexp.MustCompile(`/(boot|live|rescue|phone-home)/[0-9a-f]{8}-\S*`)
 
 // Holder is who had a host at some time, and so may read what it printed then.
 // The zero value is nobody but the site's own staff.
@@ -98,7 +102,7 @@ func (l *log) read(reader Reader) []api.LogLine {
 	lines := []api.LogLine{}
 	show := func(one line) {
 		if one.text != "" && reader(*one.holder) {
-			lines = append(lines, api.LogLine{Seq: uint64(len(lines) + 1), At: time.UnixMicro(one.micros).UTC(), Text: withoutSecret(one.text)})
+			lines = append(lines, api.LogLine{Seq: uint64(len(lines) + 1), At: time.UnixMicro(one.micros).UTC(), Text: secretPath.ReplaceAllString(one.text, "/$1/...")})
 		}
 	}
 	for _, one := range l.lines {
@@ -106,12 +110,4 @@ func (l *log) read(reader Reader) []api.LogLine {
 	}
 	show(line{l.terminal.text(), l.at.UnixMicro(), l.holder})
 	return lines
-}
-
-// withoutSecret cuts a line off at the secret of a phone-home URL, which cloud-init prints when it cannot get through.
-func withoutSecret(text string) string {
-	if before, _, found := strings.Cut(text, "/phone-home/"); found {
-		return before + "/phone-home/..."
-	}
-	return text
 }

@@ -43,6 +43,21 @@ func TestOutputBecomesText(t *testing.T) {
 	}
 }
 
+func TestSecretsOfURLsAreLeftOut(t *testing.T) {
+	const secret = "/0b0e2b0c-6c0e-4d0e-8d0e-5f0e2b0c6c0e.7/00112233445566778899aabbccddeeff"
+	for printed, want := range map[string]string{
+		"URI: http://hostd/boot" + secret + "/boot.iso":        "URI: http://hostd/boot/...",
+		"http://hostd/live" + secret + "/live.iso":             "http://hostd/live/...",
+		"http://hostd/rescue" + secret + "/kernel... ok":       "http://hostd/rescue/... ok",
+		"url: /phone-home" + secret + " (Connection refused)":  "url: /phone-home/... (Connection refused)",
+		"Mounted /boot/efi, and loaded /boot/vmlinuz-6.1.0-18": "Mounted /boot/efi, and loaded /boot/vmlinuz-6.1.0-18",
+	} {
+		var l log
+		l.write([]byte(printed), Holder{}, time.Time{})
+		expect.Equal(t, printed, texts(&l, Staff), want)
+	}
+}
+
 func TestNoOutputDrivesATerminal(t *testing.T) {
 	piece := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(
 		rapid.SampledFrom([]string{"\x1b", "[", "]", "\xc2", "\x9b", "\x7f", "\b", "\r", "\n", "H", strings.Repeat("é", 200)}),
