@@ -167,6 +167,34 @@ func TestRecorderBacksOff(t *testing.T) {
 	})
 }
 
+func TestHostWithNoConsoleIsNotRecorded(t *testing.T) {
+	onSite(t, func(s *site) {
+		h := lab.Ref("h")
+		m := s.enrol(h, func(_ *machine, h *api.NewHost) { h.Spec.BMC.Address += "?no-console" })
+		refused(s.HostConsoleLog(admin, h))(s, api.CodeUnsupported, "cannot reach a serial console")
+		s.setHost(h, record)
+		refused(s.HostConsoleLog(admin, h))(s, api.CodeUnsupported, "cannot reach a serial console")
+		want(s, "tries", m.times(findConsole), 0)
+	})
+}
+
+func TestOSTimeoutIsExplainedWithTheCallersOwnLines(t *testing.T) {
+	onSite(t, func(s *site) {
+		m, h, c := s.stock(1)[0], lab.Ref("h1"), red.Ref("c")
+		ofClaim := func(call provisioner.Call) []string { return must(s.ExplainClaim(call, c))(s).Console }
+		s.setHost(h, record)
+		m.print("free")
+		s.addClaim(c, api.ClaimSpec{Startup: api.Startup{Ready: api.ReadyPhoneHome}})
+		m.print("panic")
+		want(s, "lines while the OS has time", ofClaim(confined), nil)
+		s.pass(api.DefaultReadyTimeout)
+		want(s, "the claim's lines", ofClaim(confined), []string{"panic"})
+		want(s, "a viewer's", ofClaim(provisioner.Call{Confined: true, Role: api.RoleViewer}), nil)
+		want(s, "the owner's", must(s.ExplainHost(confined, h))(s).Console, []string{"free"})
+		want(s, "the administrator's", must(s.ExplainHost(admin, h))(s).Console, []string{"free", "panic"})
+	})
+}
+
 func TestRejectedConsoleLoginIsTriedOnce(t *testing.T) {
 	onSite(t, func(s *site) {
 		h := lab.Ref("h")

@@ -43,7 +43,8 @@ func (rack) Name() string      { return "test" }
 func (rack) Schemes() []string { return []string{"test"} }
 
 func (rack) Locate(address *url.URL) (drivers.Location, error) {
-	can := api.Capabilities{Power: true, Inventory: true, Deploy: true, Console: true, Reset: true, Password: true}
+	can := api.Capabilities{Power: true, Inventory: true, Deploy: true, Reset: true, Password: true}
+	can.Console = !address.Query().Has("no-console")
 	if address.Query().Has("agent") {
 		can.Deploy, can.Boot = false, api.BootByVirtualMedia
 	}

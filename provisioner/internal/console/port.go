@@ -73,7 +73,7 @@ func (p *Port) Close(cause error) {
 func (p *Port) Sync(h *record.Host) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !h.Spec.RecordConsole {
+	if !h.Spec.RecordConsole || !h.Link.Capabilities.Console {
 		p.log, p.failure = nil, nil
 	} else if p.log == nil {
 		p.log = &log{}

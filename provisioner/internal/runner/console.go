@@ -47,10 +47,17 @@ func (r *Runner) ClaimConsole(call rules.Call, ref api.Ref) (Console, error) {
 	}, err
 }
 
+func (r *Runner) checkConsole(h *record.Host) error {
+	if !r.DB.Snapshot().Capabilities(h).Console {
+		return api.Errorf(api.CodeUnsupported, "the %s driver cannot reach a serial console", h.Link.Driver)
+	}
+	return nil
+}
+
 // attach returns a console that stays attached for as long as allowed says so of the stored host.
 func (r *Runner) attach(call rules.Call, h *record.Host, allowed func(*record.Host) bool) (Console, error) {
-	if !r.DB.Snapshot().Capabilities(h).Console {
-		return nil, api.Errorf(api.CodeUnsupported, "the %s driver cannot reach a serial console", h.Link.Driver)
+	if err := r.checkConsole(h); err != nil {
+		return nil, err
 	}
 	if !allowed(h) {
 		return nil, errConsoleLost

@@ -15,37 +15,39 @@ const tailLines = 10
 // HostConsoleLog returns what a host's console last showed. A tenant gets only what was printed while the host was in its hands.
 func (r *Runner) HostConsoleLog(call rules.Call, ref api.Ref) (api.ConsoleLog, error) {
 	h, err := record.Hosts.Lookup(r.DB.State(), ref, "")
-	switch {
-	case err != nil:
+	if err != nil {
 		return api.ConsoleLog{}, err
-	case !h.Spec.RecordConsole:
-		return api.ConsoleLog{}, api.Errorf(api.CodeNotConfigured,
-			"the console of host %q is not recorded; turn that on with `hostctl host set %s --record-console`", h.Name, h.Name)
-	case call.Confined:
-		return r.consoleLog(h, console.Owner(h)), nil
 	}
-	return r.consoleLog(h, console.Staff), nil
+	reader := console.Staff
+	if call.Confined {
+		reader = console.Owner(h)
+	}
+	return r.consoleLog(h, reader, "turn that on with `hostctl host set "+h.Name+" --record-console`")
 }
 
 // ClaimConsoleLog returns what the console of a claim's host last showed between its binding and its release.
 func (r *Runner) ClaimConsoleLog(ref api.Ref) (api.ConsoleLog, error) {
 	c, h, err := r.DB.State().ClaimedHost(ref, "")
-	switch {
-	case err != nil:
+	if err != nil {
 		return api.ConsoleLog{}, err
-	case !h.Spec.RecordConsole:
-		return api.ConsoleLog{}, api.Errorf(api.CodeNotConfigured, "the console of the claim's host is not recorded; the host's operator can turn that on")
 	}
-	return r.consoleLog(h, console.Claimant(c.UID)), nil
+	return r.consoleLog(h, console.Claimant(c.UID), "the host's operator can turn that on")
 }
 
-func (r *Runner) consoleLog(h *record.Host, reader console.Reader) api.ConsoleLog {
+// consoleLog gives the advice if the host could be recorded, and is not.
+func (r *Runner) consoleLog(h *record.Host, reader console.Reader, advice string) (api.ConsoleLog, error) {
+	if err := r.checkConsole(h); err != nil {
+		return api.ConsoleLog{}, err
+	}
+	if !h.Spec.RecordConsole {
+		return api.ConsoleLog{}, api.Errorf(api.CodeNotConfigured, "the console of host %q is not recorded; %s", h.Name, advice)
+	}
 	if port := r.findPort(h.UID); port != nil {
 		if log, ok := port.Read(reader); ok {
-			return log
+			return log, nil
 		}
 	}
-	return api.ConsoleLog{State: api.RecordingConnecting, Lines: []api.LogLine{}} // the host's job has yet to run
+	return api.ConsoleLog{State: api.RecordingConnecting, Lines: []api.LogLine{}}, nil // the host's job has yet to run
 }
 
 func tail(log api.ConsoleLog) (texts []string) {
