@@ -42,7 +42,7 @@ func TestTablesAreWhole(t *testing.T) {
 	checkRows(t, steps, declared[Step](t, ".", "Step"), revokeBoot)
 	// The exceptions are verbs that a host's lifecycle is never asked for.
 	checkRows(t, verbs, declared[api.Verb](t, "../api", "Verb"),
-		api.VerbClaim, api.VerbMove, api.VerbCreate, api.VerbEdit, api.VerbBackup, api.VerbRestore)
+		api.VerbClaim, api.VerbMove, api.VerbCreate, api.VerbEdit, api.VerbBackup, api.VerbRestore, api.VerbPause, api.VerbResume)
 
 	planned := slices.Concat(rebuildPlan, livePlan)
 	for state, row := range states {
