@@ -8,7 +8,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// Input is something that happened to a host: a Request, a Result, a Poll, Loaded, Up,
+// Input is something that happened to a host: a Request, a Result, a Poll, Loaded, Up, Cooled, Silent,
 // Mended, Edited, Replaced or Restored. Nil means only that time has passed or the Env has changed.
 type Input interface{ apply(*machine) error }
 

@@ -14,8 +14,8 @@ type Warm struct {
 	// Suspended is set while the host may not be warmed. That lasts until a request for other work or a retry, or else until Until.
 	Suspended bool      `json:"suspended,omitempty"`
 	Until     time.Time `json:"until,omitzero"`
-	// Failures counts the boots in a row that failed or did not last, and Error is the latest. It is
-	// not the host's own Error, which could keep claims away for good after a short outage.
+	// Failures counts the boots in a row that failed or did not last. Error is the latest, until the suspension
+	// ends. It is not the host's own Error, which could keep claims away for good after a short outage.
 	Failures int          `json:"failures,omitempty"`
 	Error    *api.Failure `json:"error,omitempty"`
 }
@@ -57,7 +57,6 @@ func (m *machine) warm(r Request) error {
 	if !CanWarm(m.Host, m.env) {
 		return api.Errorf(api.CodeWrongState, "only an idle, wiped host that hostd can boot the agent on can be warmed")
 	}
-	m.Warm.Error = nil
 	return m.start(m.State, Task{Verb: r.Verb}, api.StateAvailable)
 }
 
@@ -65,7 +64,7 @@ func (m *machine) warm(r Request) error {
 func (m *machine) noteRequest(r Request, was Host) {
 	switch {
 	case r.Verb == api.VerbPower, r.Verb == api.VerbBootOnce, r.Verb == api.VerbAbort:
-		if r.InWarmPool || was.keptWarm() { // or its pool would undo the request at once
+		if (r.InWarmPool && m.env.Claim == "") || was.keptWarm() { // or its pool would undo the request at once
 			m.Warm = Warm{Suspended: true}
 		}
 	case m.keptWarm():
@@ -123,9 +122,17 @@ func (m *machine) cool(reason string) {
 	if m.Task.Verb == api.VerbWarm {
 		m.Task, m.Error = Task{}, nil
 	}
+	m.endWarmth()
+	m.emit(api.Event{Type: api.EventStep, Step: string(api.VerbWarm), Message: "no longer kept warm, because " + reason})
+}
+
+// endWarmth stops keeping the agent up. One that has lasted shows that earlier failures are over.
+func (m *machine) endWarmth() {
+	if m.Warmth() == api.Warm && m.now.Sub(m.Warm.Since) >= warmEnough {
+		m.Warm.Failures = 0
+	}
 	m.Run++
 	m.Warm.Since = time.Time{}
-	m.emit(api.Event{Type: api.EventStep, Step: string(api.VerbWarm), Message: "no longer kept warm, because " + reason})
 }
 
 // Silent says that the agent of a warm host has stopped calling.
@@ -135,12 +142,9 @@ func (Silent) apply(m *machine) error {
 	if m.Warmth() != api.Warm {
 		return nil
 	}
-	if m.now.Sub(m.Warm.Since) >= warmEnough {
-		m.Warm.Failures = 0
-	}
+	m.endWarmth()
 	err := api.Errorf(api.CodeAgentLost, "the agent fell silent while the host was warm")
 	m.emit(api.Event{Type: api.EventError, Step: string(api.VerbWarm), Message: "failed", Error: err})
-	m.Run++
 	m.failWarm(&api.Failure{Error: *err, Step: string(api.VerbWarm), At: m.now})
 	return nil
 }
@@ -163,7 +167,7 @@ func (m *machine) tendWarm() bool {
 	case m.now.Before(until):
 		m.wakeAt(until)
 	default:
-		m.Warm.Suspended, m.Warm.Until = false, time.Time{}
+		m.Warm = Warm{Failures: m.Warm.Failures}
 		return true
 	}
 	return false

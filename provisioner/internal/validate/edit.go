@@ -23,7 +23,7 @@ func HostEdit(old, h *record.Host, login *api.Login) error {
 		return api.Errorf(api.CodeWrongState, "the host is %s; change its driver when that has ended or been aborted", life.State)
 	case h.Spec.Adopt && !old.Spec.Adopt && life.Registered:
 		return api.Errorf(api.CodeWrongState, "only a host that is still registering can be adopted, and this one is %s", life.State)
-	case protects && (life.Deleting() || (life.Busy() && life.Registered)):
+	case protects && (life.Deleting() || (life.Busy() && life.Registered && life.Warmth() != api.Warming)):
 		return api.Errorf(api.CodeWrongState, tooLate, life.Task.Verb)
 	case protects && old.Repair != nil:
 		if _, err := statemachine.Next(life, h.PlanEnv(), statemachine.Request{Verb: old.Repair.Verb}, life.Since); api.HasCode(err, api.CodeProtected) {
