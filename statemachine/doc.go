@@ -34,7 +34,7 @@
 // Rescues:
 //   - A rescue begins only after a power-off, and ends before an agent's boot is made. So a
 //     rescue system never runs beside a token of its own host.
-//   - No wait for the OS runs during one.
+//   - No wait for the OS runs from its start until hostd has booted the OS again.
 //
 // Deletes:
 //   - A stored delete ends in Decision.Remove by its deadline, whatever else is true

@@ -73,7 +73,7 @@ func (m *machine) expectOS() {
 	if m.OS.State == api.OSBooting || m.OS.State == api.OSTimeout {
 		m.OS.Kexec = false // a second wait must not end in a restart that the first would not have dared
 	}
-	if m.env.Startup.Ready.Checked() && m.OS.State != api.OSUp {
+	if m.env.Startup.Ready.Checked() && m.OS.State != api.OSUp && !m.Rescue.Ended {
 		m.OS.State, m.OS.Since = api.OSBooting, m.now
 	}
 }

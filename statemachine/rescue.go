@@ -12,7 +12,8 @@ type Rescue struct {
 	// ID is empty unless the host is in a rescue. The rescue's files are served only while it is stored.
 	ID    string    `json:"id,omitempty"`
 	Since time.Time `json:"since,omitzero"`
-	// Ended is set from the end of a rescue until the OS is booted, since the BMC may still be set to boot the live system.
+	// Ended is set from the end of a rescue until the OS is booted. Until then the live
+	// system may still run, and the BMC may still be set to boot it.
 	Ended bool `json:"ended,omitempty"`
 }
 

@@ -346,7 +346,9 @@ func (m *machine) attachingLive() {
 func (m *machine) poweredOn(Result) { m.Power = api.PowerOn }
 
 func (m *machine) bootedOS(r Result) {
-	m.Rescue.Ended = m.Rescue.Ended && m.Power == api.PowerOn // then there was no boot
+	if m.Power == api.PowerOff { // a machine that was on already has booted nothing
+		m.Rescue.Ended = false
+	}
 	m.poweredOn(r)
 	m.expectOS()
 }
