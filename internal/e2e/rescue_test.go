@@ -118,6 +118,11 @@ func TestRescueWithAnISO(t *testing.T) {
 	s.wantOutput(s.ctl("host", "explain", h.Name), "in a rescue", "host unrescue")
 	s.expect(1, "in a rescue", "host", "rebuild", h.Name)
 
+	inserts := h.Counters().Inserts
+	if s.ctl("host", "power", h.Name, "on", "--wait"); h.Counters().Inserts != inserts {
+		t.Error("a power-on has changed the ISO under the running live system")
+	}
+
 	s.kill()
 	s.start()
 	s.ctl("host", "power", h.Name, "reboot", "--wait")

@@ -49,7 +49,18 @@ func (a *attempt) attachLive(ctx context.Context) error {
 	if a.host.Link.Capabilities.Boot != api.BootByVirtualMedia {
 		return nil
 	}
-	return a.insert(ctx, a.Boots.LiveURL(a.host))
+	return a.insertLive(ctx, a.Boots.LiveURL(a.host))
+}
+
+// insertLive leaves the drive alone in a power-on of a machine that is on. An insert
+// begins with an eject, which would break a live system that reads its ISO as it runs.
+func (a *attempt) insertLive(ctx context.Context, isoURL string) error {
+	if a.host.Life.Task.Power.Action == api.TurnOn {
+		if power, err := a.conn.Power(ctx); err != nil || power == api.PowerOn {
+			return err
+		}
+	}
+	return a.insert(ctx, isoURL)
 }
 
 // holdLive keeps in the cache each ISO that is served to the host, and lets go of any other.

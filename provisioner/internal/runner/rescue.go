@@ -67,7 +67,7 @@ func (a *attempt) attachRescue(ctx context.Context) error {
 	if err := a.host.CheckRescueKind(a.host.Rescue.Kind); err != nil || a.host.Link.Capabilities.Boot != api.BootByVirtualMedia {
 		return err
 	}
-	return a.insert(ctx, a.rescueISO())
+	return a.insertLive(ctx, a.rescueISO())
 }
 
 // bootRescue sets the device for every boot, so that a machine that restarts by itself comes back into the rescue system.
