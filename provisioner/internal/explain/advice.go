@@ -75,6 +75,10 @@ func (a *account) listener(name, url string) string {
 	return "hostd's " + name + " listener at " + url
 }
 
+func (a *account) tryOperator() {
+	a.out.Try = append(a.out.Try, api.Suggestion{Text: "Tell the site's operator that this is host " + a.Host.Name})
+}
+
 // adviseTenant names only what the holder of a claim can do.
 func (a *account) adviseTenant() {
 	try := func(text, verb, flags string) {
@@ -98,7 +102,7 @@ func (a *account) adviseTenant() {
 			try("Or a larger disk", "rebuild", "--image IMAGE --root-disk KEY=VALUE")
 		}
 	default:
-		a.out.Try = append(a.out.Try, api.Suggestion{Text: "Tell the site's operator that this is host " + a.Host.Name})
+		a.tryOperator()
 		if a.Claim.Status.State == api.ClaimFailed {
 			try("Once it is mended, try again", "rebuild", "")
 		}

@@ -62,11 +62,14 @@ func Host(f Facts) api.Explanation {
 	if a.addRescue() {
 		return a.out
 	}
-	troubled := a.out.Severity != api.SeverityOK && a.out.Severity != api.SeverityWorking
-	if f.Claim != nil && (troubled || f.Claim.Status.State == api.ClaimFailed) {
+	if f.Claim != nil && (a.troubled() || f.Claim.Status.State == api.ClaimFailed) {
 		a.adviseTenant()
 	}
 	return a.out
+}
+
+func (a *account) troubled() bool {
+	return a.out.Severity != api.SeverityOK && a.out.Severity != api.SeverityWorking
 }
 
 func (a *account) diagnose() {

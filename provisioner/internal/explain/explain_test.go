@@ -62,3 +62,14 @@ func TestATenantLearnsNoAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestATenantInARescueIsSentToTheOperatorAndKeepsItsData(t *testing.T) {
+	f := Facts{Confined: true, Claim: &api.Claim{}, Life: statemachine.Host{State: api.StateProvisioned, Rescue: statemachine.Rescue{ID: "a"}}}
+	f.Host.Status = api.HostStatus{State: api.StateProvisioned, Claim: &api.Ref{Name: "web"}, Rescue: &api.RescueStatus{}, Error: &api.Failure{
+		Error: api.Error{Code: api.CodeBMCRefused, FromBMC: true}, Step: string(statemachine.StepBootRescue),
+	}}
+	advice := fmt.Sprint(Host(f).Try)
+	if !strings.Contains(advice, "operator") || !strings.Contains(advice, "claim unrescue") || strings.Contains(advice, "release") {
+		t.Errorf("got %s", advice)
+	}
+}

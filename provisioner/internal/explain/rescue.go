@@ -20,6 +20,9 @@ func (a *account) addRescue() bool {
 		}
 		a.out.Try = append(a.out.Try, api.Suggestion{Text: text, Command: line})
 	}
+	if a.Claim != nil && a.troubled() && a.out.Cause != api.CauseImageTrouble {
+		a.tryOperator()
+	}
 	if fetchFailed && !a.Life.Busy() {
 		a.detail("The rescue was dropped before it stopped the machine.")
 		if a.out.Cause == api.CauseImageTrouble {
