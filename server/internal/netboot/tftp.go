@@ -55,14 +55,14 @@ func (s *Service) ServeTFTP(ctx context.Context, conn net.PacketConn) error {
 }
 
 func (s *Service) send(ctx context.Context, path string, to io.ReaderFrom) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout) // opening a rescue's file can wait for a download
+	defer cancel()
 	f, err := s.openForTFTP(ctx, path)
 	if err != nil {
 		return err
 	}
 	release := func() { _ = f.close() } // it was only read
 	defer release()
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
 	defer context.AfterFunc(ctx, release)()
 	if _, err := to.ReadFrom(plainErrorReader{f}); err != nil {
 		// UEFI starts a transfer only to learn the size, so an early end is not a fault and does not count as a
