@@ -96,7 +96,7 @@ func (r Reader[T]) ListFor(call Call, scope api.Scope, opts api.ListOptions) (ap
 // Page is an api.List whose items are made as they are read, so that they are never all in memory.
 type Page[T any] struct {
 	Len int
-	// Item makes one of the Len items. It is safe for concurrent use.
+	// Item makes one of the Len items.
 	Item    func(int) T
 	Next    string
 	Version uint64
