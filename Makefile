@@ -4,7 +4,7 @@ LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/base/version.stamp=$(
 
 PREFIX ?= /usr/local
 
-.PHONY: build share install install-ramdisk deb test recordings apidiff peers browser demo playground playground-stop ramdisk ramdisk-amd64 ramdisk-arm64 e2e e2e-all bench bench-requests bench-scale kills openapi-baseline store-fixture bench-image soak race lint clean
+.PHONY: build share install install-ramdisk deb test recordings apidiff peers browser demo playground playground-stop ramdisk ramdisk-amd64 ramdisk-arm64 e2e e2e-all bench bench-requests bench-scale kills openapi-baseline store-fixture bench-image bench-claim soak race lint clean
 
 # The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
 FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
@@ -120,6 +120,14 @@ ROUNDS ?= 5
 bench-image:
 	@CGO_ENABLED=0 $(GO) build -trimpath -o build/bench/ ./cmd/hostd ./internal/bench
 	@image=$$(scripts/test-image.sh) && build/bench/bench -hostd build/bench/hostd -image "$$image" -rounds $(ROUNDS)
+
+# The time from a claim to an OS that is up, under QEMU. Needs what e2e does. See docs/performance.md.
+CLAIMS ?= 3
+bench-claim: ramdisk
+	$(GO) mod download
+	set -ae; HOSTD_TEST_IMAGE=$$(scripts/test-image.sh); HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
+		unshare -n sh -c 'ip link set lo up && CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -run "^$$" \
+		-bench "ClaimToUp/$(CASES)" -benchtime $(CLAIMS)x -timeout 2h ./internal/e2e'
 
 # The seeded simulation, at length. FIRST picks other seeds. The seeds are shared out among
 # JOBS processes of one thread each, which saves the hand-offs between threads.

@@ -12,7 +12,8 @@ import (
 func (g *guest) provisionARM(flags ...string) {
 	g.t.Helper()
 	checkInventory(g.t, g.enrol(flags...), g.Hardware())
-	g.provision(g.publish("HOSTD_TEST_OS_ARM64"))
+	g.provision(g.publish("HOSTD_TEST_OS_ARM64"), "--handover", "kexec")
+	g.wantFallback("does not offer kexec_file_load") // Debian builds its kernel for arm64 without it
 	g.awaitConsole(`BdsDxe: starting Boot\w{4} "hostd" from HD\(2,GPT,.*BOOTAA64\.EFI(?s:.*)` + upOnUEFI)
 	g.wantAgentBoots(1)
 }

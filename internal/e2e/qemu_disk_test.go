@@ -42,7 +42,7 @@ func scribble(t *testing.T, disk string, length int) {
 }
 
 // digestOf returns the SHA-256 of part of a file.
-func digestOf(t *testing.T, path string, offset, length int64) string {
+func digestOf(t testing.TB, path string, offset, length int64) string {
 	t.Helper()
 	f := must(os.Open(path))(t)
 	defer f.Close()

@@ -23,13 +23,13 @@ const guestPatience = 6 * time.Minute
 // guest is one QEMU machine behind a simulated BMC, and a hostd of its own.
 type guest struct {
 	*sim.Host
-	t      *testing.T
+	t      testing.TB
 	rack   *sim.Rack
 	daemon *daemon
 }
 
 // realRamdisks is the folder that holds the ramdisk of make ramdisk.
-func realRamdisks(t *testing.T) string {
+func realRamdisks(t testing.TB) string {
 	t.Helper()
 	dir := must(filepath.Abs("../../build/ramdisks"))(t)
 	if _, err := os.Stat(filepath.Join(dir, "default", "boot.iso")); err != nil {
@@ -49,7 +49,7 @@ func startGuest(t *testing.T, c sim.Config) *guest {
 }
 
 // newGuest leaves it to the caller to start the daemon.
-func newGuest(t *testing.T, c sim.Config) *guest {
+func newGuest(t testing.TB, c sim.Config) *guest {
 	t.Helper()
 	requireIsolation(t)
 	c.Dir, c.Hosts, c.Machine, c.MemoryBytes = t.TempDir(), 1, sim.QEMU, 512<<20

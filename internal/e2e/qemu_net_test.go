@@ -62,7 +62,9 @@ func TestQEMUNetworkProxyBesideDnsmasq(t *testing.T) {
 	g := w.startGuest(sim.Config{BMC: sim.IPMI}, "--dhcp", "proxy", "--dhcp-interface", w.bridge)
 
 	checkInventory(t, g.enrol("--mac", g.MAC), g.Hardware())
-	g.provisionTestOS(upOnUEFI)
+	// The image has no kernel for a kexec, and comes up all the same.
+	g.provisionTestOS(upOnUEFI, "--handover", "kexec")
+	g.wantFallback("no kernel was found")
 	g.wantAgentBoots(1)
 	// One lease each for the firmware, iPXE and the agent.
 	if n := strings.Count(siteLog(), "DHCPACK"); n < 3 {

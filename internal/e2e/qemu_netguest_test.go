@@ -41,9 +41,9 @@ func (w *wire) fullDHCP(more ...string) []string {
 }
 
 // provisionTestOS returns once the OS has said that it is up.
-func (g *guest) provisionTestOS(up string) {
+func (g *guest) provisionTestOS(up string, flags ...string) {
 	g.t.Helper()
-	g.provision(g.publish("HOSTD_TEST_OS"))
+	g.provision(g.publish("HOSTD_TEST_OS"), flags...)
 	g.timed("booting the OS", func() { g.awaitConsole(up) })
 }
 

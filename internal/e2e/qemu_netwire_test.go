@@ -44,7 +44,7 @@ func isolationFault() error {
 	return nil
 }
 
-func requireIsolation(t *testing.T) {
+func requireIsolation(t testing.TB) {
 	t.Helper()
 	if err := isolationFault(); err != nil {
 		t.Fatalf("QEMU and DHCP run only in a network namespace made for them, and %v: run make e2e", err)

@@ -24,7 +24,7 @@ const (
 )
 
 // writeRescueSystem puts Debian's signed kernel in a folder, and an initrd that says that it is up.
-func writeRescueSystem(t *testing.T, dir string) (kernel, initrd string) {
+func writeRescueSystem(t testing.TB, dir string) (kernel, initrd string) {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "init")
 	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s", "-o", program, "./testdata/rescueinit")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -41,7 +42,9 @@ func TestQEMUSecureBootInspectsAndWritesInOneBoot(t *testing.T) {
 		t.Errorf("the machine's SBAT level is %q, and the ramdisk's %q", got, want)
 	}
 
-	g.provision(image)
+	// The sample's kernel is only a line of text, so Linux refuses it.
+	g.provision(image, "--handover", "kexec")
+	g.wantFallback("the kernel /vmlinuz on partition 1 cannot be loaded")
 	// The first and last MiB hold the partition tables, which the agent rewrites.
 	if digestOf(t, root, 1<<20, imageBytes-2<<20) != digestOf(t, image, 1<<20, imageBytes-2<<20) {
 		t.Error("the root disk's bytes are not the image's")
@@ -110,26 +113,36 @@ func checkInventory(t *testing.T, got, want api.Inventory) {
 	}
 }
 
+// One machine goes from enrolment to Debian by kexec, restarts through its firmware, is wiped, and is claimed while warm.
 func TestQEMUDebianBootsAndIsWiped(t *testing.T) {
 	t.Parallel()
-	g := startGuest(t, sim.Config{Disks: []int64{4 << 30, 1 << 30}})
+	g, network := startDebianGuest(t, sim.Config{SecureBoot: true, Disks: []int64{4 << 30, 1 << 30}})
 	root, spare := g.Disks[0], g.Disks[1]
 	image, userData := g.publish("HOSTD_TEST_IMAGE"), filepath.Join(t.TempDir(), "user-data")
 	// The line that this prints is not in its text, so only running it can produce that.
-	const script = "#cloud-config\nruncmd:\n  - echo \"user data ran on $(hostname) $((6 * 7))\" >/dev/console\n"
+	const script = "#cloud-config\nruncmd:\n  - echo \"user data ran on $(hostname) $((6 * 7))\" >/dev/console\npower_state: {mode: reboot}\n"
 	check(t, os.WriteFile(userData, []byte(script), 0o600))
 	// A filesystem with no partition table, as a tenant might leave on a data disk.
 	diskTool(t, "mke2fs", "-q", "-F", "-t", "ext4", spare)
 
-	checkInventory(t, g.enrol(), g.Hardware())
+	checkInventory(t, g.enrol(network...), g.Hardware())
 
-	g.provision(image, "--hostname", "web-17", "--user-data", userData)
-	g.timed("booting Debian", func() {
+	g.provision(image, append([]string{"--hostname", "web-17", "--user-data", userData}, byKexec...)...)
+	g.wantFallback("")
+	g.wantUp()
+	g.awaitConsole(`user data ran on web-17 42(?s:.*)Cloud-init .* finished .* DataSourceConfigDrive`)
+	if untilUp, _, _ := strings.Cut(g.console(), " finished at "); strings.Count(untilUp, firmwareStarts) != 1 {
+		t.Errorf("from enrolment to the phone-home there were %d boots through firmware, want one", strings.Count(untilUp, firmwareStarts))
+	}
+	g.timed("restarting Debian", func() {
 		// Firmware makes entries for whole disks only, and the image has no loader for those.
-		g.awaitConsole(`BdsDxe: starting Boot\w{4} "(?i:debian)" from HD\(1,GPT,.*\\EFI\\debian\\shimx64\.efi`)
-		g.awaitConsole(`user data ran on web-17 42`)
-		g.awaitConsole(`Cloud-init .* finished .* DataSourceConfigDrive`)
+		g.awaitConsole(`BdsDxe: starting Boot\w{4} "(?i:debian)" from HD\(1,GPT,.*\\EFI\\debian\\shimx64\.efi(?s:.*)Cloud-init .* finished `)
 	})
+	g.wantAgentBoots(1)
+	// GRUB is the judge of what the agent should have started.
+	if lines := regexp.MustCompile(`Kernel command line: .*`).FindAllString(g.console(), -1); len(lines) != 2 || lines[0] != lines[1] {
+		t.Errorf("want the same command line by kexec and from GRUB, got %q", lines)
+	}
 
 	checkPartitionTable(t, root)
 	offsets := []int64{0}
@@ -149,4 +162,14 @@ func TestQEMUDebianBootsAndIsWiped(t *testing.T) {
 	}
 	checkBlank(t, root, offsets)
 	checkBlank(t, spare, []int64{0})
+
+	g.daemon.ctl("pool", "create", poolName, "--level", "cleared", "--warm", "1")
+	g.awaitWarm()
+	g.timed("a claim on a warm pool", func() {
+		console := g.claim(append(g.imageFlags(image), "--handover", "kexec")...)
+		if strings.Contains(console, firmwareStarts) || !strings.Contains(console, "starting the OS by kexec") {
+			t.Error("the claim must come up by kexec, with no boot through firmware")
+		}
+	})
+	g.wantUp()
 }
