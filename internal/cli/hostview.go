@@ -132,6 +132,7 @@ func describeDeployment(t *table, d *api.Deployment) {
 	t.field("Hostname", d.Hostname)
 	t.field("Config drive", string(d.ConfigDrive))
 	describeStartup(t, d.Startup)
+	t.field("Kexec given up", d.Fallback)
 	t.field("Addresses", d.Addresses...)
 	t.field("Warnings", d.Warnings...)
 	if disk := d.RootDisk; disk != nil {

@@ -83,7 +83,7 @@ func largeImage(t *testing.T, path string, size int64) {
 }
 
 // checkInventory compares what the agent found with what QEMU was given.
-func checkInventory(t *testing.T, got, want api.Inventory) {
+func checkInventory(t testing.TB, got, want api.Inventory) {
 	t.Helper()
 	if got.Source != api.InspectAgent || got.BootMode != api.BootUEFI {
 		t.Errorf("the inventory is from %q in boot mode %q", got.Source, got.BootMode)
