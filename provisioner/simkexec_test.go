@@ -119,7 +119,7 @@ func (a *simAgent) kexec(ctx context.Context, host *simObject, token api.Secret,
 // checkKexec holds what is stored of a host against the hand-over that its machine is in.
 func (s *simulation) checkKexec(o *simObject, h *record.Host) {
 	k, life, name := o.machine.handOver, h.Life, o.machine.name
-	if life.State == api.StateProvisioned && !life.Busy() && slices.Contains(simKexecSteps, o.shown.step) && !life.OS.Kexec && life.OS.Fallback == "" && life.Error == nil {
+	if life.State == api.StateProvisioned && !life.Busy() && slices.Contains(simKexecSteps, o.shown.step) && life.OS.Ticket == "" && life.OS.Fallback == "" && life.Error == nil {
 		s.failf("%s was booted through firmware, and hostd does not say why", name)
 	}
 	if k == nil || k.host != o || !o.machine.forgottenAt.Before(k.mountedAt.Add(-time.Minute)) {
@@ -130,7 +130,7 @@ func (s *simulation) checkKexec(o *simObject, h *record.Host) {
 		s.failf("the boot of %s goes on, and its agent has mounted a tenant's disk", name)
 	case k.started && life.State == api.StateProvisioned && life.Park.Step == statemachine.StepPowerOff:
 		s.failf("the OS of %s is being powered off as an idle agent", name)
-	case k.refused && !life.Awake && !life.OS.Kexec:
+	case k.refused && !life.Awake:
 		s.failf("%s is on with an agent that was told not to kexec, and hostd does not know", name)
 	}
 }

@@ -47,7 +47,7 @@ func (h Host) AwaitsKernel(ticket string) bool {
 // with the host still provisioned. Any other error is final.
 func (h Host) MayKexec(spec api.HostSpec, ticket string) error {
 	switch {
-	case !h.OS.Kexec || h.OS.Ticket != ticket:
+	case ticket == "" || h.OS.Ticket != ticket:
 		return api.Errorf(api.CodeGone, "the hand-over by kexec is off")
 	case h.Busy() || h.Paused(spec):
 		return api.Errorf(api.CodeUnavailable, "the hand-over by kexec has to wait")

@@ -19,7 +19,7 @@ type OS struct {
 	Job uint64 `json:"job,omitempty"`
 	// Kexec is set from a hand-over by kexec until the machine is next stopped, or its OS is waited for a second time.
 	Kexec bool `json:"kexec,omitempty"`
-	// Ticket names the agent that was told to do that kexec.
+	// Ticket names the agent that was told to kexec. It is kept, in case the agent missed that.
 	Ticket string `json:"ticket,omitempty"`
 	// Fallback is why the OS was booted through firmware, although kexec was asked for.
 	Fallback string `json:"fallback,omitempty"`
