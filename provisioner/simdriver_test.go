@@ -135,7 +135,10 @@ func (h *simHandle) Power(ctx context.Context) (power api.Power, err error) {
 }
 
 func (h *simHandle) SetPower(ctx context.Context, want api.Power) error {
-	return h.call(ctx, "set power", func() { h.m.setPower(want) })
+	return h.call(ctx, "set power", func() {
+		h.m.checkPowerCut(want)
+		h.m.setPower(want)
+	})
 }
 
 func (h *simHandle) ResetBMC(ctx context.Context) error {

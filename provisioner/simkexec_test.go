@@ -16,7 +16,7 @@ var simKexecSteps = []statemachine.Step{statemachine.StepPrepareKexec, statemach
 
 func init() {
 	simGoals = append(simGoals,
-		"kexec", "kexec failed", "kexec refused by an old agent", "kexec never answered", "kexec told no", "kexec after a lost yes",
+		"kexec", "kexec failed", "kexec refused by an old agent", "kexec never answered", "kexec told no", "kexec after a lost yes", "power cut after a kexec",
 		"restart at prepare-kexec", "restart at offer-kexec", "restart at load-kernel",
 		"interruption at prepare-kexec", "interruption at offer-kexec", "interruption at load-kernel",
 	)
@@ -27,8 +27,9 @@ type simKexec struct {
 	host      *simObject
 	agentKey  string
 	mountedAt time.Time
-	// started is set once the agent has been told yes, and refused once it has been told no.
-	started, refused bool
+	// startedAt is when the agent was told yes, and refused is set once it has been told no.
+	startedAt time.Time
+	refused   bool
 }
 
 // handover is chosen by the request's host name, so that it takes nothing from the operator's dice.
@@ -103,10 +104,11 @@ func (a *simAgent) kexec(ctx context.Context, host *simObject, token api.Secret,
 		return
 	}
 	s.logf("  %s: may the agent kexec: %t", a.name, yes)
-	if k.started, k.refused = yes, !yes; !yes {
+	if k.refused = !yes; k.refused {
 		s.reached["kexec told no"] = true
 		return
 	}
+	k.startedAt = time.Now()
 	if s.reached[goal] = true; r.IntN(3) > 0 { // or else the kernel hangs
 		a.startOS()
 	}
@@ -128,9 +130,22 @@ func (s *simulation) checkKexec(o *simObject, h *record.Host) {
 	switch {
 	case h.Boot.AgentKey == k.agentKey:
 		s.failf("the boot of %s goes on, and its agent has mounted a tenant's disk", name)
-	case k.started && life.State == api.StateProvisioned && life.Park.Step == statemachine.StepPowerOff:
+	case !k.startedAt.IsZero() && life.State == api.StateProvisioned && life.Park.Step == statemachine.StepPowerOff:
 		s.failf("the OS of %s is being powered off as an idle agent", name)
 	case k.refused && !life.Awake:
 		s.failf("%s is on with an agent that was told not to kexec, and hostd does not know", name)
+	}
+}
+
+// checkPowerCut fails if hostd restarts an OS unasked, long after its kexec. No request here allows an OS over 20 minutes.
+func (m *simMachine) checkPowerCut(want api.Power) {
+	k, s := m.handOver, m.s
+	if k == nil || k.startedAt.IsZero() || want != api.PowerOff {
+		return
+	}
+	if h := s.daemon.p.db.State().Host(k.host.UID); h != nil && h.Life.Task.Unasked {
+		if s.reached["power cut after a kexec"] = true; time.Since(k.startedAt) > 2*time.Hour {
+			s.failf("%s lost its power %s after its kexec, and nobody asked for that", m.name, time.Since(k.startedAt))
+		}
 	}
 }
