@@ -1,6 +1,8 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/hostd-project/hostd/internal/base/version.stamp=$(VERSION)
+# gRPC's tracing page needs Go's templates, with which the linker keeps every method: 40% more daemon.
+SMALL = -tags grpcnotrace
 
 PREFIX ?= /usr/local
 
@@ -9,7 +11,7 @@ PREFIX ?= /usr/local
 # The four programs, static, in bin/. With another machine's GOARCH, in bin/GOARCH/.
 FOREIGN = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$(FOREIGN:%=%/) ./cmd/...
+	CGO_ENABLED=0 $(GO) build -trimpath $(SMALL) -ldflags '$(LDFLAGS)' -o bin/$(FOREIGN:%=%/) ./cmd/...
 
 # Man pages and shell completions.
 share: build
@@ -91,7 +93,7 @@ e2e e2e-all: deb
 
 # hostd beside Ironic, and with 10,000 hosts. BENCH passes flags. See docs/performance.md.
 bench:
-	@CGO_ENABLED=0 $(GO) build -trimpath -o build/bench/ ./cmd/hostd ./cmd/hostctl ./internal/bench/scale
+	@CGO_ENABLED=0 $(GO) build -trimpath $(SMALL) -o build/bench/ ./cmd/hostd ./cmd/hostctl ./internal/bench/scale
 	@build/bench/scale -bin build/bench $(BENCH)
 
 # The CPU time of claims and deletes with 10,000 hosts, against 1,000. CASES picks some. See docs/performance.md.
@@ -100,7 +102,7 @@ bench-scale:
 
 # The memory and CPU of the worst request to each route. BENCH passes flags. See docs/performance.md.
 bench-requests:
-	@CGO_ENABLED=0 $(GO) build -trimpath -o build/bench/ ./cmd/hostd ./internal/bench/requests
+	@CGO_ENABLED=0 $(GO) build -trimpath $(SMALL) -o build/bench/ ./cmd/hostd ./internal/bench/requests
 	@build/bench/requests -hostd build/bench/hostd $(BENCH)
 
 # kill -9 under load, 100 times.
@@ -118,7 +120,7 @@ store-fixture:
 # The image writer beside qemu-img and dd, on a loop device. Needs root. See docs/performance.md.
 ROUNDS ?= 5
 bench-image:
-	@CGO_ENABLED=0 $(GO) build -trimpath -o build/bench/ ./cmd/hostd ./internal/bench
+	@CGO_ENABLED=0 $(GO) build -trimpath $(SMALL) -o build/bench/ ./cmd/hostd ./internal/bench
 	@image=$$(scripts/test-image.sh) && build/bench/bench -hostd build/bench/hostd -image "$$image" -rounds $(ROUNDS)
 
 # The time from a claim to an OS that is up, under QEMU. Needs what e2e does. See docs/performance.md.

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	binDir = dir
 	// The settings of a hostd that is installed here could turn DHCP on.
 	_ = os.Setenv("HOSTD_CONFIG", os.DevNull)
-	build := exec.Command("go", "build", "-trimpath", "-o", dir+"/", "../../cmd/hostd", "../../cmd/hostctl")
+	build := exec.Command("go", "build", "-trimpath", "-tags=grpcnotrace", "-o", dir+"/", "../../cmd/hostd", "../../cmd/hostctl")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	code := 1
 	if out, err := build.CombinedOutput(); err != nil {
