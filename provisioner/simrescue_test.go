@@ -158,7 +158,9 @@ func (m *simMachine) runRescue(powered context.Context, iso string) {
 	}
 	for _, d := range m.disks {
 		if d.level != api.DisksDirty {
-			d.fill(m.host, c)
+			if d.fill(m.host, c); m.host.adopted && c == nil {
+				d.tenant = "" // like the adopted OS's own data, a delete leaves it alone
+			}
 		}
 	}
 }
