@@ -109,6 +109,9 @@ func (s *shell) addEntry(kind string, args []string, body []statement) {
 		if kind == "submenu" {
 			return s.runMenu(s.vars["default"], func() error { return s.run(body) })
 		}
+		// Some of Ubuntu's images try without an initrd first, and use it after a panic. A server's disks
+		// often need it, and the panic would cost two boots through firmware.
+		s.vars["initrdfail"] = "1"
 		if err := s.run(body); err != nil {
 			return err
 		}
@@ -243,7 +246,10 @@ func (s *shell) loadEnv(args []string) error {
 	})
 }
 
-// test is GRUB's [ ... ], in which -a binds more tightly than -o.
+// otherOperators are those of GRUB's test that the agent lacks, or how they begin.
+var otherOperators = strings.Fields("( ) < > -nt -ot -plt -pgt")
+
+// test is GRUB's [ ... ], in which -a binds more tightly than -o, and can be left out.
 func (s *shell) test(args []string) error {
 	if n := len(args) - 1; n >= 0 && args[n] == "]" {
 		args = args[:n]
@@ -266,7 +272,7 @@ func (s *shell) test(args []string) error {
 		case first == "-o":
 			earlier, all = earlier || all, true
 		case first == "-a":
-		case len(args) > 1 && args[1] != "-a" && args[1] != "-o":
+		case slices.ContainsFunc(otherOperators, func(op string) bool { return strings.HasPrefix(first, op) }):
 			err = fmt.Errorf("the agent does not understand GRUB's test %q", args)
 		}
 		if err != nil {

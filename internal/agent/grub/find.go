@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -81,13 +83,20 @@ func only(folders []File, patterns ...string) (File, error) {
 			found = append(found, files...)
 		}
 	}
-	switch len(found) {
+	switch found = slices.CompactFunc(found, inSameFolder); len(found) {
 	case 0:
 		return File{}, errNoConfig
 	case 1:
 		return found[0], nil
 	}
 	return File{}, fmt.Errorf("GRUB could read either %s or %s", found[0], found[1])
+}
+
+// inSameFolder sees through links, such as the one from boot to the top that some boot partitions have.
+func inSameFolder(a, b File) bool {
+	x, errA := a.join("..").stat()
+	y, errB := b.join("..").stat()
+	return errA == nil && errB == nil && os.SameFile(x, y)
 }
 
 func partition(volumes []Volume, number int) (*Volume, error) {

@@ -95,6 +95,8 @@ submenu More --id more {
 		"function f\n{ linux /$2; }; f a b; boot":                                              "/b on",
 		`if [ a = b -a c = d -o 2 -lt 10 ]; then linux /y; else linux /n; fi; boot`:            "/y on",
 		`if [ ! -f /none -a -s (hd0,2)/marker ]; then linux /y; fi; boot`:                      "/y on",
+		`if [ fwsetup --is-supported ]; then linux /y; fi; boot`:                               "/y on",
+		`if [ ! insmod bli ]; then linux /n; else linux /y; fi; boot`:                          "/y on",
 		`if false; then linux /n; elif [ "$none" ]; then linux /n; else linux /y; fi; boot`:    "/y on",
 
 		menu:                              "/a on",
@@ -113,6 +115,8 @@ submenu More --id more {
 		"linux (http,example.com)/k":             "is not a partition of the root disk",
 		"linux (hd0,7)/k":                        "no partition 7",
 		`linux /k 'a"b'`:                         "has a quote or a backslash",
+		"[ /a -nt /b ]":                          "does not understand GRUB's test",
+		"[ ( a ) ]":                              "does not understand GRUB's test",
 		"if true; then":                          `"fi" is missing`,
 		"echo 'a":                                "a quote is not closed",
 		"source $prefix/grub.cfg":                "nests more than 32 deep",
@@ -167,6 +171,31 @@ func TestWhichConfigIsRead(t *testing.T) {
 		if got := outcome(disk(files), c.loader); !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s, want %s", c.files, got, c.want)
 		}
+	}
+}
+
+// KIWI, which builds the cloud images of Rocky Linux and Fedora, links boot to the top of a boot partition.
+func TestLinkToAFolderIsNoSecondConfig(t *testing.T) {
+	dir := t.TempDir()
+	expect.NoError(t, os.CopyFS(dir, fstest.MapFS{"grub2/grub.cfg": {Data: []byte("linux /k; boot")}}))
+	expect.NoError(t, os.Symlink(".", filepath.Join(dir, "boot")))
+	root, err := os.OpenRoot(dir)
+	expect.NoError(t, err)
+	defer root.Close()
+	if got := outcome([]Volume{volumeOf(1, "boot", root.FS())}, Loader{}); !strings.HasPrefix(got, "/k on") {
+		t.Error(got)
+	}
+}
+
+func TestUbuntuGetsTheInitrdThatItKeepsInReserve(t *testing.T) {
+	const script = `load_env
+if [ "$initrdfail" = 1 ]; then next_entry="$prev_entry"; fi
+default="$next_entry"
+menuentry Other { linux /other; }
+menuentry Ubuntu { if [ "$initrdfail" = 1 ]; then linux /k; initrd /i; else linux /k panic=-1; fi; }`
+	got := outcome(disk(map[string]string{"1/EFI/os/grub.cfg": script, "1/EFI/os/grubenv": "initrdfail=\nnext_entry=1"}), shim)
+	if want := "/k on partition 1 [/i on partition 1] BOOT_IMAGE=/k"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
