@@ -88,8 +88,8 @@ func upgradeUnderAgents(t *testing.T, old string) {
 	rack := startOldRack(t, old, "--hosts", "4", "--disk", "16MiB", "--disk", "16MiB")
 	// Each host is named for what its agent is doing at the upgrade, and so is the claim that it will get.
 	hosts := map[string]*sim.Host{"idle": rack.Hosts[0], "off": rack.Hosts[1], "wiping": rack.Hosts[2], "writing": rack.Hosts[3]}
-	claim := func(name string) {
-		s.ctl("claim", "create", name, "--selector", "agent="+name, "--image", s.imageURL, "--checksum", s.checksum, "--root-disk", "name=/dev/sda")
+	claim := func(name string, flags ...string) {
+		s.ctl(append([]string{"claim", "create", name, "--selector", "agent=" + name, "--image", s.imageURL, "--checksum", s.checksum, "--root-disk", "name=/dev/sda"}, flags...)...)
 	}
 	dirty := func(h *sim.Host) {
 		for _, disk := range h.Disks {
@@ -124,10 +124,13 @@ func upgradeUnderAgents(t *testing.T, old string) {
 	for name, boots := range map[string]int{"writing": 1, "idle": 1, "wiping": 1, "off": 2} {
 		h := hosts[name]
 		if name != "writing" {
-			claim(name)
+			claim(name, "--handover", "kexec")
 		}
 		// A claim that was sent back would wait for ever, since no other host matches it.
 		eventually(t, "the claim "+name+" is served", func() bool { return s.host(name).Status.State == api.StateProvisioned })
+		if why := s.host(name).Status.Deployment.Fallback; name != "writing" && !strings.Contains(why, "rebuild the ramdisk") {
+			t.Errorf("%s: want a boot through firmware that blames the old agent, got %q", name, why)
+		}
 		got := rack.counters(h)
 		if !s.holdsImage(h.Disks[0]) || copiesOfData(t, h.Disks[1]) > 0 || got.ImagesWritten != 1 || got.AgentBoots != boots {
 			t.Errorf("%s: want a clean host written once, after %d boots of the agent; got %+v", name, boots, got)
