@@ -151,6 +151,9 @@ func (m *machine) osLate() bool {
 // mayFallBack reports whether an OS that kexec did not bring up may be restarted. After a long
 // downtime it may not, because hostd can have missed the sign of an OS that is now in use.
 func (m *machine) mayFallBack() bool {
+	if m.NextBoot.Device != "" { // the restart would boot that device, which may be an installer
+		return false
+	}
 	limit := m.env.Startup.ReadyTimeout()
 	if m.env.Startup.Ready == api.ReadyPhoneHome {
 		limit = min(limit, api.PhoneHomePatience)
