@@ -240,6 +240,11 @@ func TestATargetThatChangesHandsIsLeftOut(t *testing.T) {
 			s.setHost(h2, `{"spec":{"protected":true}}`)
 			s.setHost(h2, `{"spec":{"protected":false}}`)
 		},
+		"selector": func(s *site) {
+			s.setHost(h2, `{"labels":{"rack":null}}`)
+			s.setHost(h2, `{"labels":{"rack":"a"}}`)
+		},
+		"root disk": func(s *site) { s.setHost(h2, `{"spec":{"rootDisk":{"serial":"data"}}}`) },
 		"moved": func(s *site) {
 			must(s.Move(s.t.Context(), admin, h2, api.Move{Namespace: api.Default}))(s)
 			must(s.Move(s.t.Context(), admin, api.Scope{Tenant: lab.Tenant, Namespace: api.Default}.Ref("h2"), api.Move{Namespace: lab.Namespace}))(s)
@@ -256,12 +261,59 @@ func TestATargetThatChangesHandsIsLeftOut(t *testing.T) {
 				m[0].fail(deploy, hang)
 				s.startRollout(newRollout("roll", api.RolloutLimits{}))
 				change(s)
+				s.setHost(lab.Ref("h3"), `{"labels":{"rack":"b"}}`) // which still matches
 				s.mend(m[0])
 				s.says(s.rolloutIs(roll, "done: done skipped done").Notable[0].Reason, reason)
 				want(s, "h2's image", s.host(h2).Deployment.Image, "os")
 			})
 		})
 	}
+}
+
+func TestAClaimThatNoLongerMatchesIsLeftOut(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.fleet()
+		m := s.stock(3)
+		must(s.tryBatch(red.Ref("c"), 3))(s)
+		failDeploys(m, hang)
+		request := api.NewRollout{NewMeta: named("roll"), Spec: api.RolloutSpec{Selector: "!keep", Claims: true, Image: "next"}}
+		must(s.Rollouts().Create(s.t.Context(), confined, red, request))(s)
+		for _, name := range []string{"c-1", "c-2"} { // it is too late for the first
+			must(s.Claims().Patch(s.t.Context(), confined, red.Ref(name), []byte(`{"labels":{"keep":"yes"}}`)))(s)
+		}
+		s.setHost(lab.Ref(s.claim(red.Ref("c-3")).Host), `{"labels":{"keep":"yes"}}`) // the selector is not about hosts
+		s.mend(m...)
+		s.says(s.rolloutIs(red.Ref("roll"), "done: done skipped done").Notable[0].Reason, "selector")
+		want(s, "c-2's image", s.claim(red.Ref("c-2")).Deployment.Image, "os")
+	})
+}
+
+func TestARolloutWaitsForATargetThatIsStillGettingItsImage(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.fleet("a", "a")
+		m[0].fail(deploy, hang)
+		s.startRollout(newRollout("roll", api.RolloutLimits{}))
+		s.steer(api.VerbAbort)
+		s.startRollout(newRollout("again", api.RolloutLimits{}))
+		s.says(s.rolloutIs(lab.Ref("again"), "running: skipped pending").Waiting, "h1")
+		s.untouched(m[1])
+		s.mend(m[0])
+		s.rolloutIs(lab.Ref("again"), "done: skipped done")
+	})
+}
+
+func TestARolloutPausesWhenItsTokenExpires(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.fleet("a", "a")
+		spec := api.TokenSpec{Role: api.RoleAdmin, ExpiresAt: time.Now().Add(time.Minute)}
+		must(s.Tokens().Create(s.t.Context(), admin, api.Scope{}, api.NewToken{NewMeta: named("brief"), Spec: spec}))(s)
+		m[0].fail(deploy, hang)
+		must(s.Rollouts().Create(s.t.Context(), provisioner.Call{Actor: "token:brief"}, lab, newRollout("roll", api.RolloutLimits{})))(s)
+		s.pass(2 * time.Minute)
+		s.mend(m[0])
+		s.says(s.rolloutIs(roll, "paused: done pending").Reason, "expired")
+		s.untouched(m[1])
+	})
 }
 
 func TestAPlanSaysWhyATargetIsLeftOut(t *testing.T) {
@@ -299,6 +351,9 @@ func TestAPlanSaysWhyATargetIsLeftOut(t *testing.T) {
 		must(s.Images().Patch(s.t.Context(), admin, lab.Ref("next"), []byte(`{"spec":{"url":"https://images.invalid/other.raw"}}`)))(s)
 		refused(s.Rollouts().Create(s.t.Context(), admin, lab, request))(s, api.CodeWrongState, "not as it was in the plan")
 		must(s.Images().Patch(s.t.Context(), admin, lab.Ref("next"), []byte(`{"spec":{"url":"`+nextURL+`"}}`)))(s)
+		s.setHost(lab.Ref("h1"), `{"spec":{"rootDisk":{"serial":"data"}}}`)
+		refused(s.Rollouts().Create(s.t.Context(), admin, lab, request))(s, api.CodeWrongState, "not as it was in the plan")
+		s.setHost(lab.Ref("h1"), `{"spec":{"rootDisk":null}}`)
 		s.startRollout(request)
 		s.rolloutIs(roll, "done: done"+strings.Repeat(" skipped", 7))
 		s.untouched(m[1:4]...)
@@ -308,8 +363,13 @@ func TestAPlanSaysWhyATargetIsLeftOut(t *testing.T) {
 func TestARolloutRefusesBadInput(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.fleet("a")[0].fail(deploy, hang)
+		values := "a"
+		for i := range 256 {
+			values += fmt.Sprint(",", i)
+		}
 		for words, spoil := range map[string]func(*api.RolloutSpec){
 			"needs a selector":  func(spec *api.RolloutSpec) { spec.Selector = " " },
+			"257 values":        func(spec *api.RolloutSpec) { spec.Selector = "rack in (" + values + ")" },
 			"matches no host":   func(spec *api.RolloutSpec) { spec.Selector = "rack=z" },
 			"name the image":    func(spec *api.RolloutSpec) { spec.Image = "" },
 			"no image \"none\"": func(spec *api.RolloutSpec) { spec.Image = "none" },

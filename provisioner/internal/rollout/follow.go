@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"maps"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -14,19 +15,39 @@ const maxText = 300
 
 // Follow returns the targets that change when a record is put in place of another, which can be nil.
 func Follow(s *record.State, before, after record.Record) (changed []*record.Target) {
-	h, ok := after.(*record.Host)
-	if !ok {
+	h, _ := after.(*record.Host)
+	if c, ok := after.(*record.Claim); ok && relabelled(before, c) {
+		h = s.HostOf(c)
+	}
+	if h == nil {
 		return nil
 	}
 	old, _ := before.(*record.Host)
+	o := after.(record.Object)
 	for t := range s.TargetsOn(h.UID) {
-		if r := s.Rollout(t.Rollout); r != nil {
-			if next := follow(r, *t, cmp.Or(old, h), h); next != *t {
-				changed = append(changed, new(next))
-			}
+		r := s.Rollout(t.Rollout)
+		if r == nil {
+			continue
+		}
+		next := follow(r, *t, cmp.Or(old, h), h)
+		if next.State == api.TargetPending && t.UID == o.Metadata().UID && relabelled(before, o) && !selects(r, o) {
+			skip(&next, "it stopped matching the selector")
+		}
+		if next != *t {
+			changed = append(changed, new(next))
 		}
 	}
 	return changed
+}
+
+func relabelled(before record.Record, after record.Object) bool {
+	old, ok := before.(record.Object)
+	return ok && !maps.Equal(old.Metadata().Labels, after.Metadata().Labels)
+}
+
+func selects(r *record.Rollout, o record.Object) bool {
+	selector, err := api.ParseSelector(r.Spec.Selector)
+	return err == nil && selector.Matches(o.Metadata().Labels)
 }
 
 // Removed returns the targets that change when a record is removed. A host is also removed when it is moved.
@@ -114,6 +135,8 @@ func changedHands(t *record.Target, old, h *record.Host) string {
 		return "it was protected"
 	case validate.KeepListChanged(h, old.Spec.KeepDisks):
 		return "its keep list was changed"
+	case h.Spec.RootDisk != old.Spec.RootDisk: // a rebuild can go by them, and so overwrite another disk
+		return "its root disk hints were changed"
 	case replacing(h):
 		return "its hardware was replaced"
 	}

@@ -100,10 +100,18 @@ func (f fleet) stop(now time.Time) *record.Rollout {
 		return pauseForFailures("and those that are down leave no room for another rebuild")
 	case !now.Before(f.ProgressAt.Add(statemachine.IntentLifetime)):
 		return enter(f.Rollout, api.RolloutPaused, "it has started no rebuild for a day", now)
-	case f.Token != "" && record.Find[*record.Token](f.s, record.ByUID(f.Token)) == nil:
-		return enter(f.Rollout, api.RolloutPaused, "the token that it ran under has been revoked", now)
+	case f.lostToken(now):
+		return enter(f.Rollout, api.RolloutPaused, "the token that it ran under has expired or been revoked", now)
 	}
 	return nil
+}
+
+func (f fleet) lostToken(now time.Time) bool {
+	if f.Token == "" {
+		return false
+	}
+	t := record.Find[*record.Token](f.s, record.ByUID(f.Token))
+	return t == nil || t.Expired(now)
 }
 
 // onlyFailuresAreDown reports whether waiting is unlikely to make room, as every unavailable target has failed and is broken.

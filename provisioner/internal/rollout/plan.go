@@ -42,7 +42,7 @@ func (p Planner) Plan(meta api.Meta, request api.NewRollout) (*Plan, error) {
 	if err == nil && len(selector.Terms()) == 0 {
 		err = api.Errorf(api.CodeInvalid, "a rollout needs a selector")
 	}
-	if err := cmp.Or(p.May(spec), err, checkLimits(&spec)); err != nil {
+	if err := cmp.Or(p.May(spec), err, validate.HostSelector(spec.Selector), checkLimits(&spec)); err != nil {
 		return nil, err
 	}
 	plan := &Plan{Rollout: &record.Rollout{
@@ -63,7 +63,7 @@ func (p Planner) Plan(meta api.Meta, request api.NewRollout) (*Plan, error) {
 			return nil, api.Errorf(api.CodeTooLarge, "the selector matches more than %d %ss, which is the limit of a rollout", api.MaxRolloutTargets, noun(spec))
 		}
 		t := p.target(plan, o)
-		if t.Followed && request.Consents != nil && !agreed[plan.Consent(p.State, t)] {
+		if t.State == api.TargetPending && request.Consents != nil && !agreed[plan.consent(p.State, t)] {
 			skip(t, "it, or the image, is not as it was in the plan that was agreed to")
 			unfollow(t)
 		}
@@ -77,7 +77,7 @@ func (p Planner) Plan(meta api.Meta, request api.NewRollout) (*Plan, error) {
 
 // CheckUseful refuses a plan in which no target has the image or would get it.
 func (plan *Plan) CheckUseful() error {
-	if slices.ContainsFunc(plan.Targets, func(t *record.Target) bool { return t.Followed || t.Reason == hasImage }) {
+	if slices.ContainsFunc(plan.Targets, func(t *record.Target) bool { return t.Followed }) {
 		return nil
 	}
 	first := plan.Targets[0]
@@ -159,10 +159,12 @@ func (p Planner) target(plan *Plan, o record.Object) *record.Target {
 	if base != nil {
 		t.From = record.Clip(base.Image, maxText)
 	}
-	if why := p.unfit(plan, t, h); why != "" {
+	why := p.unfit(plan, t, h)
+	if why != "" {
 		skip(t, why)
-	} else {
-		t.Followed = true
+	}
+	// One that has the image is still part of the fleet, and may be down because it is only now getting it.
+	if t.Followed = why == "" || why == hasImage; t.Followed {
 		t.Down, t.Broken = down(h)
 	}
 	return t
@@ -214,7 +216,7 @@ func (p Planner) checkTargets(plan *Plan) error {
 	r := plan.Rollout
 	unchecked, unlabelled, fetched := 0, 0, false
 	for _, t := range plan.Targets {
-		if !t.Followed {
+		if t.State != api.TargetPending {
 			continue
 		}
 		h := p.State.Host(t.Host)
@@ -236,9 +238,9 @@ func (p Planner) checkTargets(plan *Plan) error {
 	return p.Check(plan.from, fetched)
 }
 
-// Consent stands for the rebuild of a pending target as the plan has it: this image, on this machine, in place of this OS.
-func (plan *Plan) Consent(s *record.State, t *record.Target) string {
+// consent stands for the rebuild of a pending target as the plan has it: this image, on this machine and disk, in place of this OS.
+func (plan *Plan) consent(s *record.State, t *record.Target) string {
 	h := s.Host(t.Host)
-	sum := sha256.Sum256(record.JSON([]string{plan.terms, t.UID, t.Host, t.Base, h.Identity.UUID, h.Identity.Serial, record.JSONText(h.Spec.KeepDisks)}))
+	sum := sha256.Sum256(record.JSON([]string{plan.terms, t.UID, t.Host, t.Base, h.Identity.UUID, h.Identity.Serial, record.JSONText(h.Spec.KeepDisks), record.JSONText(h.Spec.RootDisk)}))
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }

@@ -46,8 +46,8 @@ func (plan *Plan) Show(s *record.State) api.RolloutPlan {
 	r := plan.Rollout
 	shown := api.RolloutPlan{Spec: r.Spec, Digest: r.Digest, Warnings: r.Warnings, Targets: make([]api.RolloutTarget, len(plan.Targets))}
 	for i, t := range plan.Targets {
-		if shown.Targets[i] = Show(r, t); t.Followed {
-			shown.Targets[i].Consent = plan.Consent(s, t)
+		if shown.Targets[i] = Show(r, t); t.State == api.TargetPending {
+			shown.Targets[i].Consent = plan.consent(s, t)
 		}
 	}
 	return shown

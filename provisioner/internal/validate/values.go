@@ -45,8 +45,8 @@ func Selector(text string) (api.Selector, error) {
 	return s, err
 }
 
-// HostSelector checks the selector of a claim or a pool. That is read again whenever
-// the pool's hosts change, while other requests wait, so its values have a limit too.
+// HostSelector checks the selector of a claim, a pool or a rollout. That is read again whenever
+// hosts change, while other requests wait, so its values have a limit too.
 func HostSelector(text string) error {
 	const maxValues = 256
 	s, err := Selector(text)
