@@ -85,6 +85,7 @@ func run(ctx context.Context, imagePath, hostd string, rounds int) (err error) {
 		{name: "(b) blkdiscard and dd", write: timed(disk.copyData), check: disk.holdsData},
 		{name: "(c) hostd, cold", write: site.provisionCold, check: disk.holdsDeployment},
 		{name: "(c) hostd, warm", write: site.provision, check: disk.holdsDeployment},
+		{name: "(c) hostd, cold, on a wiped host", write: site.provisionWiped, check: disk.holdsDeployment},
 	}
 	for round := range rounds {
 		fmt.Printf("round %d:", round+1)
@@ -137,4 +138,5 @@ func report(ways []*way, agentPeak, daemonPeak int64) {
 	fmt.Printf("\npeak memory: agent %d MiB, hostd %d MiB\n", agentPeak, daemonPeak)
 	fmt.Printf("warm time over the floor's: %.2fx (target: 1.25x at most)\n", warm/floor)
 	fmt.Printf("cold time over qemu-img's: %.2fx (target: 1.10x at most)\n", cold/qemu)
+	fmt.Printf("the same on a wiped host: %.2fx\n", ways[4].median()/qemu)
 }

@@ -106,3 +106,15 @@ func (s *site) provision(ctx context.Context) (time.Duration, error) {
 	}
 	return end.Sub(start), finish(s.hosts.Deprovision(ctx, hostName, none))
 }
+
+// provisionWiped is provisionCold on disks that count as cleared, where the write begins during the download.
+func (s *site) provisionWiped(ctx context.Context) (time.Duration, error) {
+	op, err := s.hosts.Clean(ctx, hostName, api.Clean{Mode: api.CleanMetadata}, api.Preconditions{})
+	if err == nil {
+		_, err = s.client.Wait(ctx, op.ID, nil)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return s.provisionCold(ctx)
+}
