@@ -316,6 +316,15 @@ func TestARolloutPausesWhenItsTokenExpires(t *testing.T) {
 	})
 }
 
+func TestARolloutStartsNothingForATokenThatWasRevokedDuringItsRequest(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.fleet("a")
+		must(s.Rollouts().Create(s.t.Context(), provisioner.Call{Actor: "token:gone"}, lab, newRollout("roll", api.RolloutLimits{})))(s)
+		s.says(s.rolloutIs(roll, "paused: pending").Reason, "revoked")
+		s.untouched(m...)
+	})
+}
+
 func TestAPlanSaysWhyATargetIsLeftOut(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.fleet("a", "a", "a", "a", "b")

@@ -27,10 +27,13 @@ func (c Caller) May(spec api.RolloutSpec) error {
 // token is the uid of the caller's token, or "" if it has none.
 func (c Caller) token(s *record.State) string {
 	name, isToken := strings.CutPrefix(c.Actor, "token:")
-	if t := record.Tokens.Get(s, api.Ref{Name: name}); isToken && t != nil {
+	if !isToken {
+		return ""
+	}
+	if t := record.Tokens.Get(s, api.Ref{Name: name}); t != nil {
 		return t.UID
 	}
-	return ""
+	return c.Actor // it has just been revoked, and no token has this uid
 }
 
 // enter returns a copy of a rollout in another state.

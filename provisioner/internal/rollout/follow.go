@@ -198,10 +198,13 @@ func leave(t *record.Target, why string) {
 
 // broken reports whether a host's last deploy has failed and left it with no OS that is known to work.
 func broken(h *record.Host) bool {
-	if h.Life.State == api.StateProvisioning {
-		return h.Life.Task.Halted
+	life := h.Life
+	if life.State == api.StateProvisioning {
+		// A rebuild that stops at its image's download has left the old OS as it was.
+		spared := life.Task.Step == statemachine.StepFetchImage && !life.Task.Begun && life.Power != api.PowerOff
+		return life.Task.Halted && (!spared || life.OS.State == api.OSTimeout)
 	}
-	return h.Life.OS.State == api.OSTimeout && !h.Life.Busy()
+	return life.OS.State == api.OSTimeout && !life.Busy()
 }
 
 // held says why a host is out of service and is not to be rebuilt until a person acts.

@@ -189,7 +189,7 @@ func (p Planner) unfit(plan *Plan, t *record.Target, h *record.Host) string {
 		return "it runs a live ISO"
 	case other != nil:
 		return "it is in rollout " + other.Name
-	case !r.Spec.Rewrite && !broken(h) && p.hasImage(plan, base):
+	case !r.Spec.Rewrite && !broken(h) && !h.Life.Task.Halted && p.hasImage(plan, base):
 		return hasImage
 	}
 	next := &record.Deployment{Startup: r.Spec.Or(base.Startup), ConfigDrive: r.ConfigDrive}
