@@ -67,4 +67,6 @@ type Offer struct {
 	Free  int       `json:"free,omitempty"`
 	Held  int       `json:"held,omitempty"`
 	Quota *int      `json:"quota,omitempty"`
+
+	ImageKind ImageKind `json:"imageKind,omitempty" doc:"Of an image. A netboot image is only for a rescue, and a disk image cannot be used for one."`
 }

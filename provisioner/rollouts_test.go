@@ -148,7 +148,7 @@ func TestFailuresPauseARollout(t *testing.T) {
 
 		// The two that are down leave room for one more, and then for none.
 		s.steer(api.VerbResume)
-		s.says(s.rolloutIs(roll, "paused: failed failed failed pending pending pending").Reason, "no room")
+		s.says(s.rolloutIs(roll, "paused: failed failed failed pending pending pending").Reason, "1 host failed since it was resumed, and those that are down leave no room")
 		s.steer(api.VerbResume)
 		s.says(s.rolloutIs(roll, "running: failed failed failed pending pending pending").Waiting, "h1 to be back in service (its rebuild has stopped)")
 		s.untouched(m[3:]...)

@@ -29,7 +29,7 @@ func (a *app) claimCommand() *cobra.Command {
 	c.operation = func(c api.Claim) string { return c.Status.Operation }
 	c.condition = func(c api.Claim) string {
 		s := c.Status
-		return join(", ", string(s.State), prefixed("host ", s.Host), prefixed("power ", string(s.Power)), osText(s.OS), prefixed("waiting for ", s.Waiting))
+		return join(", ", string(s.State), prefixed("host ", s.Host), prefixed("power ", string(s.Power)), osText(s.OS), rescueText(s.Rescue), prefixed("waiting for ", s.Waiting))
 	}
 	c.machines = func(scope api.Scope) machineClient { return a.client.Claims(scope) }
 

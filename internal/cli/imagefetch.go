@@ -15,7 +15,14 @@ func imageSize(i api.Image) string {
 	return when(i.Status.VirtualSize > 0, byteSize(i.Status.VirtualSize))
 }
 
-func imageFormat(i api.Image) string { return i.Status.Format + prefixed("+", i.Status.Compression) }
+// imageFormat gives the kind of an image that is booted and not written, since "raw" would pass it off as a disk's.
+func imageFormat(i api.Image) string {
+	format := i.Status.Format
+	if i.Spec.Kind == api.ImageLiveISO || i.Spec.Kind == api.ImageNetboot {
+		format = string(i.Spec.Kind)
+	}
+	return format + prefixed("+", i.Status.Compression)
+}
 
 func imageCondition(i api.Image) string {
 	return join(", ", append([]string{string(i.Status.State), imageFormat(i), imageSize(i)}, i.Status.Warnings...)...)

@@ -208,9 +208,9 @@ func (a *app) listOffers(ctx context.Context) error {
 		a.note("nothing is offered to tenant %s.", a.scope.Tenant)
 		return nil
 	}
-	return printRows(a, offers, []string{"KIND", "NAME", "FROM", "FREE", "HELD", "QUOTA", "LEVEL"}, func(o api.Offer) []string {
+	return printRows(a, offers, []string{"KIND", "NAME", "FROM", "FREE", "HELD", "QUOTA", "LEVEL", "IMAGE KIND"}, func(o api.Offer) []string {
 		isPool := o.Kind == api.KindPool
 		return []string{strings.ToLower(string(o.Kind)), o.Name, join("/", o.Tenant, o.Namespace),
-			when(isPool, strconv.Itoa(o.Free)), when(isPool, strconv.Itoa(o.Held)), quotaText(o.Quota), string(o.Level)}
+			when(isPool, strconv.Itoa(o.Free)), when(isPool, strconv.Itoa(o.Held)), quotaText(o.Quota), string(o.Level), string(o.ImageKind)}
 	})
 }

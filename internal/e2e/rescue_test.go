@@ -210,11 +210,14 @@ func TestRescueOfAClaimFromTheNetwork(t *testing.T) {
 		e.expect(1, "kernel argument", kernel("--kernel-args", args)...)
 	}
 	e.expect(1, "longer than 1024", kernel("--kernel-args", strings.Repeat("a", 1025))...)
-	e.expect(1, "held by claim", owner("host", "rescue", h.Name, "--image", "tools")...)
+	e.wantOutput(e.ctl(owner("image", "list")...), "netboot")
+	e.wantOutput(e.ctl(append([]string{"offer", "list"}, login...)...), "netboot")
+	e.expect(1, "use `hostctl claim unrescue ", owner("host", "unrescue", h.Name)...)
+	e.expect(1, "use `hostctl claim rescue ", owner("host", "rescue", h.Name, "--image", "tools")...)
 	e.expect(1, "may not", slices.Concat([]string{"host", "boot-once", h.Name, "setup"}, login)...)
 	wantBoots(t, h, 0, 1)
 
-	e.ctl(tenant("rescue", "--image", "tools", "--kernel-args", "ds=nocloud;s=http://x/?a&b\nshell", "--wait")...)
+	e.wantOutput(e.ctl(tenant("rescue", "--image", "tools", "--kernel-args", "ds=nocloud;s=http://x/?a&b\nshell", "--wait")...), "rescue with tools")
 	wantBoots(t, h, 1, 1)
 	e.wantOutput(e.ctl(tenant("get")...), "provisioned", "tools, netboot")
 	e.wantOutput(e.ctl(tenant("explain")...), "in a rescue", "claim unrescue")

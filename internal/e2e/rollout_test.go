@@ -87,6 +87,54 @@ func mostAtOnce(outages []outage) (most int) {
 	return most
 }
 
+func TestARolloutKnowsWhatWasWrittenFromAChecksumFile(t *testing.T) {
+	t.Parallel()
+	s := startFleet(t, 1)
+	h, file := s.rack.Hosts[0], filepath.Join(s.rack.ImagesDir, "SHA256SUMS")
+	publish := func() string {
+		s.image = bytes.Clone(s.image)
+		s.image[imageBytes/2-1]++
+		url := s.nextImage()[1]
+		check(t, os.WriteFile(file, fmt.Appendf(nil, "%x  next.raw\n", sha256.Sum256(s.image)), 0o600))
+		return url
+	}
+	url := publish()
+	s.ctl("image", "add", "os", "--url", url, "--checksum", strings.Replace(url, "next.raw", "SHA256SUMS", 1), "--wait")
+	s.ctl("host", "rebuild", h.Name, "--image", "os", "--wait")
+	s.kill()
+	s.start()
+	plan := []string{"rollout", "create", "again", "-l", "role=web", "--image", "os", "--dry-run"}
+	s.expect(0, "it has this image already", plan...)
+
+	publish()
+	s.ctl("image", "retry", "os", "--wait")
+	s.expect(0, "pending", plan...)
+}
+
+func TestAWriteThatABadImageHasStoppedCanBeGivenUp(t *testing.T) {
+	t.Parallel()
+	s := startFleet(t, 1)
+	h := s.rack.Hosts[0]
+	wrong := []string{h.Name, "--wait", "--image", s.nextImage()[1], "--checksum", "sha256:" + strings.Repeat("1", 64)}
+	giveUp := func(verb, advice string, state api.State) {
+		t.Helper()
+		before, disks := h.Counters().DiskWrites, s.host(h.Name).Status.Disks
+		s.expect(1, advice+": hostctl host abort "+h.Name, append([]string{"host", verb}, wrong...)...)
+		if verb == "rebuild" {
+			s.expect(0, s.imageURL, "rollout", "create", "back", "-l", "role=web", "--image", wrong[3], "--checksum", s.checksum, "--dry-run")
+		}
+		s.ctl("host", "abort", h.Name, "--wait")
+		if got := s.host(h.Name).Status; got.State != state || got.Disks != disks || h.Counters().DiskWrites != before {
+			t.Errorf("after the abort of a %s: %+v", verb, got)
+		}
+	}
+	giveUp("rebuild", "keep the OS that the host has", api.StateProvisioned)
+	s.ctl("host", "deprovision", h.Name, "--wait")
+	// An image that is written as it arrives could reach the disk, so this one does not arrive at all.
+	wrong[3] += ".missing"
+	giveUp("provision", "makes the host available again", api.StateAvailable)
+}
+
 func TestARolloutOverFiftyHostsAcrossKills(t *testing.T) {
 	t.Parallel()
 	s := startFleet(t, 50)

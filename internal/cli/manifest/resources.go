@@ -53,7 +53,7 @@ func (r *Reader) readResource(n *yaml.Node, depth int) {
 		r.fault(n.Line, "kind is %.60q, and it has a BMC; is BareMetalHost meant?", kind)
 	case kubernetes && (lookup(entries, "metadata").Line > 0 || specTypes[api.Kind(kind)] == nil):
 		r.note(n.Line, "skipped a Kubernetes %.60s; of those, only BareMetalHosts and their Secrets are read", kind)
-	case kind == string(api.KindToken) || kind == string(api.KindTombstone):
+	case kind == string(api.KindToken) || kind == string(api.KindTombstone) || kind == string(api.KindRollout):
 		r.note(n.Line, "skipped a %s, which cannot be applied", strings.ToLower(kind))
 	case kind == "":
 		r.fault(n.Line, "it has no kind; want "+kindList)

@@ -28,6 +28,9 @@ func (a *account) failed(f *api.Failure) {
 		if !resumes {
 			a.try("Once the cause is mended, go on", "retry", "--wait")
 		}
+		if a.out.Cause == api.CauseImageTrouble {
+			a.suggestGivingUp()
+		}
 	case !f.RetryAt.IsZero():
 		a.out.RetryAt = f.RetryAt
 		if f.Attempts > 1 {
@@ -45,6 +48,20 @@ func (a *account) failed(f *api.Failure) {
 	}
 	if f.Undo != nil {
 		a.detail("Powering the agent off or ejecting its media has failed too (%s), and is being retried.", f.Undo.Code)
+	}
+}
+
+// suggestGivingUp names the way out of a write that has stopped before it changed a disk.
+func (a *account) suggestGivingUp() {
+	effect, err := statemachine.Preview(a.Life, a.Env, statemachine.Request{Verb: api.VerbAbort}, a.Now)
+	if a.Life.Task.Touched || err != nil || effect.RisksData() {
+		return
+	}
+	a.detail("No disk has been changed.")
+	if a.Life.Task.From == api.StateProvisioned {
+		a.try("Or end the request, and keep the OS that the host has", "abort", "--wait")
+	} else if a.Host.Status.Claim == nil {
+		a.try("Or end the request, which makes the host available again", "abort", "--wait")
 	}
 }
 

@@ -16,7 +16,7 @@ func (a *account) addWarmth() {
 	case api.WarmSuspended:
 		switch {
 		case warm.Error == nil:
-			a.detail("No pool warms it, because someone has changed its power or aborted its work.")
+			a.detail("No pool warms it, because someone has changed its power or its next boot, or aborted its work.")
 		case warm.Until.IsZero():
 			a.detail("No pool warms it, because that has failed %d times in a row.", warm.Failures)
 		default:

@@ -24,6 +24,9 @@ type Deployment struct {
 	Disk     *api.Disk      `json:"disk,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
 
+	// Written is the digest of the disk image that the agent wrote. A checksum file or a tag does not tell that later.
+	Written string `json:"written,omitempty"`
+
 	// HostnameTemplate is set for a claim whose Hostname is made from its host, when it is bound.
 	HostnameTemplate string `json:"hostnameTemplate,omitempty"`
 

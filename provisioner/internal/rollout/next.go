@@ -81,7 +81,11 @@ func (f fleet) stop(now time.Time) *record.Rollout {
 	pending, failures := f.in(api.TargetPending), f.failures()
 	over := pending+f.in(api.TargetRebuilding) == 0
 	pauseForFailures := func(why string) *record.Rollout {
-		r := enter(f.Rollout, api.RolloutPaused, record.Counted(failures, noun(f.Spec))+" failed, "+why, now)
+		failed := " failed, "
+		if failures < f.in(api.TargetFailed) {
+			failed = " failed since it was resumed, "
+		}
+		r := enter(f.Rollout, api.RolloutPaused, record.Counted(failures, noun(f.Spec))+failed+why, now)
 		r.ForFailures = true
 		return r
 	}

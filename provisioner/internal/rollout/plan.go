@@ -156,8 +156,12 @@ func (p Planner) target(plan *Plan, o record.Object) *record.Target {
 	}
 	base := current(h)
 	t.Host, t.Base, t.Group = h.UID, base.ID(), cmp.Or(m.Labels[r.Spec.PerLabel], h.Labels[r.Spec.PerLabel])
-	if base != nil {
-		t.From = record.Clip(base.Image, maxText)
+	from := base
+	if broken(h) { // a rebuild that has stopped may never have written its image
+		from = cmp.Or(h.Running, base)
+	}
+	if from != nil {
+		t.From = record.Clip(from.Image, maxText)
 	}
 	why := p.unfit(plan, t, h)
 	if why != "" {
@@ -208,7 +212,8 @@ func (p Planner) hasImage(plan *Plan, d *record.Deployment) bool {
 		return false
 	}
 	has, err := d.Origin.Open(p.Key, d.ID())
-	return err == nil && has.Checksum == plan.from.Checksum && record.WithoutQuery(has.URL) == record.WithoutQuery(plan.from.URL)
+	same := has.Checksum == plan.from.Checksum || (d.Written != "" && d.Written == plan.from.Checksum)
+	return err == nil && same && record.WithoutQuery(has.URL) == record.WithoutQuery(plan.from.URL)
 }
 
 // checkTargets checks the image for the drivers of the pending targets, and warns of what weakens the rollout's limits.

@@ -51,6 +51,15 @@ func Deployed(_ *Tx, h *record.Host) error {
 	return nil
 }
 
+// Wrote is Deployed for a disk image whose digest is known.
+func Wrote(digest string) Finding {
+	return func(tx *Tx, h *record.Host) error {
+		h.Pending = record.Edit(h.Pending)
+		h.Pending.Written = digest
+		return Deployed(tx, h)
+	}
+}
+
 // VerifiedISO is the finding of the digest of the pending live ISO.
 func VerifiedISO(digest string) Finding {
 	return func(_ *Tx, h *record.Host) error {

@@ -108,6 +108,10 @@ func ask[Body any](tx *Tx, r Request[Body], h *record.Host, do Action[Body]) (*r
 	switch {
 	case row.verb == "":
 		return nil, api.Errorf(api.CodeInvalid, "%.40q is not something that a host can be asked", r.Verb)
+	case h.Binding != nil && r.claim == nil && slices.Contains([]api.Verb{api.VerbRebuild, api.VerbRescue, api.VerbUnrescue}, r.Verb):
+		c := h.Binding.Claim
+		return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; use `hostctl claim %[1]s %[4]s --tenant %s -n %s`",
+			r.Verb, h.Name, c, c.Name, c.Tenant, c.Namespace)
 	case h.Binding != nil && r.claim == nil && !row.whenClaimed:
 		return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; rebuild, rescue or delete that", r.Verb, h.Name, h.Binding.Claim)
 	}

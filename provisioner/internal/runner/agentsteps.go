@@ -101,7 +101,7 @@ func (a *attempt) selectDisk(ctx context.Context) error {
 	if task := a.host.Life.Task; task.Arriving && task.Step == statemachine.StepSelectDisk {
 		return a.selectDiskForDraft(ctx)
 	}
-	result, err := a.runImageJob(ctx, agentapi.JobSelectDisk)
+	result, _, err := a.runImageJob(ctx, agentapi.JobSelectDisk)
 	if err != nil {
 		return err
 	}
@@ -118,21 +118,21 @@ func (a *attempt) selectDisk(ctx context.Context) error {
 }
 
 func (a *attempt) writeImage(ctx context.Context) error {
-	_, err := a.runImageJob(ctx, agentapi.JobWrite)
+	_, digest, err := a.runImageJob(ctx, agentapi.JobWrite)
 	if err == nil {
-		a.finding = rules.Deployed
+		a.finding = rules.Wrote(digest)
 	}
 	return err
 }
 
-// runImageJob runs a job that needs the pending deployment's whole image.
-func (a *attempt) runImageJob(ctx context.Context, kind agentapi.JobKind) (*agentapi.Result, error) {
+// runImageJob runs a job that needs the pending deployment's whole image, and returns that image's digest too.
+func (a *attempt) runImageJob(ctx context.Context, kind agentapi.JobKind) (*agentapi.Result, string, error) {
 	pack, err := a.awaitImage(ctx)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	result, err := a.runDeployJob(ctx, agentapi.Job{Kind: kind, Image: &pack})
-	return result, a.blameCache(ctx, err)
+	return result, pack.Digest, a.blameCache(ctx, err)
 }
 
 // runDeployJob adds the rest of the pending deployment to a job, and runs it.

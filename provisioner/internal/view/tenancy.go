@@ -90,7 +90,7 @@ func (v View) Offers(tenant string) (api.List[api.Offer], error) {
 	}
 	for i := range record.Images.All(v.State) {
 		if i.OfferedTo(tenant) {
-			list.Items = append(list.Items, api.Offer{Kind: i.Kind, Ref: i.Ref})
+			list.Items = append(list.Items, api.Offer{Kind: i.Kind, Ref: i.Ref, ImageKind: cmp.Or(i.Spec.Kind, api.ImageDisk)})
 		}
 	}
 	return list, v.CheckScope(api.Scope{Tenant: tenant})
