@@ -133,6 +133,13 @@ func TestAWriteThatABadImageHasStoppedCanBeGivenUp(t *testing.T) {
 	// An image that is written as it arrives could reach the disk, so this one does not arrive at all.
 	wrong[3] += ".missing"
 	giveUp("provision", "makes the host available again", api.StateAvailable)
+
+	s.ctl(s.provision(h, "--wait")...)
+	s.fault(h, sim.Faults{Machine: sim.MachineFaults{DiskErrors: true}})
+	s.expect(1, "write-image", "host", "rebuild", h.Name, "--wait")
+	if r := s.try(append([]string{"host", "rebuild"}, wrong...)...); !strings.Contains(r.stderr, "right image") || strings.Contains(r.stderr, "host abort") {
+		t.Errorf("after an earlier write has damaged the OS: %s", r.stderr)
+	}
 }
 
 func TestARolloutOverFiftyHostsAcrossKills(t *testing.T) {

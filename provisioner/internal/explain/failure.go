@@ -54,7 +54,8 @@ func (a *account) failed(f *api.Failure) {
 // suggestGivingUp names the way out of a write that has stopped before it changed a disk.
 func (a *account) suggestGivingUp() {
 	effect, err := statemachine.Preview(a.Life, a.Env, statemachine.Request{Verb: api.VerbAbort}, a.Now)
-	if a.Life.Task.Touched || err != nil || effect.RisksData() {
+	// From is empty if an earlier request, which this one replaced, has changed a disk.
+	if a.Life.Task.Touched || a.Life.Task.From == "" || err != nil || effect.RisksData() {
 		return
 	}
 	a.detail("No disk has been changed.")

@@ -157,7 +157,7 @@ func (p Planner) target(plan *Plan, o record.Object) *record.Target {
 	base := current(h)
 	t.Host, t.Base, t.Group = h.UID, base.ID(), cmp.Or(m.Labels[r.Spec.PerLabel], h.Labels[r.Spec.PerLabel])
 	from := base
-	if broken(h) { // a rebuild that has stopped may never have written its image
+	if h.Life.Task.Halted { // a rebuild that has stopped may never have written its image
 		from = cmp.Or(h.Running, base)
 	}
 	if from != nil {
