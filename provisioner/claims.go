@@ -23,7 +23,7 @@ func (p *Provisioner) CreateClaimBatch(ctx context.Context, call Call, scope api
 		}
 		return list
 	}
-	return transact(ctx, p, show, limited(p, call, scope.Tenant, func(tx *rules.Tx) ([]*record.Claim, error) {
+	return transact(ctx, p, show, limited(call, scope.Tenant, func(tx *rules.Tx) ([]*record.Claim, error) {
 		return tx.CreateClaimBatch(rules.Call(call), scope, request)
 	}))
 }

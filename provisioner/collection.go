@@ -143,7 +143,7 @@ func (w *Watcher[T]) Next(ctx context.Context) (out []api.Change[T], _ error) {
 
 // Create stores a new resource. A request that is refused stores nothing.
 func (c Collection[T, New]) Create(ctx context.Context, call Call, scope api.Scope, request New) (T, error) {
-	return transact(ctx, c.p, c.kind.Show, limited(c.p, call, scope.Tenant, func(tx *rules.Tx) (record.Record, error) {
+	return transact(ctx, c.p, c.kind.Show, limited(call, scope.Tenant, func(tx *rules.Tx) (record.Record, error) {
 		return c.writable.Create(tx, rules.Call(call), scope, request)
 	}))
 }
@@ -155,7 +155,7 @@ func (c Collection[T, New]) Patch(ctx context.Context, call Call, ref api.Ref, p
 	if err := validate.DecodeStrictly(patch, &parsed); err != nil {
 		return none, err
 	}
-	return transact(ctx, c.p, c.kind.Show, limited(c.p, call, ref.Tenant, func(tx *rules.Tx) (record.Record, error) {
+	return transact(ctx, c.p, c.kind.Show, limited(call, ref.Tenant, func(tx *rules.Tx) (record.Record, error) {
 		return c.writable.Patch(tx, rules.Call(call), ref, parsed)
 	}))
 }
@@ -177,7 +177,7 @@ var errDryRun = errors.New("a dry run stores nothing")
 // tenant or namespace get the scope's. If any is refused nothing is stored, and
 // the error is an *api.ApplyError with every refusal.
 func (p *Provisioner) Apply(ctx context.Context, call Call, scope api.Scope, items []api.ApplyItem, opts api.ApplyOptions, permit Permit) (applied api.Applied, _ error) {
-	apply := limited(p, call, scope.Tenant, func(tx *rules.Tx) (api.Applied, error) {
+	apply := limited(call, scope.Tenant, func(tx *rules.Tx) (api.Applied, error) {
 		return kinds.Apply(tx, rules.Call(call), scope, items, opts, kinds.Permit(permit))
 	})
 	err := p.db.Update(ctx, func(tx *rules.Tx) (err error) {

@@ -261,7 +261,7 @@ func TestConsoleLogIsReadOnlyForOnesOwnTime(t *testing.T) {
 		want(s, "the owner's log", ofOwner(h), "free|wiped")
 		want(s, "the administrator's", logText(s.consoleLog(h)), "free|red|releasing|still red's OS|wiped|blue")
 
-		must(s.Move(s.t.Context(), admin, h, api.Move{Tenant: red.Tenant, Namespace: red.Namespace}))(s)
+		must(s.Move(s.t.Context(), admin, h, api.Move(red)))(s)
 		m.print("moved")
 		want(s, "the new owner's log", ofOwner(red.Ref("h1")), "moved")
 	})

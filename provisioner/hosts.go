@@ -41,7 +41,7 @@ func (p *Provisioner) limitedDeploy(deploy rules.Action[api.Provision]) rules.Ac
 		if err := validate.NewFirstBoot(r.Body.FirstBoot); err != nil {
 			return nil, err
 		}
-		return limited(p, Call(r.Call), r.Target.Tenant, func(tx *rules.Tx) (*record.Operation, error) { return deploy(tx, r, h) })(tx)
+		return limited(Call(r.Call), r.Target.Tenant, func(tx *rules.Tx) (*record.Operation, error) { return deploy(tx, r, h) })(tx)
 	}
 }
 

@@ -179,7 +179,7 @@ func transact[R, T any](ctx context.Context, p *Provisioner, show func(view.View
 
 // limited makes a transaction fail if a tenant's call takes that tenant past one of its limits.
 // Deletes and releases do not go through it.
-func limited[R any](p *Provisioner, call Call, tenant string, run func(*rules.Tx) (R, error)) func(*rules.Tx) (R, error) {
+func limited[R any](call Call, tenant string, run func(*rules.Tx) (R, error)) func(*rules.Tx) (R, error) {
 	if !call.Confined {
 		return run
 	}

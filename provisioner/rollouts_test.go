@@ -294,6 +294,7 @@ func TestARolloutWaitsForATargetThatIsStillGettingItsImage(t *testing.T) {
 		m[0].fail(deploy, hang)
 		s.startRollout(newRollout("roll", api.RolloutLimits{}))
 		s.steer(api.VerbAbort)
+		refused(s.Rollouts().Patch(s.t.Context(), admin, roll, []byte(`{"spec":{"maxUnavailable":2}}`)))(s, api.CodeWrongState, "has ended")
 		s.startRollout(newRollout("again", api.RolloutLimits{}))
 		s.says(s.rolloutIs(lab.Ref("again"), "running: skipped pending").Waiting, "h1")
 		s.untouched(m[1])
@@ -460,7 +461,7 @@ func TestARestoreEndsARollout(t *testing.T) {
 
 func TestARolloutCountsAgainstItsTenant(t *testing.T) {
 	onSite(t, func(s *site) {
-		const size = 64 << 10
+		const size = 48 << 10
 		s.fleet()
 		s.stock(3)
 		must(s.tryClaims(confined, red.Ref("c"), 3, withUserData(size)))(s)

@@ -30,10 +30,10 @@ func (l Loaded) apply(m *machine) error {
 	}
 	if l.Err != nil {
 		m.giveUpKexec(l.Err)
-		return nil
+	} else {
+		m.emit(api.Event{Type: api.EventStep, Step: string(StepLoadKernel), Message: "starting " + l.Kernel + " by kexec"})
+		m.succeed(Result{})
 	}
-	m.emit(api.Event{Type: api.EventStep, Step: string(StepLoadKernel), Message: "starting " + l.Kernel + " by kexec"})
-	m.succeed(Result{})
 	return nil
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -169,7 +170,11 @@ func (r resource[T, N]) finish(did string) func(context.Context, *task) error {
 		if did == "" {
 			t.summary = operationSummary(t.op)
 		}
-		t.summary = join("; ", t.summary, r.condition(object))
+		if condition := r.condition(object); strings.HasPrefix(condition, t.summary+":") {
+			t.summary = condition // a paused rollout's state says what was done
+		} else {
+			t.summary = join("; ", t.summary, condition)
+		}
 		if t.op.State == api.OperationFailed {
 			r.advise(ctx, t)
 		}

@@ -60,7 +60,7 @@ func TestKexecOnAWarmPoolTakesNoBoot(t *testing.T) {
 	s.ctl("pool", "create", poolName, "--warm", "1")
 	// The second round shows that the agent which mounted a tenant's disk does not serve the next.
 	for boots := 1; boots <= 2; boots++ {
-		s.awaitWarmth(h, api.Warm)
+		s.awaitWarm(h)
 		s.ctl(append([]string{"claim", "create", "web", "--image", s.imageURL, "--checksum", s.checksum, "--root-disk", "name=/dev/sda", "--wait", "--yes"}, byKexec...)...)
 		s.wantHandOver(h, boots, "")
 		s.ctl("claim", "delete", "web", "--wait", "--yes")

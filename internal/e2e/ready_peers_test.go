@@ -69,7 +69,7 @@ func TestPeerAFollowerPassesOnWhereAPhoneHomeCameFrom(t *testing.T) {
 	h := g.rack.Hosts[0]
 	g.ctl(g.add(h)...)
 	g.fault(h, sim.Faults{Machine: sim.MachineFaults{HangOS: true}})
-	g.ctl(g.site.provision(h, "--ready", "phone-home")...)
+	g.ctl(g.provision(h, "--ready", "phone-home")...)
 	g.ctl("host", "wait", h.Name, "--for", "provisioned")
 
 	to := must(url.Parse(phoneHomeURL(t, h.Disks[0])))(t)
@@ -77,6 +77,8 @@ func TestPeerAFollowerPassesOnWhereAPhoneHomeCameFrom(t *testing.T) {
 	from := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, to.String(), nil))(t)
 	request.Header.Set("Hostd-Client", "127.0.0.3:1") // only a daemon may say that
-	check(t, must((&http.Transport{DialContext: from.DialContext, DisableKeepAlives: true}).RoundTrip(request))(t).Body.Close())
+	reply, err := (&http.Transport{DialContext: from.DialContext, DisableKeepAlives: true}).RoundTrip(request)
+	check(t, err)
+	check(t, reply.Body.Close())
 	g.expect(0, "OS up at 127.0.0.2", "host", "wait", h.Name, "--for", "up", "--wait-timeout", "10s")
 }

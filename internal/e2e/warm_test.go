@@ -27,9 +27,9 @@ func (s *site) powerOffAll() {
 	}
 }
 
-func (s *site) awaitWarmth(h *sim.Host, want api.Warmth) {
+func (s *site) awaitWarm(h *sim.Host) {
 	s.t.Helper()
-	eventually(s.t, h.Name+" is "+string(want), func() bool { return s.host(h.Name).Status.Warm == want })
+	eventually(s.t, h.Name+" is warm", func() bool { return s.host(h.Name).Status.Warm == api.Warm })
 }
 
 // agentBoots counts the times that hostd has booted the agent on a machine.
@@ -48,7 +48,7 @@ func TestWarmPool(t *testing.T) {
 
 	s.expect(1, "from 0 to 10000", "pool", "create", poolName, "--warm", "-1")
 	s.ctl("pool", "create", poolName, "--warm", "1")
-	s.awaitWarmth(first, api.Warm)
+	s.awaitWarm(first)
 	s.expect(0, "1 of 1", "pool", "get", poolName)
 	s.expect(0, "1/1", "pool", "list")
 	s.expect(0, "warm", "host", "list")
@@ -61,9 +61,9 @@ func TestWarmPool(t *testing.T) {
 		t.Fatalf("the claim must get the warm host, in the agent that wiped it: %+v", s.events(first.Name))
 	}
 
-	s.awaitWarmth(cold, api.Warm)
+	s.awaitWarm(cold)
 	s.ctl("host", "power", cold.Name, "off", "--wait", "--yes")
-	s.awaitWarmth(spare, api.Warm)
+	s.awaitWarm(spare)
 	if got := s.host(cold.Name).Status; got.Warm != api.WarmSuspended || cold.Power() != api.PowerOff {
 		t.Errorf("a host that was powered off must stay off: %+v", got)
 	}
@@ -81,7 +81,7 @@ func TestWarmPool(t *testing.T) {
 	s.expect(0, "1 of 2", "pool", "get", poolName)
 	s.expect(0, "someone has changed its power", "host", "explain", cold.Name)
 	s.ctl("host", "retry", cold.Name)
-	s.awaitWarmth(cold, api.Warm)
+	s.awaitWarm(cold)
 
 	s.ctl("pool", "set", poolName, "--warm", "0")
 	eventually(t, "the surplus is powered off", func() bool { return spare.Power() == api.PowerOff && cold.Power() == api.PowerOff })
@@ -100,7 +100,7 @@ func TestDeleteDuringAWarmWait(t *testing.T) {
 	s.eraseAll()
 	s.powerOffAll()
 	s.ctl("pool", "create", poolName, "--warm", "1")
-	s.awaitWarmth(warm, api.Warm)
+	s.awaitWarm(warm)
 
 	deleted := func(h *sim.Host) {
 		t.Helper()

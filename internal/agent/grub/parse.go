@@ -52,7 +52,7 @@ func split(text string) (words []word, err error) {
 		case c == '\\' && len(text) > 1:
 			switch taken = 2; {
 			case text[1] == '\n':
-			case quoted && !strings.Contains(`$"\`, text[1:2]), text[1] == 'x': // Fedora's GRUB keeps \x, and others do not
+			case quoted && !strings.ContainsAny(text[1:2], `$"\`), text[1] == 'x': // Fedora's GRUB keeps \x, and others do not
 				current = append(current, piece{text: text[:2], quoted: true})
 			default:
 				current = append(current, piece{text: text[1:2], quoted: true})

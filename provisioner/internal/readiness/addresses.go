@@ -15,7 +15,7 @@ const maxDialled = 16
 // Show returns what the API says of the host's OS, or nil.
 func Show(s *record.State, h *record.Host) *api.OS {
 	os := &h.Life.OS
-	if h.Life.State != api.StateProvisioned || os.State == "" || h.Life.Power == api.PowerOff || h.Running == nil || h.Rescue != nil {
+	if h.Life.State != api.StateProvisioned || os.State == "" || h.Life.Power == api.PowerOff || h.Running == nil || h.MayRunRescue() {
 		return nil
 	}
 	shown := &api.OS{State: os.State, Since: os.Since}

@@ -141,6 +141,9 @@ func (h *Host) PlanEnv() statemachine.Env {
 	return env
 }
 
+// MayRunRescue reports whether the host is in a rescue, or has not been restarted since one ended, as after a restore.
+func (h *Host) MayRunRescue() bool { return h.Rescue != nil || h.Life.Rescue.Ended }
+
 // ByEndpoint finds the hosts of a BMC.
 func ByEndpoint(endpoint string) string { return "endpoint/" + endpoint + "\x00" }
 

@@ -77,6 +77,9 @@ func (c Caller) Patch(r *record.Rollout, patch merge.Patch) (*record.Rollout, er
 	if err := cmp.Or(c.May(r.Spec), err, checkLimits(&spec)); err != nil || !changed {
 		return nil, err
 	}
+	if r.State.Ended() && spec.RolloutLimits != r.Spec.RolloutLimits {
+		return nil, api.Errorf(api.CodeWrongState, "rollout %q has ended as %s, so its limits no longer count; make a new one", r.Name, r.State)
+	}
 	if r.Spec.RolloutLimits = spec.RolloutLimits; r.Spec != spec {
 		return nil, api.Errorf(api.CodeInvalid, "only the limits, labels and annotations of a rollout can be edited; abort it and make another")
 	}

@@ -213,7 +213,7 @@ func held(h *record.Host) string {
 	switch life := h.Life; {
 	case h.Spec.Maintenance != "":
 		return "it is in maintenance"
-	case h.Rescue != nil:
+	case h.MayRunRescue():
 		return "it is in rescue"
 	case replacing(h):
 		return "its hardware is being replaced"

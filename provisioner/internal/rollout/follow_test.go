@@ -28,3 +28,12 @@ func TestAStoppedRebuildIsDownOnlyIfItHasStoppedTheOS(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostIsDownUntilItIsRestartedAfterARescue(t *testing.T) {
+	h := &record.Host{Running: &record.Deployment{}, Life: statemachine.Host{
+		State: api.StateProvisioned, Power: api.PowerOn, OS: statemachine.OS{State: api.OSUp}, Rescue: statemachine.Rescue{Ended: true},
+	}}
+	if why, _ := down(h); why != "it is in rescue" {
+		t.Errorf("it is down for %q", why)
+	}
+}
