@@ -113,7 +113,8 @@ func (a *simAgent) kexec(ctx context.Context, host *simObject, token api.Secret,
 		a.startOS()
 	}
 	h := s.daemon.p.db.State().Host(k.host.UID)
-	if loaded.Failure != "" || h == nil || h.Life.State != api.StateProvisioned || h.Life.Task.Paused || a.media != "" || a.nextBoot != drivers.DeviceDisk {
+	bootsDisk := a.nextBoot == drivers.DeviceDisk || a.picked // a boot-once can come between a lost yes and its repeat
+	if loaded.Failure != "" || h == nil || h.Life.State != api.StateProvisioned || h.Life.Task.Paused || a.media != "" || !bootsDisk {
 		s.failf("%s was told to kexec with the failure %q, the media %q and the boot device %s, or when it was not provisioned", a.name, loaded.Failure, a.media, a.nextBoot)
 	}
 }

@@ -126,7 +126,9 @@ func (m *simMachine) runPicked() {
 		if d.level != api.DisksDirty {
 			m.s.logf("  %s: someone writes to %s", m.name, d.serial)
 			d.useElsewhere()
-			d.host, d.passesFor, d.noticed, m.s.reached["boot-once on a wiped disk"] = nil, "", true, true
+			d.host, d.passesFor, m.s.reached["boot-once on a wiped disk"] = nil, "", true
+			// Under a claim, a clean disk is one that was fitted unseen.
+			d.noticed = d.noticed || m.s.claimOn(m.host) == nil
 		}
 	}
 }
@@ -158,7 +160,7 @@ func (m *simMachine) runRescue(powered context.Context, iso string) {
 	}
 	for _, d := range m.disks {
 		if d.level != api.DisksDirty {
-			if d.fill(m.host, c); m.host.adopted && c == nil {
+			if d.fill(m.host, c); m.host.toAdopt && c == nil {
 				d.tenant = "" // like the adopted OS's own data, a delete leaves it alone
 			}
 		}
