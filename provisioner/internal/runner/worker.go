@@ -137,7 +137,7 @@ func (r *Runner) reconcileHost(uid string) (time.Time, error) {
 		w.mu.Unlock()
 
 		d, _ := statemachine.Next(h.Life, s.Env(h), nil, s.Now) // only requests are refused
-		if out == nil && !d.Remove && reflect.DeepEqual(d.Host, h.Life) && s.Capabilities(h) == h.Link.Capabilities {
+		if out == nil && !d.Remove && reflect.DeepEqual(&d.Host, &h.Life) && s.Capabilities(h) == h.Link.Capabilities {
 			return w.syncCalls(h, d), nil
 		}
 		if err := r.DB.Update(r.ctx, func(tx *rules.Tx) error { return tx.Advance(uid, out) }); err != nil {
@@ -173,10 +173,10 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	} else {
 		w.releaseImage()
 	}
-	if d.Step != "" && w.step == nil {
+	if step := d.Step; step != "" && w.step == nil {
 		w.poll.stop()
 		w.poll, w.progress = nil, nil
-		w.step = w.launch(h, &w.step, func(ctx context.Context) *rules.Outcome { return w.runStep(ctx, h, d.Step) })
+		w.step = w.launch(h, &w.step, func(ctx context.Context) *rules.Outcome { return w.runStep(ctx, h, step) })
 	}
 
 	if w.poll != nil || !pollable(h) {
