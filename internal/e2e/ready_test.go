@@ -38,7 +38,8 @@ func phoneHomeURL(t testing.TB, disk string) string {
 
 func postForm(t testing.TB, to string, form url.Values) int {
 	t.Helper()
-	resp := must(http.DefaultClient.PostForm(to, form))(t)
+	resp, err := http.DefaultClient.PostForm(to, form)
+	check(t, err)
 	_, _ = io.Copy(io.Discard, resp.Body)
 	check(t, resp.Body.Close())
 	return resp.StatusCode
