@@ -133,7 +133,7 @@ func (s *simulation) checkKexec(o *simObject, h *record.Host) {
 		s.failf("the boot of %s goes on, and its agent has mounted a tenant's disk", name)
 	case !k.startedAt.IsZero() && life.State == api.StateProvisioned && life.Park.Step == statemachine.StepPowerOff:
 		s.failf("the OS of %s is being powered off as an idle agent", name)
-	case k.refused && !life.Awake:
+	case k.refused && !life.Awake && life.State != api.StateQuarantined: // after a lost yes, a release can fail to stop it as it can an OS
 		s.failf("%s is on with an agent that was told not to kexec, and hostd does not know", name)
 	}
 }

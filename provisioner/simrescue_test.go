@@ -72,7 +72,8 @@ func (s *simulation) rescue(host *simObject) {
 		}
 		return
 	}
-	if c != nil && call.Confined && len(strangers) > 0 {
+	// An adopted host is handed over unseen, so whatever the agent finds at its first look passes for the claim's.
+	if c != nil && call.Confined && len(strangers) > 0 && !host.toAdopt {
 		s.failf("handed on dirty: claim %s may rescue %s, with %s", c.Ref, m.name, strangers[0].String())
 	}
 	m.rescuedFor, host.mayBeWritten = simRescuer{host.Tenant, c}, true
