@@ -30,6 +30,8 @@ type simKexec struct {
 	// startedAt is when the agent was told yes, and refused is set once it has been told no.
 	startedAt time.Time
 	refused   bool
+	// granted is set once hostd has stored a yes. If the agent misses that, cleanup can fail to stop it as it can an OS.
+	granted bool
 }
 
 // handover is chosen by the request's host name, so that it takes nothing from the operator's dice.
@@ -128,12 +130,12 @@ func (s *simulation) checkKexec(o *simObject, h *record.Host) {
 	if k == nil || k.host != o || !o.machine.forgottenAt.Before(k.mountedAt.Add(-time.Minute)) {
 		return
 	}
-	switch {
+	switch k.granted = k.granted || life.OS.Kexec; {
 	case h.Boot.AgentKey == k.agentKey:
 		s.failf("the boot of %s goes on, and its agent has mounted a tenant's disk", name)
 	case !k.startedAt.IsZero() && life.State == api.StateProvisioned && life.Park.Step == statemachine.StepPowerOff:
 		s.failf("the OS of %s is being powered off as an idle agent", name)
-	case k.refused && !life.Awake && life.State != api.StateQuarantined: // after a lost yes, a release can fail to stop it as it can an OS
+	case k.refused && !life.Awake && (!k.granted || life.State == api.StateProvisioned):
 		s.failf("%s is on with an agent that was told not to kexec, and hostd does not know", name)
 	}
 }
