@@ -27,10 +27,12 @@ func (h Host) SettingsPending() bool {
 	return h.Error != nil && h.Error.Code == api.CodeSettingsPending && h.Error.Step == string(h.Task.Step)
 }
 
-// stepStart is when the step's clock started. It starts again with the daemon, so that downtime does not count.
-func (m *machine) stepStart() time.Time {
-	return slices.MaxFunc([]time.Time{m.Task.StepSince, m.env.Started}, time.Time.Compare)
+// clockStart is when the clock of a step or a wait started. It starts again with the daemon, so that downtime does not count.
+func (m *machine) clockStart(since time.Time) time.Time {
+	return slices.MaxFunc([]time.Time{since, m.env.Started}, time.Time.Compare)
 }
+
+func (m *machine) stepStart() time.Time { return m.clockStart(m.Task.StepSince) }
 
 // stepDeadline is when the step's limit runs out. In a delete a step may take longer
 // than its limit, but it has to leave time for the steps after it.

@@ -2,7 +2,6 @@ package statemachine
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -118,7 +117,7 @@ func (m *machine) osDeadline() time.Time {
 	if !m.AwaitsOS() {
 		return time.Time{}
 	}
-	return slices.MaxFunc([]time.Time{m.OS.Since, m.env.Started}, time.Time.Compare).Add(m.env.Startup.ReadyTimeout())
+	return m.clockStart(m.OS.Since).Add(m.env.Startup.ReadyTimeout())
 }
 
 // osLate ends a wait whose time has run out, and reports whether it did.

@@ -68,8 +68,7 @@ func (m *machine) keepsRescueMedia() bool {
 }
 
 func (m *machine) attachingRescue() {
-	m.LiveMedia = m.env.Driver.Boot == api.BootByVirtualMedia
-	m.Media = m.Media || m.LiveMedia
+	m.insertingLive()
 	if m.Task.Verb != api.VerbRescue {
 		return
 	}

@@ -334,9 +334,14 @@ func (m *machine) writing() {
 	m.forgetOS()
 }
 
-func (m *machine) attachingLive() {
+// insertingLive notes the ISO of a live system, where that goes in a drive.
+func (m *machine) insertingLive() {
 	m.LiveMedia = m.env.Driver.Boot == api.BootByVirtualMedia
 	m.Media = m.Media || m.LiveMedia
+}
+
+func (m *machine) attachingLive() {
+	m.insertingLive()
 	if m.State == api.StateProvisioning { // a live OS can write to the disks, so they count as dirty
 		m.writing()
 		m.Live, m.Task.Touched = true, true

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/provisioner/internal/boot"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -24,7 +23,7 @@ func (a *attempt) prepareKexec(ctx context.Context) error {
 	if !a.host.Link.Capabilities.BootDevice {
 		return nil
 	}
-	return a.setBoot(ctx, drivers.Boot{Device: drivers.DeviceDisk, Mode: a.host.Spec.BootMode, Persistent: true})
+	return a.setBoot(ctx, a.diskBoot())
 }
 
 // offerKexec needs no check of the agent's version, since an older one refuses a job that it does not know.

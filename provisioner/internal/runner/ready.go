@@ -37,12 +37,7 @@ func (r *Runner) PhoneHome(ctx context.Context, name, secret string, up statemac
 
 // syncProbe starts or stops the tries at the port of the host's OS. The caller holds w.mu.
 func (w *worker) syncProbe(h *record.Host) {
-	wanted := readiness.Probed(h, database.Now())
-	if w.probe != nil && (!wanted || w.probe.run != h.Life.Run) {
-		w.probe.stop()
-		w.probe = nil
-	}
-	if wanted && w.probe == nil {
+	if syncSlot(&w.probe, h, readiness.Probed(h, database.Now())) {
 		w.probe = w.launch(h, &w.probe, func(ctx context.Context) *rules.Outcome { return w.probeOS(ctx, h.Life.Run) })
 	}
 }

@@ -130,9 +130,14 @@ func (a *attempt) bootAgent(ctx context.Context) error {
 	return a.boot(ctx, boot)
 }
 
+// diskBoot boots the disk from now on.
+func (a *attempt) diskBoot() drivers.Boot {
+	return drivers.Boot{Device: drivers.DeviceDisk, Mode: a.host.Spec.BootMode, Persistent: true}
+}
+
 // bootOS sets the device for every boot, so that a machine that restarts by itself comes back into its OS.
 func (a *attempt) bootOS(ctx context.Context) error {
-	boot := drivers.Boot{Device: drivers.DeviceDisk, Mode: a.host.Spec.BootMode, Persistent: true}
+	boot := a.diskBoot()
 	if a.host.Life.Live {
 		boot.Device = drivers.DeviceCD
 		if a.host.Link.Capabilities.Boot == api.BootByHTTP {

@@ -22,12 +22,7 @@ func (r *Runner) keepWarm() error {
 
 // syncWatch watches the agent for as long as the host is warm. The caller holds w.mu.
 func (w *worker) syncWatch(h *record.Host) {
-	warm := h.Life.Warmth() == api.Warm
-	if w.watch != nil && (!warm || w.watch.run != h.Life.Run) {
-		w.watch.stop()
-		w.watch = nil
-	}
-	if warm && w.watch == nil {
+	if syncSlot(&w.watch, h, h.Life.Warmth() == api.Warm) {
 		w.watch = w.launch(h, &w.watch, func(ctx context.Context) *rules.Outcome {
 			return &rules.Outcome{Run: h.Life.Run, Input: w.watchAgent(ctx)}
 		})

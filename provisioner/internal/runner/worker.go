@@ -157,10 +157,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	defer w.mu.Unlock()
 	defer w.signals.notify(h.UID) // the agent's orders follow from the stored host
 
-	if w.step != nil && (d.Step == "" || w.step.run != h.Life.Run) {
-		w.step.stop()
-		w.step = nil
-	}
+	stepDue := syncSlot(&w.step, h, d.Step != "")
 	w.syncProbe(h)
 	w.syncRepair(h.Repair)
 	w.syncWatch(h)
@@ -173,7 +170,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	} else {
 		w.releaseImage()
 	}
-	if step := d.Step; step != "" && w.step == nil {
+	if step := d.Step; stepDue {
 		w.poll.stop()
 		w.poll, w.progress = nil, nil
 		w.step = w.launch(h, &w.step, func(ctx context.Context) *rules.Outcome { return w.runStep(ctx, h, step) })
@@ -190,6 +187,15 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 		return w.nextPoll
 	}
 	return d.WakeAt
+}
+
+// syncSlot stops the call in a slot if none is wanted or the host has moved on, and reports whether one is to be launched.
+func syncSlot(slot **call, h *record.Host, wanted bool) bool {
+	if c := *slot; c != nil && (!wanted || c.run != h.Life.Run) {
+		c.stop()
+		*slot = nil
+	}
+	return wanted && *slot == nil
 }
 
 // launch runs work in a goroutine of its own. slot is the field that the call is kept
