@@ -96,6 +96,9 @@ const (
 	VerbAbort       Verb = "abort"
 	VerbDelete      Verb = "delete"
 	VerbClaim       Verb = "claim"
+	VerbConform     Verb = "conform"
+	VerbBurnIn      Verb = "burn-in"
+	VerbLocate      Verb = "locate"
 	VerbMove        Verb = "move"
 	// VerbWarm is a task that only a pool asks for, and has no operation.
 	VerbWarm Verb = "warm"

@@ -21,6 +21,13 @@ type Capabilities struct {
 	Console    bool       `json:"console"`
 	Reset      bool       `json:"reset" doc:"The driver can restart the BMC."`
 	Password   bool       `json:"password" doc:"The driver can change the password on the BMC."`
+
+	BIOS       bool `json:"bios,omitempty" doc:"This and those after it are what the driver can ask for. The BMC may still lack it."`
+	SecureBoot bool `json:"secureBoot,omitempty"`
+	RAID       bool `json:"raid,omitempty"`
+	Firmware   bool `json:"firmware,omitempty"`
+	EventLog   bool `json:"eventLog,omitempty"`
+	Locator    bool `json:"locator,omitempty"`
 }
 
 // ByHand reports whether it takes a person to boot the agent.

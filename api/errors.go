@@ -66,6 +66,10 @@ const (
 	CodeCancelled           Code = "Cancelled"
 	// CodeSettingsPending means that the BMC takes no boot device until the machine has started and applied earlier settings.
 	CodeSettingsPending Code = "SettingsPending"
+	// CodeChangeFailed means that the BMC accepted a change of settings, volumes or firmware, and did not make it.
+	CodeChangeFailed Code = "ChangeFailed"
+	// CodeNeedsPower means that the BMC can do this only while the machine is on.
+	CodeNeedsPower Code = "NeedsPower"
 	// CodeRestored is the error of work that was under way when a backup was taken, once that is restored.
 	CodeRestored Code = "Restored"
 )

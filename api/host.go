@@ -34,6 +34,8 @@ type HostSpec struct {
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
 	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
 
+	Profile string `json:"profile,omitempty" doc:"The name of a profile in the host's namespace. Naming one changes no machine."`
+
 	RecordConsole bool `json:"recordConsole,omitempty" doc:"Keep the serial console open, and its last lines in memory. Many BMCs allow only one session."`
 
 	Network      *Network `json:"network,omitempty" doc:"For the installed OS, and for the agent unless it has its own. Only an administrator changes it."`

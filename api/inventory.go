@@ -14,6 +14,8 @@ type Inventory struct {
 	Firmware    []Firmware    `json:"firmware,omitempty"`
 	CPU         CPU           `json:"cpu"`
 	MemoryBytes int64         `json:"memoryBytes"`
+	DIMMs       []DIMM        `json:"dimms,omitempty"`
+	PCI         []PCIDevice   `json:"pci,omitempty"`
 	NICs        []NIC         `json:"nics,omitempty"`
 	Disks       []Disk        `json:"disks,omitempty"`
 	Ignored     []IgnoredDisk `json:"ignoredDisks,omitempty" doc:"Block devices that are never written or wiped."`
@@ -39,6 +41,28 @@ type CPU struct {
 	Model   string `json:"model,omitempty"`
 	Sockets int    `json:"sockets,omitempty"`
 	Threads int    `json:"threads" doc:"Logical processors in all."`
+}
+
+// DIMM is a memory module.
+type DIMM struct {
+	Slot      string `json:"slot"`
+	SizeBytes int64  `json:"sizeBytes"`
+}
+
+// PCIDevice is a function on the PCI bus.
+type PCIDevice struct {
+	Address string `json:"address,omitempty" doc:"Such as 0000:3b:00.0."`
+	GPU     bool   `json:"gpu,omitempty" doc:"A GPU or other accelerator. The BMC's own VGA is not one."`
+}
+
+// GPUs counts the GPUs.
+func (inv *Inventory) GPUs() (n int) {
+	for _, device := range inv.PCI {
+		if device.GPU {
+			n++
+		}
+	}
+	return n
 }
 
 // NIC is a network interface.

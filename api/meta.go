@@ -17,6 +17,7 @@ const (
 	KindPool       Kind = "Pool"
 	KindClaim      Kind = "Claim"
 	KindClaimBatch Kind = "ClaimBatch"
+	KindProfile    Kind = "Profile"
 	KindRollout    Kind = "Rollout"
 	KindToken      Kind = "Token"
 	KindTombstone  Kind = "Tombstone"

@@ -7,6 +7,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/preview"
 	"github.com/hostd-project/hostd/provisioner/internal/view"
 )
 
@@ -68,7 +69,7 @@ func (p *Provisioner) RebuildClaim(ctx context.Context, call Call, ref api.Ref, 
 func (p *Provisioner) ClaimActions(call Call, ref api.Ref, o api.ActionOptions) ([]api.Action, error) {
 	r := newRequest(call, ref, "", o)
 	r.AgentBootErr = p.runner.CheckAgentBoot(p.claimedHost(ref))
-	return p.db.Snapshot().PreviewClaim(r)
+	return preview.Claim(p.db.Snapshot(), r)
 }
 
 // ExplainClaim is ExplainHost for the holder of a claim.

@@ -9,6 +9,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/catalog"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 	"github.com/hostd-project/hostd/provisioner/internal/view"
@@ -48,6 +49,11 @@ func (p *Provisioner) Credentials() Collection[api.Credential, api.NewCredential
 // Images returns the named OS images.
 func (p *Provisioner) Images() Collection[api.Image, api.NewImage] {
 	return collection(p, kinds.Images)
+}
+
+// Profiles returns the declarations of what machines should be.
+func (p *Provisioner) Profiles() Collection[api.Profile, api.NewProfile] {
+	return collection(p, kinds.Profiles)
 }
 
 // Pools returns the pools.
@@ -194,7 +200,7 @@ func (p *Provisioner) Apply(ctx context.Context, call Call, scope api.Scope, ite
 
 // RetryImage fetches an image again, or checks that a ready one is cached and current.
 func (p *Provisioner) RetryImage(ctx context.Context, call Call, ref api.Ref) (api.Image, error) {
-	return transact(ctx, p, view.View.ShowImage, func(tx *rules.Tx) (*record.Image, error) { return tx.RetryImage(rules.Call(call), ref) })
+	return transact(ctx, p, view.View.ShowImage, func(tx *rules.Tx) (*record.Image, error) { return catalog.RetryImage(tx, rules.Call(call), ref) })
 }
 
 // UploadImage stores the file of an image that awaits one. length is negative if it is not known.

@@ -10,6 +10,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/explain"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/preview"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 )
 
@@ -104,7 +105,7 @@ func (p *Provisioner) ReplaceHardware(ctx context.Context, call Call, ref api.Re
 func (p *Provisioner) HostActions(call Call, ref api.Ref, o api.ActionOptions) ([]api.Action, error) {
 	s, r := p.db.Snapshot(), newRequest(call, ref, "", o)
 	r.AgentBootErr = p.runner.CheckAgentBoot(record.Hosts.Get(s.State, ref))
-	return s.PreviewHost(r)
+	return preview.Host(s, r)
 }
 
 // ExplainHost says what a host is doing or waiting for, or how the last one of that name was left.

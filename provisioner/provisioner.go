@@ -21,6 +21,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/osimage"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/catalog"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
 	"github.com/hostd-project/hostd/provisioner/internal/runner"
 	"github.com/hostd-project/hostd/provisioner/internal/view"
@@ -132,7 +133,7 @@ func (p *Provisioner) Ramdisks() ([]api.Ramdisk, error) { return p.runner.Boots.
 
 // Authenticate says whose a token is.
 func (p *Provisioner) Authenticate(secret api.Secret) (api.Caller, error) {
-	return p.db.Snapshot().Authenticate(secret)
+	return catalog.Authenticate(p.db.Snapshot(), secret)
 }
 
 // TenantSince returns when the tenant that now has a name was made. What is

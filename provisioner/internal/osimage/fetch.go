@@ -11,6 +11,7 @@ import (
 	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/catalog"
 )
 
 const (
@@ -97,7 +98,7 @@ func (s *Service) fetch(ctx context.Context, f *fetch, i *record.Image) {
 		s.log.Warn("cannot fetch an image", "image", i.String(), "error", err)
 	}
 	s.db.StoreEventually(ctx, func(tx *rules.Tx) error {
-		tx.ImageFetched(i, status)
+		catalog.ImageFetched(tx, i, status)
 		return nil
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/catalog"
 )
 
 // Lease is a hold on an image in the cache, as an *images.Lease is.
@@ -105,13 +106,13 @@ func (s *Service) Upload(ctx context.Context, call rules.Call, ref api.Ref, file
 		return nil, api.Errorf(api.CodeConflict, "another upload of image %q is under way", ref.Name)
 	}
 	defer s.uploading.Delete(i.UID)
-	if i, err = s.db.Snapshot().AwaitingUpload(ref, i.UID); err != nil {
+	if i, err = catalog.AwaitingUpload(s.db.Snapshot(), ref, i.UID); err != nil {
 		return nil, err
 	}
 	metered := &meteredUpload{db: s.db, image: i, from: file, room: math.MaxInt64}
 	if call.Confined {
 		err := s.db.Update(ctx, func(tx *rules.Tx) (err error) {
-			metered.room, err = tx.ReserveUpload(i, length)
+			metered.room, err = catalog.ReserveUpload(tx, i, length)
 			return err
 		})
 		if err != nil {
@@ -122,11 +123,11 @@ func (s *Service) Upload(ctx context.Context, call rules.Call, ref api.Ref, file
 	digest, err := s.Cache.Upload(ctx, i.UID, metered, length, i.Spec.Checksum)
 	if err != nil {
 		// If this fails too, the room comes back with the next try, or when the image is deleted.
-		_ = s.db.Store(s.ctx, func(tx *rules.Tx) { tx.ChargeUpload(i, 0) })
+		_ = s.db.Store(s.ctx, func(tx *rules.Tx) { catalog.ChargeUpload(tx, i, 0) })
 		return nil, cmp.Or(metered.refusal, err)
 	}
 	err = s.db.Update(s.ctx, func(tx *rules.Tx) (err error) {
-		uploaded, err = tx.Uploaded(call, i, digest, metered.read)
+		uploaded, err = catalog.Uploaded(tx, call, i, digest, metered.read)
 		return err
 	})
 	if err != nil && s.db.State().Image(i.UID) == nil {
@@ -148,7 +149,7 @@ func (m *meteredUpload) Read(data []byte) (int, error) {
 	n, err := m.from.Read(data)
 	switch m.read += int64(n); {
 	case m.read > m.room:
-		m.refusal = m.db.Site.NoUploadRoom(m.image, m.room)
+		m.refusal = catalog.NoUploadRoom(m.db.Site, m.image, m.room)
 	case m.db.State().Image(m.image.UID) == nil:
 		m.refusal = api.Errorf(api.CodeNotFound, "image %q was deleted during its upload", m.image.Name)
 	default:

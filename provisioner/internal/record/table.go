@@ -20,6 +20,7 @@ const (
 	Hosts       Table[*Host]         = "host/"
 	Credentials Table[*Credential]   = "credential/" //nolint:gosec // a table's name
 	Images      Table[*Image]        = "image/"
+	Profiles    Table[*Profile]      = "profile/"
 	Pools       Table[*Pool]         = "pool/"
 	Claims      Table[*Claim]        = "claim/"
 	Rollouts    Table[*Rollout]      = "rollout/"

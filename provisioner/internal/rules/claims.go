@@ -39,7 +39,7 @@ func (tx *Tx) CreateClaimBatch(call Call, scope api.Scope, request api.NewClaimB
 
 // PatchClaim edits a claim's labels and annotations.
 func (tx *Tx) PatchClaim(_ Call, c *record.Claim, patch Patch) error {
-	return patchMeta(tx, record.Edit(c), patch, c.Spec)
+	return PatchMeta(tx, record.Edit(c), patch, c.Spec)
 }
 
 // createClaims makes a batch or, with a count of zero, one claim.
@@ -106,7 +106,7 @@ func (tx *Tx) addGroup(call Call, scope api.Scope, request api.NewClaimBatch) (*
 		if request.Count > 0 {
 			c.Batch, meta.Name = meta.Name, fmt.Sprint(meta.Name, "-", n)
 		}
-		if c.Meta, err = tx.admit(api.KindClaim, scope, meta); err != nil {
+		if c.Meta, err = tx.Admit(api.KindClaim, scope, meta); err != nil {
 			return nil, err
 		}
 		var template string
@@ -141,7 +141,7 @@ func (tx *Tx) handOver(call Call, scope api.Scope, request api.NewClaim) (*recor
 		return nil, api.Errorf(api.CodeWrongState, "only a running, adopted host can be handed over as it is; %q is %s and not that", h.Name, h.Life.State)
 	}
 	c := &record.Claim{Spec: request.Spec, Group: uuid.NewString(), Wipe: api.CleanFull}
-	if c.Meta, err = tx.admit(api.KindClaim, scope, request.NewMeta); err != nil {
+	if c.Meta, err = tx.Admit(api.KindClaim, scope, request.NewMeta); err != nil {
 		return nil, err
 	}
 	if request.Spec.Pool != "" {

@@ -14,7 +14,7 @@ import (
 
 // CreateCredential stores a BMC account.
 func (tx *Tx) CreateCredential(_ Call, scope api.Scope, request api.NewCredential) (*record.Credential, error) {
-	meta, err := tx.admit(api.KindCredential, scope, request.NewMeta)
+	meta, err := tx.Admit(api.KindCredential, scope, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,7 @@ func (tx *Tx) Discover(mac, agentKey string, inv *api.Inventory) error {
 		h = record.Edit(h)
 	} else {
 		h = &record.Host{}
-		if h.Meta, err = tx.admit(api.KindHost, tx.Discovery.Scope, api.NewMeta{Name: "host-" + strings.ReplaceAll(mac, ":", "")}); err != nil {
+		if h.Meta, err = tx.Admit(api.KindHost, tx.Discovery.Scope, api.NewMeta{Name: "host-" + strings.ReplaceAll(mac, ":", "")}); err != nil {
 			return err
 		}
 		spec := api.HostSpec{MAC: mac}

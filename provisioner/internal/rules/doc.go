@@ -2,7 +2,8 @@
 // the records, a request and the time, and gives the changes to store.
 //
 // Transactions run one at a time, and all of one is stored or none. Only this
-// package can put or remove a record, so these invariants are kept here:
+// package can put or remove a record, other than those that [Put] takes, so these
+// invariants are kept here:
 //
 //   - A host's lifecycle is changed only by storing what statemachine.Next returns.
 //   - A host is bound to at most one claim, and only if package placement says that it is free.

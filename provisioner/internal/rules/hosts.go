@@ -18,7 +18,7 @@ var ErrTwoLogins = api.Errorf(api.CodeInvalid, "give either a username and passw
 func (tx *Tx) CreateHost(call Call, scope api.Scope, request api.NewHost) (*record.Host, error) {
 	r := Request[api.NewHost]{Call: call, Verb: api.VerbRegister, Target: scope.Ref(""), Body: request}
 	op, err := once(tx, r, record.Hosts.Prefix(scope), func() (*record.Operation, error) {
-		meta, err := tx.admit(api.KindHost, scope, request.NewMeta)
+		meta, err := tx.Admit(api.KindHost, scope, request.NewMeta)
 		if err != nil {
 			return nil, err
 		}

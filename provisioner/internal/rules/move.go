@@ -14,7 +14,7 @@ func (tx *Tx) Move(r Request[api.Move], h *record.Host) (*record.Operation, erro
 	if err := cmp.Or(api.ValidateName(to.Tenant), api.ValidateName(to.Namespace), tx.CheckActive(h.Scope), checkMovable(h, to)); err != nil {
 		return nil, err
 	}
-	if _, err := tx.admit(api.KindHost, to, api.NewMeta{Name: h.Name}); err != nil {
+	if _, err := tx.Admit(api.KindHost, to, api.NewMeta{Name: h.Name}); err != nil {
 		return nil, err
 	}
 	old := tx.Host(h.UID)

@@ -11,8 +11,8 @@ import (
 // Patch is the edit that a request asks for.
 type Patch = merge.Patch
 
-// patchMeta patches a copy of an object whose spec cannot be edited.
-func patchMeta[Spec any](tx *Tx, o record.Object, patch Patch, spec Spec) error {
+// PatchMeta patches a copy of an object whose spec cannot be edited.
+func PatchMeta[Spec any](tx *Tx, o record.Object, patch Patch, spec Spec) error {
 	after, changed, err := merge.Apply(patch, o.Metadata(), spec)
 	switch {
 	case err != nil || !changed:

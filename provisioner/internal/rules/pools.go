@@ -16,7 +16,7 @@ import (
 
 // CreatePool stores a pool.
 func (tx *Tx) CreatePool(call Call, scope api.Scope, request api.NewPool) (*record.Pool, error) {
-	meta, err := tx.admit(api.KindPool, scope, request.NewMeta)
+	meta, err := tx.Admit(api.KindPool, scope, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (tx *Tx) putPool(call Call, pool *record.Pool, spec api.PoolSpec) error {
 		}
 	}
 	if !maps.EqualFunc(spec.Tenants, pool.Spec.Tenants, func(a, b api.Grant) bool { return reflect.DeepEqual(a, b) }) {
-		if err := tx.checkSharing(call, slices.Sorted(maps.Keys(spec.Tenants))); err != nil {
+		if err := tx.CheckSharing(call, slices.Sorted(maps.Keys(spec.Tenants))); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ func (call Call) Caller() rollout.Caller {
 
 // PlanRollout works a new rollout out, and stores nothing.
 func (tx *Tx) PlanRollout(call Call, scope api.Scope, request api.NewRollout) (*rollout.Plan, error) {
-	meta, err := tx.admit(api.KindRollout, scope, request.NewMeta)
+	meta, err := tx.Admit(api.KindRollout, scope, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}

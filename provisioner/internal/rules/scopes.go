@@ -11,7 +11,7 @@ import (
 
 // CreateTenant stores a tenant and its default namespace.
 func (tx *Tx) CreateTenant(call Call, _ api.Scope, request api.NewScope) (*record.Scope, error) {
-	meta, err := tx.admit(api.KindTenant, api.Scope{}, request.NewMeta)
+	meta, err := tx.Admit(api.KindTenant, api.Scope{}, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func (tx *Tx) CreateTenant(call Call, _ api.Scope, request api.NewScope) (*recor
 
 // CreateNamespace stores a namespace.
 func (tx *Tx) CreateNamespace(_ Call, scope api.Scope, request api.NewScope) (*record.Scope, error) {
-	meta, err := tx.admit(api.KindNamespace, scope, request.NewMeta)
+	meta, err := tx.Admit(api.KindNamespace, scope, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func (tx *Tx) CreateNamespace(_ Call, scope api.Scope, request api.NewScope) (*r
 
 // PatchScope edits the labels and annotations of a tenant or a namespace.
 func (tx *Tx) PatchScope(_ Call, scope *record.Scope, patch Patch) error {
-	return patchMeta(tx, record.Edit(scope), patch, struct{}{})
+	return PatchMeta(tx, record.Edit(scope), patch, struct{}{})
 }
 
 // DeleteScope only marks a tenant or a namespace, which is one small write. ContinueDelete does the rest.

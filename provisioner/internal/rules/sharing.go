@@ -5,9 +5,9 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
-// checkSharing checks a new list of tenants. A tenant may not offer things to
+// CheckSharing checks a new list of tenants. A tenant may not offer things to
 // others, or they could be given its image under a name that they trust.
-func (tx *Tx) checkSharing(call Call, tenants []string) error {
+func (tx *Tx) CheckSharing(call Call, tenants []string) error {
 	if call.Confined {
 		return api.Errorf(api.CodeForbidden, "only an administrator can change which tenants may use a pool or an image")
 	}

@@ -80,6 +80,17 @@ func (tx *Tx) remove(r record.Record) {
 	putAll(tx, rollout.Removed(tx.State, r))
 }
 
+// Put stores a record of a kind that no invariant of this package depends on.
+func Put[R interface {
+	record.Record
+	*record.Image | *record.Upload | *record.Profile | *record.Token
+}](tx *Tx, r R) {
+	tx.put(r)
+}
+
+// UploadRemoved stores that the file of a deleted image is gone.
+func (tx *Tx) UploadRemoved(u *record.Upload) { tx.remove(u) }
+
 // putData stores something that is read on demand. Nil deletes it.
 func (tx *Tx) putData(key string, value []byte) {
 	tx.Writes = append(tx.Writes, Write{Key: key, Value: value, OnDemand: true})
@@ -99,8 +110,8 @@ func (tx *Tx) Savepoint() (undo func()) {
 	}
 }
 
-// admit checks that a new object may be made, and returns its metadata.
-func (tx *Tx) admit(kind api.Kind, scope api.Scope, m api.NewMeta) (api.Meta, error) {
+// Admit checks that a new object may be made, and returns its metadata.
+func (tx *Tx) Admit(kind api.Kind, scope api.Scope, m api.NewMeta) (api.Meta, error) {
 	if m.Kind != "" && m.Kind != kind {
 		return api.Meta{}, api.Errorf(api.CodeInvalid, "kind is %.40q, and this route makes a %s", m.Kind, kind)
 	}

@@ -14,8 +14,6 @@ import (
 // allows it, and what it starts, is in the state machine's table.
 type hostVerb struct {
 	verb api.Verb
-	// leadsTo ends the sentence of the verb's preview. A verb without it is not previewed.
-	leadsTo string
 	// noBody is set if the verb takes no arguments, so that Simple serves it.
 	noBody bool
 	// whenClaimed is set if the host itself can be asked while a claim holds it.
@@ -27,24 +25,24 @@ type hostVerb struct {
 	repair bool
 }
 
-// hostVerbs is in the order in which previews are shown. A verb that is not here is refused.
+// hostVerbs has the verbs of a host. One that is not here is refused.
 var hostVerbs = []hostVerb{
-	{verb: api.VerbProvision, leadsTo: "boot the image", mayBoot: true},
-	{verb: api.VerbRebuild, leadsTo: "boot the image", mayBoot: true},
-	{verb: api.VerbDeprovision, leadsTo: "make the host available", noBody: true, mayBoot: true},
-	{verb: api.VerbClean, leadsTo: "make the host available", mayBoot: true},
-	{verb: api.VerbInspect, leadsTo: "read the hardware again", noBody: true, mayBoot: true},
-	{verb: api.VerbRetry, leadsTo: "finish any work that had failed", noBody: true, whenClaimed: true},
-	{verb: api.VerbAbort, leadsTo: "drop the work in hand", noBody: true, whenClaimed: true},
-	{verb: api.VerbPower, whenClaimed: true}, // previewed once for each of powerChanges
-	{verb: api.VerbRescue, leadsTo: "boot a live system that can read and change every disk"},
-	{verb: api.VerbUnrescue, leadsTo: "boot the host's own OS"},
-	{verb: api.VerbBootOnce, leadsTo: "set the device of the next boot", whenClaimed: true},
+	{verb: api.VerbProvision, mayBoot: true},
+	{verb: api.VerbRebuild, mayBoot: true},
+	{verb: api.VerbDeprovision, noBody: true, mayBoot: true},
+	{verb: api.VerbClean, mayBoot: true},
+	{verb: api.VerbInspect, noBody: true, mayBoot: true},
+	{verb: api.VerbRetry, noBody: true, whenClaimed: true},
+	{verb: api.VerbAbort, noBody: true, whenClaimed: true},
+	{verb: api.VerbPower, whenClaimed: true},
+	{verb: api.VerbRescue},
+	{verb: api.VerbUnrescue},
+	{verb: api.VerbBootOnce, whenClaimed: true},
 	{verb: api.VerbMove},
-	{verb: api.VerbResetBMC, leadsTo: "restart the BMC", noBody: true, whenClaimed: true, repair: true},
-	{verb: api.VerbVerifyLogin, leadsTo: "log in to the BMC once", noBody: true, whenClaimed: true, repair: true},
-	{verb: api.VerbChangePassword, leadsTo: "change the password on the BMC", whenClaimed: true, repair: true},
-	{verb: api.VerbReplaceHardware, leadsTo: "accept the machine at the BMC's address as this host", whenClaimed: true, repair: true},
+	{verb: api.VerbResetBMC, noBody: true, whenClaimed: true, repair: true},
+	{verb: api.VerbVerifyLogin, noBody: true, whenClaimed: true, repair: true},
+	{verb: api.VerbChangePassword, whenClaimed: true, repair: true},
+	{verb: api.VerbReplaceHardware, whenClaimed: true, repair: true},
 }
 
 func verbRow(verb api.Verb) (row hostVerb) {

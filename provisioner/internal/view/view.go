@@ -50,6 +50,11 @@ func (v View) ShowCredential(c *record.Credential) api.Credential {
 	}
 }
 
+// ShowProfile shows a profile without its secrets.
+func (v View) ShowProfile(p *record.Profile) api.Profile {
+	return api.Profile{Meta: meta(p.Meta), Spec: p.Spec}
+}
+
 // ShowImage shows a named image.
 func (v View) ShowImage(i *record.Image) api.Image {
 	status := i.Status

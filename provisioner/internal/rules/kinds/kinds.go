@@ -9,6 +9,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/catalog"
 	"github.com/hostd-project/hostd/provisioner/internal/view"
 )
 
@@ -78,7 +79,12 @@ var (
 	// A deployment has its own copy of its image's origin, so an image can be removed at once.
 	Images = define(Kind[*record.Image, api.Image, api.NewImage]{
 		table: record.Images, traits: traits{name: api.KindImage, depth: inNamespace, withScope: removedLast}, show: view.View.ShowImage,
-		create: (*rules.Tx).CreateImage, patch: (*rules.Tx).PatchImage, remove: rules.DeleteAtOnce[*record.Image], contents: imageContents,
+		create: catalog.CreateImage, patch: catalog.PatchImage, remove: rules.DeleteAtOnce[*record.Image], contents: imageContents,
+	})
+	Profiles = define(Kind[*record.Profile, api.Profile, api.NewProfile]{
+		table: record.Profiles, traits: traits{name: api.KindProfile, depth: inNamespace, withScope: removedLast}, show: view.View.ShowProfile,
+		create: catalog.CreateProfile, patch: catalog.PatchProfile, remove: rules.DeleteAtOnce[*record.Profile],
+		contents: func(_ rules.Snapshot, p *record.Profile) contents { return contentsOf(p, p.Spec, nil) },
 	})
 	Pools = define(Kind[*record.Pool, api.Pool, api.NewPool]{
 		table: record.Pools, traits: traits{name: api.KindPool, depth: inNamespace, withScope: awaited}, show: view.View.ShowPool,
@@ -101,7 +107,7 @@ var (
 	})
 	Tokens = define(Kind[*record.Token, api.Token, api.NewToken]{
 		table: record.Tokens, traits: traits{name: api.KindToken, depth: inSite, withScope: outlives}, show: view.View.ShowToken,
-		create: (*rules.Tx).CreateToken, patch: (*rules.Tx).PatchToken, remove: rules.DeleteAtOnce[*record.Token],
+		create: catalog.CreateToken, patch: catalog.PatchToken, remove: rules.DeleteAtOnce[*record.Token],
 	})
 	Tombstones = define(Kind[*record.Tombstone, api.Tombstone, struct{}]{
 		table: record.Tombstones, traits: traits{name: api.KindTombstone, depth: inNamespace, withScope: outlives, expire: expireTombstones},

@@ -1,4 +1,4 @@
-package rules
+package catalog
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 )
 
@@ -16,8 +17,8 @@ const (
 )
 
 // CreateToken stores a token's hash, and returns a copy that has its secret.
-func (tx *Tx) CreateToken(_ Call, _ api.Scope, request api.NewToken) (*record.Token, error) {
-	meta, err := tx.admit(api.KindToken, api.Scope{}, request.NewMeta)
+func CreateToken(tx *rules.Tx, _ rules.Call, _ api.Scope, request api.NewToken) (*record.Token, error) {
+	meta, err := tx.Admit(api.KindToken, api.Scope{}, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}
@@ -38,19 +39,19 @@ func (tx *Tx) CreateToken(_ Call, _ api.Scope, request api.NewToken) (*record.To
 	}
 	secret := api.Secret("hostd_" + rand.Text())
 	t := &record.Token{Meta: meta, Spec: spec, Hash: record.HashToken(secret)}
-	tx.put(t)
+	rules.Put(tx, t)
 	t = record.Edit(t)
 	t.Secret = secret
 	return t, nil
 }
 
 // PatchToken edits a token's labels and annotations.
-func (tx *Tx) PatchToken(_ Call, t *record.Token, patch Patch) error {
-	return patchMeta(tx, record.Edit(t), patch, t.Spec)
+func PatchToken(tx *rules.Tx, _ rules.Call, t *record.Token, patch rules.Patch) error {
+	return rules.PatchMeta(tx, record.Edit(t), patch, t.Spec)
 }
 
 // Authenticate says whose a token is.
-func (s Snapshot) Authenticate(secret api.Secret) (api.Caller, error) {
+func Authenticate(s rules.Snapshot, secret api.Secret) (api.Caller, error) {
 	t := s.Token(secret)
 	switch {
 	case secret == "":

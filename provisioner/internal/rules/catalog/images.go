@@ -1,4 +1,4 @@
-package rules
+package catalog
 
 import (
 	"cmp"
@@ -8,25 +8,26 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/merge"
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 )
 
 // CreateImage stores a named image, which is then fetched in the background.
-func (tx *Tx) CreateImage(call Call, scope api.Scope, request api.NewImage) (*record.Image, error) {
-	meta, err := tx.admit(api.KindImage, scope, request.NewMeta)
+func CreateImage(tx *rules.Tx, call rules.Call, scope api.Scope, request api.NewImage) (*record.Image, error) {
+	meta, err := tx.Admit(api.KindImage, scope, request.NewMeta)
 	if err != nil {
 		return nil, err
 	}
 	i := &record.Image{Meta: meta}
 	if request.Spec.Upload {
 		i.Status.State = api.ImageAwaitingUpload
-		tx.put(&record.Upload{Image: i.UID})
+		rules.Put(tx, &record.Upload{Image: i.UID})
 	}
-	return i, tx.putImage(call, i, request.Spec, record.Origin{}, call.Confined)
+	return i, putImage(tx, call, i, request.Spec, record.Origin{}, call.Confined)
 }
 
 // PatchImage edits a named image. A URL that the patch leaves as it is shown keeps its hidden query.
-func (tx *Tx) PatchImage(call Call, i *record.Image, patch Patch) error {
+func PatchImage(tx *rules.Tx, call rules.Call, i *record.Image, patch rules.Patch) error {
 	i = record.Edit(i)
 	spec, changed, err := merge.Apply(patch, &i.Meta, i.Spec)
 	if err != nil || !changed {
@@ -63,11 +64,11 @@ func (tx *Tx) PatchImage(call Call, i *record.Image, patch Patch) error {
 	if spec.InitrdChecksum == i.Spec.InitrdChecksum {
 		spec.InitrdChecksum = stored.InitrdChecksum
 	}
-	return tx.putImage(call, i, spec, stored, confined)
+	return putImage(tx, call, i, spec, stored, confined)
 }
 
 // putImage stores a spec that has all its secrets, and has the image fetched unless its origin is the same as before.
-func (tx *Tx) putImage(call Call, i *record.Image, spec api.ImageSpec, before record.Origin, confined bool) error {
+func putImage(tx *rules.Tx, call rules.Call, i *record.Image, spec api.ImageSpec, before record.Origin, confined bool) error {
 	from := record.Origin{
 		URL: spec.URL, Checksum: spec.Checksum, Login: api.Login{Username: spec.Username, Password: spec.Password}, Arch: spec.Arch,
 		Tenant: tx.TenantUID(i.Tenant), Confined: confined, Live: spec.Kind == api.ImageLiveISO, Netboot: spec.Netboot,
@@ -80,7 +81,7 @@ func (tx *Tx) putImage(call Call, i *record.Image, spec api.ImageSpec, before re
 		return err
 	}
 	if !slices.Equal(spec.Tenants, i.Spec.Tenants) {
-		if err := tx.checkSharing(call, spec.Tenants); err != nil {
+		if err := tx.CheckSharing(call, spec.Tenants); err != nil {
 			return err
 		}
 	}
@@ -90,7 +91,7 @@ func (tx *Tx) putImage(call Call, i *record.Image, spec api.ImageSpec, before re
 	spec.URL, spec.Checksum, spec.Password = record.WithoutQuery(spec.URL), record.WithoutQuery(spec.Checksum), ""
 	spec.Initrd, spec.InitrdChecksum = record.WithoutQuery(spec.Initrd), record.WithoutQuery(spec.InitrdChecksum)
 	i.Spec, i.Origin = spec, record.Seal(tx.Key, i.UID, from)
-	tx.put(i)
+	rules.Put(tx, i)
 	return nil
 }
 
@@ -99,7 +100,7 @@ func refetch(i *record.Image) {
 }
 
 // RetryImage has an image fetched again, which for a ready one checks that it is cached and current.
-func (tx *Tx) RetryImage(call Call, ref api.Ref) (*record.Image, error) {
+func RetryImage(tx *rules.Tx, call rules.Call, ref api.Ref) (*record.Image, error) {
 	i, err := record.Images.Lookup(tx.State, ref, call.UID)
 	if err != nil {
 		return nil, err
@@ -109,28 +110,28 @@ func (tx *Tx) RetryImage(call Call, ref api.Ref) (*record.Image, error) {
 	}
 	i = record.Edit(i)
 	refetch(i)
-	tx.put(i)
+	rules.Put(tx, i)
 	tx.Audit(call, api.AuditEntry{Verb: api.VerbRetry}, &i.Meta)
 	return i, nil
 }
 
 // ImageFetched stores the result of fetching an image, unless a later fetch has been asked for.
-func (tx *Tx) ImageFetched(fetched *record.Image, status api.ImageStatus) {
+func ImageFetched(tx *rules.Tx, fetched *record.Image, status api.ImageStatus) {
 	if i := tx.Image(fetched.UID); i != nil && i.Round == fetched.Round {
 		i = record.Edit(i)
 		i.Status = status
-		tx.put(i)
+		rules.Put(tx, i)
 	}
 }
 
 // NoUploadRoom is the error for an upload that is larger than the room that its tenant has left.
-func (s *Site) NoUploadRoom(i *record.Image, room int64) error {
+func NoUploadRoom(s *rules.Site, i *record.Image, room int64) error {
 	return api.Errorf(api.CodeTooLarge, "tenant %q has room for %d more bytes of uploads, counting those under way; delete an uploaded image, "+
 		"or ask an administrator to raise hostd's --tenant-max-uploads from %d", i.Tenant, room, s.TenantUploadBytes)
 }
 
 // AwaitingUpload finds an image that waits for its file.
-func (s Snapshot) AwaitingUpload(ref api.Ref, uid string) (*record.Image, error) {
+func AwaitingUpload(s rules.Snapshot, ref api.Ref, uid string) (*record.Image, error) {
 	i, err := record.Images.Lookup(s.State, ref, uid)
 	if err == nil && i.Status.State != api.ImageAwaitingUpload {
 		err = api.Errorf(api.CodeConflict, "image %q is not waiting for a file; add another image to upload one", ref.Name)
@@ -141,7 +142,7 @@ func (s Snapshot) AwaitingUpload(ref api.Ref, uid string) (*record.Image, error)
 // ReserveUpload takes room from a tenant's limit before the first byte arrives, and returns how
 // much: the file's length or, if that is negative, all that is left. So neither several uploads
 // at once nor what a crash leaves behind can add up to more than the limit.
-func (tx *Tx) ReserveUpload(i *record.Image, length int64) (int64, error) {
+func ReserveUpload(tx *rules.Tx, i *record.Image, length int64) (int64, error) {
 	room, tenant := tx.TenantUploadBytes, tx.TenantUID(i.Tenant)
 	for u := range record.Uploads.All(tx.State) {
 		if u.Tenant == tenant && u.Image != i.UID {
@@ -149,25 +150,25 @@ func (tx *Tx) ReserveUpload(i *record.Image, length int64) (int64, error) {
 		}
 	}
 	if length > room {
-		return 0, tx.NoUploadRoom(i, room)
+		return 0, NoUploadRoom(tx.Site, i, room)
 	}
 	if length >= 0 {
 		room = length
 	}
-	tx.ChargeUpload(i, room)
+	ChargeUpload(tx, i, room)
 	return room, nil
 }
 
 // ChargeUpload sets how many bytes an image's file counts against its tenant.
-func (tx *Tx) ChargeUpload(i *record.Image, bytes int64) {
+func ChargeUpload(tx *rules.Tx, i *record.Image, bytes int64) {
 	if tx.Upload(i.UID) != nil {
-		tx.put(&record.Upload{Image: i.UID, Tenant: tx.TenantUID(i.Tenant), Bytes: bytes})
+		rules.Put(tx, &record.Upload{Image: i.UID, Tenant: tx.TenantUID(i.Tenant), Bytes: bytes})
 	}
 }
 
 // Uploaded stores that an image's file has arrived.
-func (tx *Tx) Uploaded(call Call, i *record.Image, digest string, size int64) (*record.Image, error) {
-	i, err := tx.AwaitingUpload(i.Ref, i.UID)
+func Uploaded(tx *rules.Tx, call rules.Call, i *record.Image, digest string, size int64) (*record.Image, error) {
+	i, err := AwaitingUpload(tx.Snapshot, i.Ref, i.UID)
 	if err != nil {
 		return nil, err
 	}
@@ -178,11 +179,8 @@ func (tx *Tx) Uploaded(call Call, i *record.Image, digest string, size int64) (*
 	i, from.Checksum = record.Edit(i), digest
 	i.Origin = record.Seal(tx.Key, i.UID, from)
 	refetch(i)
-	tx.ChargeUpload(i, size)
-	tx.put(i)
+	ChargeUpload(tx, i, size)
+	rules.Put(tx, i)
 	tx.Audit(call, api.AuditEntry{Verb: api.VerbEdit, Detail: "uploaded " + digest}, &i.Meta)
 	return i, nil
 }
-
-// UploadRemoved stores that the file of a deleted image is gone.
-func (tx *Tx) UploadRemoved(u *record.Upload) { tx.remove(u) }

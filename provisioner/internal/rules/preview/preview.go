@@ -1,0 +1,137 @@
+package preview
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/validate"
+)
+
+// powerChanges are the previews of the verb power. Each Summary is the end of its sentence.
+var powerChanges = []api.Action{
+	{Verb: api.VerbPower, Power: api.TurnOn, Summary: "power the machine on"},
+	{Verb: api.VerbPower, Power: api.TurnOff, Summary: "leave it off"},
+	{Verb: api.VerbPower, Power: api.Reboot, Summary: "start it again"},
+}
+
+// previewed are the other verbs of a host that are previewed, in the order in which they are shown.
+var previewed = []api.Action{
+	{Verb: api.VerbProvision, Summary: "boot the image"},
+	{Verb: api.VerbRebuild, Summary: "boot the image"},
+	{Verb: api.VerbDeprovision, Summary: "make the host available"},
+	{Verb: api.VerbClean, Summary: "make the host available"},
+	{Verb: api.VerbInspect, Summary: "read the hardware again"},
+	{Verb: api.VerbRetry, Summary: "finish any work that had failed"},
+	{Verb: api.VerbAbort, Summary: "drop the work in hand"},
+	{Verb: api.VerbRescue, Summary: "boot a live system that can read and change every disk"},
+	{Verb: api.VerbUnrescue, Summary: "boot the host's own OS"},
+	{Verb: api.VerbBootOnce, Summary: "set the device of the next boot"},
+	{Verb: api.VerbResetBMC, Summary: "restart the BMC"},
+	{Verb: api.VerbVerifyLogin, Summary: "log in to the BMC once"},
+	{Verb: api.VerbChangePassword, Summary: "change the password on the BMC"},
+	{Verb: api.VerbReplaceHardware, Summary: "accept the machine at the BMC's address as this host"},
+}
+
+func isRepair(verb api.Verb) bool { return slices.Contains(rules.Repairs(), verb) }
+
+// Host says what each request would do to the target host, or why it would be refused.
+func Host(s rules.Snapshot, r rules.Request[api.ActionOptions]) (list []api.Action, _ error) {
+	h, err := record.Hosts.Lookup(s.State, r.Target, r.UID)
+	if err := cmp.Or(err, validate.Delete(r.Body.Delete), validate.OneOf("mode", cmp.Or(r.Body.Mode, api.CleanFull), api.CleanMetadata, api.CleanFull)); err != nil {
+		return nil, err
+	}
+	actions := slices.Clone(powerChanges)
+	for _, a := range previewed {
+		if !isRepair(a.Verb) || !r.Confined {
+			actions = append(actions, a)
+		}
+	}
+	for _, a := range actions {
+		r.Verb = a.Verb
+		list = append(list, try(s, a, h, func(tx *rules.Tx) (*record.Operation, error) { return rules.AskHost(tx, r, rules.Rehearse(a)) }))
+	}
+	remove := api.Action{Verb: api.VerbDelete, Summary: "delete the host"}
+	if r.Body.Delete.Force {
+		remove.Summary += " at once, skipping all cleanup"
+	}
+	if current, _ := s.Effect(h); r.Body.Delete.KeepRunning && current.Wipe != "" && h.Life.Task.Touched {
+		remove.Summary += ", leaving the wipe that is under way half done"
+	}
+	if c := s.ClaimOf(h); c != nil && c.Deletion == nil {
+		remove.Summary += ", evicting the claim that holds it"
+	}
+	return append(list, try(s, remove, h, func(tx *rules.Tx) (*record.Operation, error) { return tx.DeleteHost(r.Call, h, r.Body.Delete) })), nil
+}
+
+// Claim is Host for the holder of a claim.
+func Claim(s rules.Snapshot, r rules.Request[api.ActionOptions]) (list []api.Action, _ error) {
+	c, err := record.Claims.Lookup(s.State, r.Target, r.UID)
+	if err := cmp.Or(err, validate.Delete(r.Body.Delete)); err != nil {
+		return nil, err
+	}
+	h := s.HostOf(c)
+	action := func(verb api.Verb) api.Action {
+		return previewed[slices.IndexFunc(previewed, func(a api.Action) bool { return a.Verb == verb })]
+	}
+	for _, a := range slices.Concat([]api.Action{action(api.VerbRebuild)}, powerChanges, []api.Action{action(api.VerbRescue), action(api.VerbUnrescue)}) {
+		r.Verb = a.Verb
+		list = append(list, try(s, a, h, func(tx *rules.Tx) (*record.Operation, error) { return rules.AskClaim(tx, r, rules.Rehearse(a)) }))
+	}
+	retry := api.Action{Verb: api.VerbRetry, Summary: "let the claim wait for a host again, and write its image to the one that it gets"}
+	release := api.Action{Verb: api.VerbDelete, Summary: "give the host back"}
+	if h == nil {
+		release.Summary = "delete the claim, which has no host; no disk is wiped"
+	}
+	return append(list,
+		try(s, retry, nil, func(tx *rules.Tx) (*record.Operation, error) { return tx.RetryClaim(r.Call, r.Target) }),
+		try(s, release, h, func(tx *rules.Tx) (*record.Operation, error) { return tx.DeleteClaim(r.Call, c, r.Body.Delete) }),
+	), nil
+}
+
+// try runs a request in a transaction that is thrown away, so it cannot disagree with
+// the real one. It completes the action with what the lifecycle would then do to h, which can be nil.
+func try(s rules.Snapshot, a api.Action, h *record.Host, run func(*rules.Tx) (*record.Operation, error)) api.Action {
+	tx := s.Begin()
+	_, err := run(tx)
+	if err == nil && h != nil {
+		// A repair does nothing to the machine, whatever the task beside it may be doing.
+		if after := tx.Host(h.UID); after != nil && !isRepair(a.Verb) {
+			a.Effect, err = tx.Effect(after)
+		}
+		a.Summary = summary(a, h)
+	}
+	if err != nil {
+		return api.Action{Verb: a.Verb, Power: a.Power, Refusal: api.AsError(err)}
+	}
+	return a
+}
+
+// summary puts an action's effect into words, in front of what the action leads to.
+func summary(a api.Action, h *record.Host) string {
+	var parts []string
+	if a.Effect.PowerOff {
+		parts = append(parts, "stop whatever the machine runs")
+	}
+	if a.Effect.Wipe != "" && len(h.Spec.KeepDisks) > 0 {
+		parts = append(parts, "wipe every disk that is not on the keep list ("+string(a.Effect.Wipe)+")")
+	} else if a.Effect.Wipe != "" {
+		parts = append(parts, "wipe every disk ("+string(a.Effect.Wipe)+")")
+	}
+	if a.Effect.Write {
+		parts = append(parts, "overwrite the root disk")
+	}
+	if a.Effect.LiveISO && a.Verb != api.VerbRescue {
+		parts = append(parts, "attach a live ISO that has access to the disks")
+	}
+	text := strings.TrimPrefix(strings.Join(parts, ", ")+" and "+a.Summary, " and ")
+	if !a.Effect.RisksData() && h.Life.Task.Touched && h.Life.Task.Wipe != "" {
+		text += "; nothing more is wiped"
+	} else if !a.Effect.RisksData() {
+		text += "; no disk is wiped"
+	}
+	return text
+}
