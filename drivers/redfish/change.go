@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -147,11 +146,7 @@ func (h *handle) taskDone(ctx context.Context, write reply) (bool, error) {
 	if write.status != http.StatusAccepted || monitor == "" {
 		return false, nil
 	}
-	task, err := get[struct {
-		TaskState, TaskStatus, JobState string
-		Messages                        messages
-		Oem                             struct{ Dell struct{ JobState string } }
-	}](ctx, h, monitor)
+	task, err := get[taskResource](ctx, h, monitor)
 	if err != nil {
 		// A monitor answers as the write itself would have.
 		if f := refusal(err, http.StatusBadRequest); f != nil && !f.hasID("ResourceMissingAtURI", "ResourceNotFound") || !answered(err) {
@@ -159,14 +154,10 @@ func (h *handle) taskDone(ctx context.Context, write reply) (bool, error) {
 		}
 		return false, nil
 	}
-	state := cmp.Or(task.Oem.Dell.JobState, task.TaskState, task.JobState)
-	failed := slices.Contains([]string{"Exception", "Killed", "Cancelled", "Failed", "CompletedWithErrors"}, state)
-	if !failed && (state != "Completed" || task.TaskStatus != "Critical") {
-		return state == "Completed", nil
+	if f := task.failure(api.CodeBMCRefused); f != nil {
+		return false, f
 	}
-	f := failf(api.CodeBMCRefused, "the BMC's task failed")
-	f.add(task.Messages)
-	return false, f
+	return task.state() == "Completed", nil
 }
 
 // firstAccepted sends each body until the BMC takes one. Vendors refuse a body

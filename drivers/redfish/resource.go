@@ -23,8 +23,8 @@ type serviceRoot struct {
 	Self           string `json:"@odata.id"`
 	RedfishVersion string
 
-	Systems, Managers, SessionService, AccountService, UpdateService link
-	Links                                                            struct{ Sessions, ManagerProvidingService link }
+	Systems, Managers, SessionService, AccountService, UpdateService, Tasks link
+	Links                                                                   struct{ Sessions, ManagerProvidingService link }
 }
 
 // send takes a write whose reply is lost for accepted, and leaves it to the read

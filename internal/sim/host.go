@@ -158,7 +158,7 @@ func hardware(c Config, name string, n int) api.Inventory {
 func (h *Host) Hardware() api.Inventory { return h.machine.Hardware() }
 
 // Power reports whether the machine is running.
-func (h *Host) Power() api.Power { return h.machine.Power() }
+func (h *Host) Power() api.Power { return h.controller.Power() }
 
 // BootEntries returns the UEFI boot entries that agents set on a light machine.
 func (h *Host) BootEntries() []agent.BootEntry {

@@ -2,6 +2,7 @@ package bmc
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ type Counters struct {
 	PowerOns  int `json:"powerOns"`
 	PowerOffs int `json:"powerOffs"`
 	Inserts   int `json:"inserts"`
+	// POSTs counts starts of the machine, whoever asked for them.
+	POSTs int `json:"posts"`
 	// Resets counts restarts of the BMC itself.
 	Resets int `json:"resets"`
 	// HungCalls is how many requests Faults.Hang holds at the moment.
@@ -82,6 +85,9 @@ type BMC struct {
 	serving    sync.WaitGroup
 	console    string
 	hasIPMI    bool
+	// life ends at Close, and with it every job.
+	life context.Context
+	end  context.CancelFunc
 	// consoleUser is held by the one SSH session that has the console.
 	consoleUser sync.Mutex
 
@@ -99,7 +105,12 @@ type BMC struct {
 	serverBoot    serverBoot
 	discs         []disc // one for each of the profile's drives
 	power         powerQuirks
-	task          task
+	jobs          []*job // oldest first
+	lastJob       int
+	post          *post
+	bios          biosState
+	raid          raidState
+	firmware      firmwareState
 	failedInARow  int
 	lockedUntil   time.Time
 	backAt        time.Time // the end of a restart
@@ -128,6 +139,7 @@ func Start(c Config) (*BMC, error) {
 		faultsChanged: make(chan struct{}),
 		conns:         map[net.Conn]struct{}{},
 	}
+	b.life, b.end = context.WithCancel(context.Background())
 	handler := b.redfish()
 	if c.Quirks != nil {
 		handler = c.Quirks(handler)
@@ -222,16 +234,12 @@ func (b *BMC) switchPower(want api.Power) (changed bool, err error) {
 	switch {
 	case want != api.PowerOn && want != api.PowerOff:
 		return false, errors.New("power can be set to on or off")
-	case want == b.machine.Power():
+	case want == b.Power():
 		return false, nil
 	case want == api.PowerOff:
-		return true, b.machine.PowerOff()
+		return true, b.powerOff()
 	}
-	boot, err := b.nextBoot()
-	if err != nil {
-		return false, err
-	}
-	return true, b.machine.PowerOn(boot)
+	return true, b.powerOn()
 }
 
 // nextBoot uses up a one-time override.

@@ -25,9 +25,14 @@ const (
 	// CallReset restarts the BMC, and CallPassword changes its password.
 	CallReset    Call = "reset"
 	CallPassword Call = "password"
+	// CallJob deletes a task or a job. The others change BIOS settings or Secure Boot, volumes or drives, and firmware.
+	CallJob   Call = "job"
+	CallBIOS  Call = "bios"
+	CallRAID  Call = "raid"
+	CallFlash Call = "flash"
 )
 
-var calls = []Call{CallAll, CallLogin, CallLogout, CallRead, CallPower, CallBoot, CallInsert, CallEject, CallReset, CallPassword}
+var calls = []Call{CallAll, CallLogin, CallLogout, CallRead, CallPower, CallBoot, CallInsert, CallEject, CallReset, CallPassword, CallJob, CallBIOS, CallRAID, CallFlash}
 
 func (c Call) kinds() []string {
 	return strings.FieldsFunc(string(c), func(r rune) bool { return r == ',' })
@@ -60,6 +65,15 @@ type Faults struct {
 	SSHDenied bool `json:"sshDenied,omitempty"`
 	// Health is the system's: Warning or Critical.
 	Health string `json:"health,omitempty"`
+	// HoldJobs keeps a job running once it has begun, in a POST too. FailJobs fails it in place of its work.
+	HoldJobs bool `json:"holdJobs,omitempty"`
+	FailJobs bool `json:"failJobs,omitempty"`
+	// HoldPOST keeps a machine that is powered on in its POST, before any staged work.
+	HoldPOST bool `json:"holdPOST,omitempty"`
+
+	BIOSFaults
+	RAIDFaults
+	FirmwareFaults
 }
 
 // Validate checks faults that come from outside.

@@ -22,8 +22,9 @@ func (p Profile) Valid() bool { return profiles[p] != nil }
 
 // profile is how a vendor's BMC differs. What is left out follows the standard.
 type profile struct {
-	vendor, oemKey, maker      string // the root's Vendor and Oem key, and the system's Manufacturer
-	model, firmware            string // the manager's
+	name                       Profile // the key to the tables of BIOS, RAID and firmware ways
+	vendor, oemKey, maker      string  // the root's Vendor and Oem key, and the system's Manufacturer
+	model, firmware            string  // the manager's
 	systemID, managerID        string
 	accountID                  string
 	baseboard                  bool // a GPU baseboard is listed first, with a manager of its own
@@ -113,6 +114,14 @@ var (
 	optical = []string{"CD", "DVD"}
 	anyDisc = []string{"CD", "DVD", "Floppy", "USBStick"}
 )
+
+// named tells each profile its own name.
+func named(all map[Profile]*profile) map[Profile]*profile {
+	for name, p := range all {
+		p.name = name
+	}
+	return all
+}
 
 // complete fills in the standard's ways.
 func complete(p profile) *profile {

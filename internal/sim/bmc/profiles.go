@@ -7,7 +7,7 @@ import (
 )
 
 // profiles gathers in each vendor the faults reported of several of its generations.
-var profiles = map[Profile]*profile{
+var profiles = named(map[Profile]*profile{
 	"": complete(profile{vendor: "hostd", model: "hostsim", firmware: "1.0", drives: []drive{{"CD", optical, driveBoots}}, ssh: commandLine{onSystem: true}}),
 
 	"dell": complete(profile{
@@ -80,4 +80,4 @@ var profiles = map[Profile]*profile{
 		drives: []drive{{"0", []string{"DVD"}, driveNoAction}, {"1", []string{"DVD"}, driveConsole}, {"3", []string{"DVD"}, driveBoots}},
 		ssh:    commandLine{prompt: "UCSC-SIM# ", command: "connect host", leave: "\x18"},
 	}),
-}
+})

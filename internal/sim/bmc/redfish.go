@@ -50,6 +50,9 @@ type answer interface{ send(exchange) }
 // step is one stage of serving a request. It returns nil to pass the request on to the next.
 type step func(exchange) answer
 
+// router adds a route that needs a login.
+type router func(pattern string, call Call, steps ...step)
+
 // routes is shared by every BMC of a profile, which is what keeps one cheap.
 var routes = func() map[*profile]*http.ServeMux {
 	all := map[*profile]*http.ServeMux{}
@@ -98,7 +101,10 @@ func (p *profile) routes() *http.ServeMux {
 	private("PATCH "+p.drivesPath()+"/{drive}", CallAll, exchange.checkDrive, exchange.checkETag, withBody(exchange.patchDrive))
 	private("POST "+p.managerPath()+managerResetSuffix, CallReset, withBody(exchange.resetManager))
 	private("PATCH "+p.accountPath(), CallPassword, exchange.checkETag, withBody(exchange.patchAccount))
-	private("GET "+tasksPath+"/{id}", CallRead, exchange.readTask)
+	p.jobRoutes(private)
+	p.biosRoutes(private)
+	p.raidRoutes(private)
+	p.firmwareRoutes(private)
 	private("/", CallRead, exchange.read)
 	return mux
 }

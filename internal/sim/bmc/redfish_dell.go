@@ -3,6 +3,7 @@ package bmc
 import (
 	"cmp"
 	"encoding/xml"
+	"errors"
 	"strings"
 )
 
@@ -53,7 +54,7 @@ func (x exchange) importConfiguration(req importRequest) answer {
 	}
 	// Stray white space fails the job, not the request.
 	if xml.Unmarshal([]byte(req.ImportBuffer), &config) != nil || strings.Contains(req.ImportBuffer, "\n") || strings.Contains(req.ImportBuffer, "> ") {
-		return x.startTask("Exception")
+		return x.startTask(errors.New("the configuration cannot be parsed"))
 	}
 	for _, a := range config.Attributes {
 		switch a.Name {
@@ -63,5 +64,5 @@ func (x exchange) importConfiguration(req importRequest) answer {
 			x.setServerBoot(serverBoot{Once: a.Value})
 		}
 	}
-	return x.startTask("Completed")
+	return x.startTask(nil)
 }

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"path"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -84,28 +83,4 @@ func (x exchange) patchAccount(req struct{ Password string }) answer {
 	x.faults.PasswordChangeRequired = false
 	x.mu.Unlock()
 	return noContent
-}
-
-// task is the latest background job. It appears late and vanishes early, as iDRAC's do.
-type task struct {
-	id, reads int
-	state     string
-}
-
-func (x exchange) startTask(state string) answer {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.task = task{id: x.task.id + 1, state: state}
-	x.w.Header().Set("Location", tasksPath+"/"+strconv.Itoa(x.task.id))
-	return reply{status: http.StatusAccepted}
-}
-
-func (x exchange) readTask() answer {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.task.reads++
-	if x.r.PathValue("id") != strconv.Itoa(x.task.id) || x.profile.isDell && x.task.reads != 2 {
-		return refusal{http.StatusNotFound, "ResourceMissingAtURI", "There is no such task."}
-	}
-	return reply{http.StatusOK, resource(x.r.URL.Path, "Task.v1_4_3", "Task", object{"TaskState": x.task.state})}
 }

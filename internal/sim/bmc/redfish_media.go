@@ -113,7 +113,7 @@ func (x exchange) insert(req insertRequest) answer {
 	case p.dropsInsert && x.Counters().Inserts == 1:
 		panic(http.ErrAbortHandler)
 	case p.insertTask:
-		return x.startTask("Completed")
+		return x.startTask(nil)
 	}
 	return noContent
 }

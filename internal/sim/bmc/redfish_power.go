@@ -21,7 +21,7 @@ type powerQuirks struct {
 }
 
 func (x exchange) reset(req struct{ ResetType string }) answer {
-	p, t, was := x.profile, req.ResetType, x.machine.Power()
+	p, t, was := x.profile, req.ResetType, x.Power()
 	on := was == api.PowerOn
 	wantsOn := t == "On" || t == "ForceOn" || t == "PushPowerButton" && !on
 	var err error
@@ -40,7 +40,7 @@ func (x exchange) reset(req struct{ ResetType string }) answer {
 		err = x.Command(api.PowerOff)
 	case t == "GracefulShutdown", t == "PushPowerButton":
 		if on {
-			err = x.machine.PressPowerButton()
+			err = x.PressPowerButton()
 		}
 	case !p.ignoresRestart:
 		if err = x.Command(api.PowerOff); err == nil {
@@ -50,7 +50,7 @@ func (x exchange) reset(req struct{ ResetType string }) answer {
 	if err != nil {
 		return refusal{http.StatusInternalServerError, "InternalError", "The machine failed: " + err.Error()}
 	}
-	if now := x.machine.Power(); now != was {
+	if now := x.Power(); now != was {
 		x.notePower(now)
 	}
 	if p.errors == errorsTerse { // iLO 4 reports success as an error
@@ -81,7 +81,7 @@ func (b *BMC) powerState() any {
 	switch q := load(b, &b.power); {
 	case q.reads > 0 && q.reads <= len(q.passing):
 		return q.passing[q.reads-1]
-	case b.machine.Power() == api.PowerOn:
+	case b.Power() == api.PowerOn:
 		return "On"
 	}
 	return "Off"
@@ -89,7 +89,7 @@ func (b *BMC) powerState() any {
 
 func (b *BMC) inPOST() bool {
 	q := load(b, &b.power)
-	return b.profile.lockedDuringPOST && b.machine.Power() == api.PowerOn && q.changed && q.reads <= postReads
+	return b.profile.lockedDuringPOST && b.Power() == api.PowerOn && (q.changed && q.reads <= postReads || load(b, &b.post) != nil)
 }
 
 func (p *profile) resetAction() object {

@@ -80,6 +80,10 @@ func (b *BMC) resource(at string) object {
 		t.addNICs(p, hw.NICs)
 	}
 	t.addStorage(p, hw.Disks)
+	b.addJobs(t)
+	b.addBIOS(t, at)
+	b.addRAID(t, at)
+	b.addFirmware(t, at)
 	return t[at]
 }
 
@@ -164,6 +168,9 @@ func (b *BMC) system(hw api.Inventory) object {
 		}
 		system["Oem"] = object{p.oemKey: object{"PostState": state}}
 	}
+	b.describeBIOS(system)
+	b.describeRAID(system)
+	b.describeFirmware(system)
 	return system
 }
 

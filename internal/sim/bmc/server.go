@@ -61,6 +61,7 @@ func (b *BMC) Close() error {
 	b.mu.Lock()
 	b.closed = true
 	b.mu.Unlock()
+	b.end()
 	_ = b.server.Close()
 	b.serving.Wait()
 	b.switching.Lock()

@@ -34,7 +34,7 @@ type bootOptions struct {
 }
 
 func (s *Server) status([]byte) ([]byte, types.CompletionCode) {
-	power := s.Machine.Power()
+	power := s.BMC.Power()
 	if s.staleReads > 0 {
 		s.staleReads, power = s.staleReads-1, s.stalePower
 	}
@@ -48,7 +48,7 @@ func (s *Server) control(request []byte) ([]byte, types.CompletionCode) {
 	if s.has(LostPowerCommand) && s.lostCommand.comes() {
 		return nil, done
 	}
-	control, was := request[0], s.Machine.Power()
+	control, was := request[0], s.BMC.Power()
 	if s.has(StrictPower) && (control == powerOn) == (was == api.PowerOn) {
 		return nil, notNow
 	}
@@ -70,7 +70,7 @@ func (s *Server) control(request []byte) ([]byte, types.CompletionCode) {
 			err = s.BMC.Command(api.PowerOn)
 		}
 	case softOff:
-		err = s.Machine.PressPowerButton()
+		err = s.BMC.PressPowerButton()
 	default:
 		return nil, badField
 	}

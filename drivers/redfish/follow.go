@@ -1,0 +1,109 @@
+package redfish
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+var _ drivers.Follower = (*handle)(nil)
+
+// tracker is how the changes of one area are followed and taken back.
+type tracker struct {
+	follow  func(context.Context, drivers.Change) (drivers.ChangeState, error)
+	discard func(context.Context, drivers.Change) error
+}
+
+func (h *handle) tracker(area api.Area) (tracker, error) {
+	switch area {
+	case api.AreaBIOS, api.AreaSecureBoot:
+		return h.jobTracker(ofKind("BIOSConfiguration")), nil
+
+	case api.AreaRAID:
+		return h.jobTracker(ofKind("RAIDConfiguration", "RealTimeNoRebootConfiguration")), nil
+
+	case api.AreaFirmware:
+		return h.jobTracker(ofKind("FirmwareUpdate")), nil
+	}
+	return tracker{}, failf(api.CodeInvalid, "a BMC makes no changes in the area %q", area)
+}
+
+func ofKind(kinds ...string) func(job) bool {
+	return func(j job) bool { return slices.Contains(kinds, j.kind()) }
+}
+
+// jobTracker is for an area whose changes are jobs and nothing more. owns tells its jobs from the others.
+func (h *handle) jobTracker(owns func(job) bool) tracker {
+	return tracker{h.followJob, func(ctx context.Context, c drivers.Change) error { return h.discardJobs(ctx, c, owns) }}
+}
+
+// Follow reads how far the BMC has got with a change.
+func (h *handle) Follow(ctx context.Context, c drivers.Change) (state drivers.ChangeState, err error) {
+	err = h.call(ctx, "complete the "+string(c.Area)+" change", func(ctx context.Context) error {
+		t, err := h.tracker(c.Area)
+		if err == nil {
+			state, err = t.follow(ctx, c)
+		}
+		return err
+	})
+	return state, err
+}
+
+// Discard takes back what is staged.
+func (h *handle) Discard(ctx context.Context, c drivers.Change) error {
+	return h.call(ctx, "take back the "+string(c.Area)+" change", func(ctx context.Context) error {
+		t, err := h.tracker(c.Area)
+		if err != nil {
+			return err
+		}
+		return t.discard(ctx, c)
+	})
+}
+
+func (h *handle) followJob(ctx context.Context, c drivers.Change) (drivers.ChangeState, error) {
+	if c.ID == "" {
+		return drivers.ChangeOver, nil
+	}
+	j, err := h.readJob(ctx, c.ID)
+	if err != nil {
+		return "", err
+	}
+	return j.progress()
+}
+
+// discardJobs deletes the change's job, or with no ID every staged job of the area.
+func (h *handle) discardJobs(ctx context.Context, c drivers.Change, owns func(job) bool) error {
+	if c.ID != "" {
+		return h.discardJob(ctx, c)
+	}
+	jobs, err := h.unfinishedJobs(ctx, owns)
+	for _, j := range jobs {
+		if err := h.discardJob(ctx, drivers.Change{Area: c.Area, ID: j.id}); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (h *handle) discardJob(ctx context.Context, c drivers.Change) error {
+	over := func(bool) (bool, error) {
+		switch state, err := h.followJob(ctx, c); state {
+		case drivers.ChangeOver:
+			return true, nil
+		case drivers.ChangeRunning:
+			return false, failf(api.CodeBMCBusy, "the BMC is at work on it, and must not be disturbed")
+		default:
+			return false, err
+		}
+	}
+	if done, err := over(false); done || err != nil {
+		return err
+	}
+	return h.apply(ctx, change{
+		awaited: "the job as deleted",
+		write:   func() (reply, error) { return reply{}, h.deleteJob(ctx, c.ID) },
+		shows:   over,
+	})
+}

@@ -1,0 +1,184 @@
+package redfish
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+)
+
+var (
+	// dellJobID matches the id of an iDRAC job, which shows under several paths. RID_ is a reboot's.
+	dellJobID = regexp.MustCompile(`^[JR]ID_\d+$`)
+	// taskMonitor matches OpenBMC's old and new monitors, which say less than the task that they are for.
+	taskMonitor = regexp.MustCompile(`/(?:Tasks/([^/]+)/Monitor|TaskMonitors/([^/]+))/?$`)
+
+	failedStates = []string{"Exception", "Killed", "Cancelled", "Failed", "CompletedWithErrors", "RebootFailed"}
+	doneStates   = []string{"Completed", "RebootCompleted"}
+	stagedStates = []string{"Scheduled", "Pending", "PendingActivation", "RebootPending"}
+)
+
+// taskResource is a Task, a Job, or one of iDRAC's own jobs.
+type taskResource struct {
+	Self                                       string `json:"@odata.id"`
+	Type                                       string `json:"@odata.type"`
+	Name, JobType                              string
+	TaskState, TaskStatus, JobState, JobStatus string
+	Messages                                   messages
+	MessageID, Message                         string // iDRAC's jobs have one
+	Payload                                    struct{ TargetURI string }
+	Oem                                        struct {
+		Dell struct{ JobState, JobType string }
+	}
+}
+
+func (t taskResource) state() string { return cmp.Or(t.Oem.Dell.JobState, t.TaskState, t.JobState) }
+
+// failure returns nil unless the task has failed.
+func (t taskResource) failure(code api.Code) *failure {
+	if !slices.Contains(failedStates, t.state()) && (t.state() != "Completed" || cmp.Or(t.TaskStatus, t.JobStatus) != "Critical") {
+		return nil
+	}
+	f := failf(code, "the BMC's task failed")
+	f.add(append(t.Messages, message{MessageID: t.MessageID, Message: t.Message}))
+	return f
+}
+
+// job is a task or job as it was read. One that the BMC does not know has only its id.
+type job struct {
+	taskResource
+	// id is what a Change holds: iDRAC's id, or else a path.
+	id string
+}
+
+// kind is iDRAC's JobType. Other BMCs give none.
+func (j job) kind() string { return cmp.Or(j.JobType, j.Oem.Dell.JobType) }
+
+// progress takes a state that it does not know for running, which is the one that is left alone.
+func (j job) progress() (drivers.ChangeState, error) {
+	switch f, state := j.failure(api.CodeChangeFailed), j.state(); {
+	case f != nil:
+		return drivers.ChangeOver, f
+	case state == "", slices.Contains(doneStates, state):
+		return drivers.ChangeOver, nil
+	case slices.Contains(stagedStates, state):
+		return drivers.ChangeStaged, nil
+	}
+	return drivers.ChangeRunning, nil
+}
+
+// jobID returns the id of the task or job at a link, and "" if the link leads to something else.
+func jobID(link string) string {
+	u, err := url.Parse(link)
+	if err != nil {
+		return ""
+	}
+	switch at, lower := u.EscapedPath(), strings.ToLower(u.Path); {
+	case dellJobID.MatchString(path.Base(at)):
+		return path.Base(at)
+	case strings.Contains(lower, "/task"), strings.Contains(lower, "/jobs/"):
+		return taskMonitor.ReplaceAllString(at, "/Tasks/$1$2")
+	}
+	return ""
+}
+
+// changeOf describes a write that the BMC has accepted. The caller knows whether it needs a restart.
+// The body's task comes before the header's monitor, a read of which deletes the task on Lenovo XCC.
+func changeOf(area api.Area, write reply) drivers.Change {
+	var body taskResource
+	_ = decode(write.body, &body) // the header may do
+	return drivers.Change{Area: area, ID: cmp.Or(jobID(body.Self), jobID(write.header.Get("Location")))}
+}
+
+// readJob reads the job with an id from changeOf or unfinishedJobs.
+func (h *handle) readJob(ctx context.Context, id string) (job, error) {
+	paths := []string{id}
+	if dellJobID.MatchString(id) {
+		v, err := h.vendor(ctx)
+		if err != nil {
+			return job{}, err
+		}
+		// iDRAC's task can vanish while its job is still staged.
+		paths = []string{v.managerPath + "/Oem/Dell/Jobs/" + id, v.managerPath + "/Jobs/" + id, rootPath + "/TaskService/Tasks/" + id}
+	}
+	for _, at := range paths {
+		if task, err := get[taskResource](ctx, h, at); !missing(err) {
+			return job{task, id}, err
+		}
+	}
+	return job{id: id}, nil
+}
+
+// missing reports whether the BMC says that there is no such resource.
+func missing(err error) bool {
+	return refusal(err, http.StatusNotFound, http.StatusGone) != nil || declined(err) && classify(err).hasID("ResourceMissingAtURI", "ResourceNotFound")
+}
+
+// jobLinks lists iDRAC's jobs, or else the tasks.
+func (h *handle) jobLinks(ctx context.Context) ([]link, error) {
+	v, err := h.vendor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if v.maker == makerDell {
+		for _, suffix := range []string{"/Oem/Dell/Jobs", "/Jobs"} {
+			if links, err := h.members(ctx, link{v.managerPath + suffix}); !missing(err) {
+				return links, err
+			}
+		}
+	}
+	root, err := get[serviceRoot](ctx, h, rootPath+"/")
+	if err != nil || root.Tasks.Path == "" {
+		return nil, err
+	}
+	service, err := get[struct{ Tasks link }](ctx, h, root.Tasks.Path)
+	if err != nil {
+		return nil, err
+	}
+	return h.members(ctx, service.Tasks)
+}
+
+// unfinishedJobs lists an area's jobs that are running or staged, whoever started them. A write that
+// may be a repeat looks here first.
+func (h *handle) unfinishedJobs(ctx context.Context, owns func(job) bool) ([]job, error) {
+	links, err := h.jobLinks(ctx)
+	if err != nil && !missing(err) {
+		return nil, err
+	}
+	var found []job
+	for _, l := range links {
+		task, err := get[taskResource](ctx, h, l.Path)
+		if err != nil && !missing(err) {
+			return nil, err
+		}
+		j := job{task, jobID(l.Path)}
+		if state, _ := j.progress(); state != drivers.ChangeOver && owns(j) {
+			found = append(found, j)
+		}
+	}
+	return found, nil
+}
+
+// deleteJob deletes one job. Clearing iDRAC's whole queue would take other people's jobs too.
+func (h *handle) deleteJob(ctx context.Context, id string) error {
+	if !dellJobID.MatchString(id) {
+		_, err := h.send(ctx, request{method: http.MethodDelete, link: id})
+		return err
+	}
+	v, err := h.vendor(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = h.post(ctx, action{v.managerPath + "/Oem/Dell/DellJobService/Actions/DellJobService.DeleteJobQueue"}, struct{ JobID string }{id})
+	if absent(err) { // iDRAC8 and early iDRAC9
+		_, err = h.send(ctx, request{method: http.MethodDelete, link: v.managerPath + "/Jobs/" + id})
+	}
+	return err
+}
