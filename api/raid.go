@@ -1,5 +1,7 @@
 package api
 
+import "slices"
+
 // RAIDLevel is how a volume spreads its data over its drives.
 type RAIDLevel string
 
@@ -26,6 +28,8 @@ type Controller struct {
 	OneAtATime bool `json:"oneAtATime,omitempty" doc:"It holds one staged change, so each takes a start of its own."`
 	NeedsPower bool `json:"needsPower,omitempty" doc:"It takes changes only while the machine is on."`
 	Fixed      bool `json:"fixed,omitempty" doc:"Its volumes cannot be changed."`
+
+	TakesDirect bool `json:"takesDirect,omitempty" doc:"A direct drive can join a volume as it is, and stays direct until then."`
 }
 
 // Drive is a physical drive behind a RAID controller.
@@ -38,6 +42,7 @@ type Drive struct {
 	Health     string `json:"health,omitempty" doc:"OK, Warning or Critical."`
 	Direct     bool   `json:"direct,omitempty" doc:"The OS sees it as a disk of its own."`
 	Foreign    bool   `json:"foreign,omitempty" doc:"It holds part of a volume that the controller has not taken in."`
+	Spare      bool   `json:"spare,omitempty" doc:"It stands by for a drive that fails, so it cannot join a new volume."`
 	Erasable   bool   `json:"erasable,omitempty" doc:"The BMC can have it erase itself, while it is in no volume."`
 }
 
@@ -50,4 +55,14 @@ type Volume struct {
 	Drives    []string  `json:"drives" doc:"Their ids."`
 	WWN       string    `json:"wwn,omitempty" doc:"All its digits, in lower case. Some BMCs give none."`
 	Health    string    `json:"health,omitempty" doc:"OK, Warning or Critical."`
+}
+
+// Same reports whether other is this volume, and not a later one that was given its id.
+// Where the BMC gives no WWN, a volume that was made again exactly as it was passes for the same.
+func (v Volume) Same(other Volume) bool {
+	if v.ID != other.ID || v.WWN != other.WWN {
+		return false
+	}
+	return v.WWN != "" || v.Name == other.Name && v.Level == other.Level && v.SizeBytes == other.SizeBytes &&
+		slices.Equal(slices.Sorted(slices.Values(v.Drives)), slices.Sorted(slices.Values(other.Drives)))
 }

@@ -62,7 +62,7 @@ type SecureBootSwitch interface {
 	SetSecureBoot(ctx context.Context, on bool) (Change, error)
 }
 
-// RAIDReader lists the controllers that can make volumes, sorted by id.
+// RAIDReader lists the controllers that can make volumes, sorted by id. It shows all of them whole, or fails.
 type RAIDReader interface {
 	Controllers(ctx context.Context) ([]api.Controller, error)
 }
@@ -77,15 +77,22 @@ type NewVolume struct {
 }
 
 // RAIDWriter changes volumes, which destroys the data on their drives but does not erase it.
+// A controller that is OneAtATime does not say what its unfinished change is, so until that is over, a call
+// for any other returns it too.
 type RAIDWriter interface {
-	// PrepareDrives makes drives that are Direct or Foreign fit to join a volume.
+	// PrepareDrives makes drives that are Direct or Foreign fit to join a volume. It may do one kind at a time,
+	// so call it until none is either. Where the controller TakesDirect, a Direct drive needs no call.
 	PrepareDrives(ctx context.Context, controller string, drives []string) (Change, error)
+	// CreateVolume takes drives that are in no other volume.
 	CreateVolume(ctx context.Context, controller string, volume NewVolume) (Change, error)
-	DeleteVolume(ctx context.Context, controller, volume string) (Change, error)
+	// DeleteVolume takes the volume as it was read, since ids are used again. If none is the Same, it is gone already.
+	DeleteVolume(ctx context.Context, controller string, volume api.Volume) (Change, error)
 }
 
 // DriveEraser has a drive that is in no volume erase itself.
 type DriveEraser interface {
+	// EraseDrive cannot be read back, so it never takes an unfinished change of the controller for its own. It fails
+	// with api.CodeBMCBusy while one runs, and with api.CodeSettingsPending while one is staged.
 	EraseDrive(ctx context.Context, controller, drive string) (Change, error)
 }
 

@@ -43,7 +43,7 @@ func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
 		Endpoint:     a.endpoint(),
 		System:       a.system,
 		NeedsLogin:   true,
-		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, Boot: a.boot},
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, RAID: true, Boot: a.boot},
 	}, nil
 }
 
