@@ -173,6 +173,7 @@ func TestATenantsOperatorCannotReachPastItsTenant(t *testing.T) {
 		{"hosts/acme-locked", `{"spec":{"mac":"52:54:00:00:00:09"}}`},
 		{"hosts/acme-locked", `{"login":{"username":"u","password":"p"}}`},
 		{"pools/acme-pool", `{"spec":{"tenants":{"rival":{}}}}`},
+		{"profiles/acme-profile", `{"spec":{"secureBoot":false}}`},
 		{"images/acme-image", `{"spec":{"tenants":["*"]}}`},
 		{"images/acme-image", `{"spec":{"url":"http://127.0.0.1:1/os.raw"}}`},
 	} {

@@ -81,6 +81,7 @@ func (s *site) fillRival() {
 	const ns = "/v1/tenants/rival/namespaces/default"
 	s.create(ns+"/images", fmt.Sprintf(`{"name":"a","spec":{"url":"http://127.0.0.1:1/a","checksum":"%064d"}}`, 0))
 	s.create(ns+"/pools", `{"name":"a","spec":{}}`)
+	s.create(ns+"/profiles", `{"name":"a","spec":{}}`)
 	s.create(ns+"/claims", `{"name":"a","spec":{"image":"a"}}`)
 	for _, name := range []string{"a", "b"} {
 		s.finish(s.create(ns+"/hosts", fmt.Sprintf(`{"name":%q,"spec":{"bmc":{"address":"fake://%[1]s"}}}`, name)), api.OperationSucceeded)
@@ -102,6 +103,7 @@ func (s *site) fill() {
 	sum := sha256.Sum256(must(os.ReadFile(image))(t))
 	s.create(ns+"/images", fmt.Sprintf(`{"name":"acme-image","spec":{"url":"%s/os.raw?sig=%s","checksum":"%x"}}`, images.URL, urlSignature, sum))
 	s.create(ns+"/credentials", fmt.Sprintf(`{"name":"acme-credential","spec":{"username":"u","password":%q}}`, sparePassword))
+	s.create(ns+"/profiles", fmt.Sprintf(`{"name":"acme-profile","spec":{"biosPassword":%q}}`, sparePassword))
 	s.create(ns+"/pools", `{"name":"acme-pool","spec":{"level":"cleared"}}`)
 
 	const host = `{"name":%q,"spec":{"bmc":{"address":%q}},"login":{"username":%q,"password":%q}}`
@@ -174,7 +176,7 @@ func (s *site) endpoints() (all []endpoint) {
 		"tenants/{name}", "tenants/acme", "namespaces/{name}", "namespaces/acme-lab", "tokens/{name}", "tokens/acme-user",
 		"hosts/{name}", "hosts/acme-host", "claims/{name}", "claims/acme-claim", "claim-batches/{name}", "claim-batches/acme-claim",
 		"rollouts/{name}", "rollouts/acme-rollout", "pools/{name}", "pools/acme-pool", "images/{name}", "images/acme-image", "credentials/{name}", "credentials/acme-credential",
-		"erasures/{name}", "erasures/2", "operations/{name}", "operations/"+s.operation)
+		"profiles/{name}", "profiles/acme-profile", "erasures/{name}", "erasures/2", "operations/{name}", "operations/"+s.operation)
 	for _, template := range slices.Sorted(maps.Keys(document.Paths)) {
 		path := fill.Replace(template)
 		if strings.Contains(path, "{") {

@@ -34,6 +34,11 @@ func (c *Client) Images(scope api.Scope) Collection[api.Image, api.NewImage] {
 	return collection[api.Image, api.NewImage](c, scope, "images")
 }
 
+// Profiles returns the declarations of hardware in a scope.
+func (c *Client) Profiles(scope api.Scope) Collection[api.Profile, api.NewProfile] {
+	return collection[api.Profile, api.NewProfile](c, scope, "profiles")
+}
+
 // Tombstones returns what remains of the deleted objects of a scope.
 func (c *Client) Tombstones(scope api.Scope) Lister[api.Tombstone] {
 	return Lister[api.Tombstone]{c, scope, "tombstones"}

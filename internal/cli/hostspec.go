@@ -40,6 +40,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 		"where the inventory comes from; a new host has agent")
 	f.Var(oneOf(&s.spec.Cleaning, api.CleanMetadata, api.CleanFull, api.CleanNone), "cleaning",
 		"how disks are wiped after use; a new host has metadata")
+	f.StringVar(&s.spec.Profile, "profile", "", "compare the machine with the profile `NAME`; that changes nothing on it")
 	f.StringVar(&s.spec.Arch, "arch", "", "the `ARCH` that picks the ramdisk, amd64 or arm64 (default: what the machine says)")
 	f.StringVar(&s.spec.Ramdisk, "ramdisk", "", "boot the ramdisk `NAME`, and not the architecture's")
 	f.Func("root-disk", rootDiskUsage, s.rootDisk.Set)
@@ -161,6 +162,7 @@ replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
 		e.set("serial", s.spec.Serial, "serial")
 		e.set("boot-mode", s.spec.BootMode, "bootMode")
 		e.set("secure-boot", s.spec.SecureBoot, "secureBoot")
+		e.set("profile", s.spec.Profile, "profile")
 		e.set("arch", s.spec.Arch, "arch")
 		e.set("ramdisk", s.spec.Ramdisk, "ramdisk")
 		e.set("inspect", s.spec.Inspect, "inspect")

@@ -147,7 +147,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 finished with cleanup skipped.`,
 	root.PersistentFlags().VarP(oneOf(&a.format, formatTable, formatWide, formatName, formatCSV, formatJSON, formatYAML),
 		"output", "o", "the `FORM` of the output: table, json or yaml, and for lists wide, name or csv")
 
-	root.AddCommand(a.hostCommand(), a.credentialCommand(), a.imageCommand(), a.tombstoneCommand(), a.erasureCommand(),
+	root.AddCommand(a.hostCommand(), a.credentialCommand(), a.imageCommand(), a.profileCommand(), a.tombstoneCommand(), a.erasureCommand(),
 		a.tenantCommand(), a.namespaceCommand(), a.poolCommand(), a.offerCommand(), a.claimCommand(), a.rolloutCommand(),
 		a.tokenCommand(), a.auditCommand(), a.whoamiCommand(), a.contextCommand(), a.bmcCommand(), a.driverCommand(), a.leaseCommand(),
 		a.operationCommand(), a.backupCommand(), a.applyCommand(), a.importCommand(), a.ramdiskCommand(), a.uiCommand(), a.versionCommand())

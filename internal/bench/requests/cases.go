@@ -83,7 +83,7 @@ func firstBootCases(base request, before, after string) (all []request) {
 	return all
 }
 
-var standardID = regexp.MustCompile(`^(list|watch|get|create|patch|delete)-(tenant|namespace|credential|image|pool|host|claim|rollout|token|tombstone)s?(-of-tenant|-of-namespace)?$`)
+var standardID = regexp.MustCompile(`^(list|watch|get|create|patch|delete)-(tenant|namespace|credential|image|profile|pool|host|claim|rollout|token|tombstone)s?(-of-tenant|-of-namespace)?$`)
 
 // worstCases returns the costliest requests that we know for a route, or none if nobody has thought about it.
 func (s *site) worstCases(r route) []request {

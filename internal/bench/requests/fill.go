@@ -80,7 +80,7 @@ func userData() string { return `"userData":"` + strings.Repeat("dXVk", (16<<20)
 // specs has what each kind needs besides a name and its metadata.
 var specs = map[string]string{ //nolint:gosec // the login of no machine
 	"tenant": "", "namespace": "", "token": `,"spec":{"role":"viewer"}`, "credential": `,"spec":{"username":"u","password":"p"}`,
-	"image": `,"spec":{"upload":true}`, "pool": `,"spec":{}`, "host": `,"spec":{"bmc":{}}`,
+	"image": `,"spec":{"upload":true}`, "profile": `,"spec":{}`, "pool": `,"spec":{}`, "host": `,"spec":{"bmc":{}}`,
 	"claim":   `,"spec":{"pool":"metal","image":"` + imagePlace + `os","selector":"none"}`,
 	"rollout": `,"spec":{"selector":"rolled",` + rolledImage + "}",
 }

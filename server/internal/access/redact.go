@@ -36,6 +36,8 @@ func redact(who Caller, reply any) (visible, listed bool) {
 	switch v := reply.(type) {
 	case *api.Image, *api.Pool, *api.Offer, *api.RolloutPlan, **api.Inventory, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
 		// These have nothing to hide.
+	case *api.Profile:
+		// Its secrets are shown to nobody.
 	case *api.Credential, *api.Token, *api.AuditEntry, *api.Ramdisk, *api.Lease:
 		// No route gives these to a tenant.
 		return false, true

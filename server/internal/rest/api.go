@@ -64,6 +64,8 @@ func New(p *provisioner.Provisioner, log *slog.Logger, metrics http.Handler) htt
 	a.addRollouts()
 	addCollection(a, p.Credentials(), roles{read: access.AdminOnly, create: access.AdminOnly, change: access.AdminOnly})
 	a.addImages()
+	// A profile names the firmware that a BMC is given, which is more than a tenant may decide.
+	addCollection(a, p.Profiles(), roles{read: access.OperatorsAndViewers, create: access.AdminOnly, change: access.AdminOnly})
 	addCollection(a, p.Pools(), roles{read: access.OperatorsAndViewers, create: access.Operators, change: access.Operators})
 	addReader(a, p.Tombstones(), roles{read: access.Everyone})
 	a.addErasures()

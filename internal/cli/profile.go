@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
+)
+
+func (a *app) profileCommand() *cobra.Command {
+	r := newResource(noun[api.Profile]{
+		app: a, name: "profile", sample: "compute",
+		meta:     func(p api.Profile) api.Meta { return p.Meta },
+		headings: []string{"DECLARES", "HOSTS", "AGE"},
+		cells: func(p api.Profile) []string {
+			return []string{declaredAreas(p.Spec), strconv.Itoa(p.Status.Hosts), age(p.CreatedAt)}
+		},
+		describe: describeProfile,
+	}, (*client.Client).Profiles)
+
+	remove := &cobra.Command{Use: "delete NAME...", Short: "Delete profiles; no machine is changed", Example: "  hostctl profile delete compute"}
+	var o api.DeleteOptions
+	remove.Flags().BoolVar(&o.Force, "force", false, "delete it even if hosts name it")
+	return r.group("Declare BIOS settings, RAID volumes and firmware", a.addProfileCommand(r), a.setProfileCommand(r), r.remove(remove, &o, nil))
+}
+
+func (a *app) addProfileCommand(r resource[api.Profile, api.NewProfile]) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add NAME",
+		Short: "Declare what machines should be; no machine is changed",
+		Example: `  hostctl profile add compute --bios LogicalProc=Disabled --secure-boot on
+  hostctl profile add storage --volume level=1,name=os --volume level=6,driveCount=8 --expect memory=256GiB
+  hostctl profile add current --firmware BIOS=2.19.1,url=https://example.com/bios.exe,checksum=https://example.com/SHA256SUMS`,
+	}
+	var f profileFlags
+	f.register(cmd)
+	return r.add(cmd, func(ctx context.Context, meta api.NewMeta) (api.NewProfile, error) {
+		spec, err := f.over(ctx, a, api.ProfileSpec{})
+		return api.NewProfile{NewMeta: meta, Spec: spec}, err
+	})
+}
+
+func (a *app) setProfileCommand(r resource[api.Profile, api.NewProfile]) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set NAME...",
+		Short: "Edit profiles; no machine is changed",
+		Long: `Edit profiles. No machine is changed.
+
+What is not given is kept. --volume replaces all the volumes. An empty
+--secure-boot, --volume or --password-file takes that part out of the profile.`,
+		Example: `  hostctl profile set compute --bios SriovGlobalEnable=Enabled --bios LogicalProc-
+  hostctl profile set compute --secure-boot= --firmware BMC- --expect gpus=4`,
+	}
+	f := profileFlags{editing: true}
+	f.register(cmd)
+	return r.set(cmd, func(ctx context.Context, patch *client.Patch) error {
+		return f.patch(ctx, a, specEdit{cmd, patch.Spec})
+	}, f.adjust)
+}
+
+func declaredAreas(s api.ProfileSpec) string {
+	area := func(declared bool, name api.Area) string { return when(declared, string(name)) }
+	return join(",", area(len(s.Firmware) > 0, api.AreaFirmware), area(len(s.BIOS) > 0, api.AreaBIOS), area(s.SecureBoot != nil, api.AreaSecureBoot),
+		area(s.RAID != nil, api.AreaRAID), area(s.Expect != api.Contents{}, api.AreaContents))
+}
+
+func describeProfile(t *table, p api.Profile) {
+	s := p.Spec
+	t.field("Hosts", strconv.Itoa(p.Status.Hosts))
+	t.field("Firmware", mapped(s.Firmware, func(f api.FirmwareFile) string {
+		return join(" ", f.Component+"="+f.Version, prefixed("url=", f.URL), prefixed("checksum=", f.Checksum))
+	})...)
+	t.field("BIOS", pairs(s.BIOS)...)
+	t.field("BIOS password", when(p.Status.HasBIOSPassword, "set"))
+	if s.SecureBoot != nil {
+		t.field("Secure Boot", map[bool]string{true: "on", false: "off"}[*s.SecureBoot])
+	}
+	if s.RAID != nil {
+		t.field("Volumes", append(mapped(s.RAID.Volumes, volumeSpecText), "a conform deletes "+when(len(s.RAID.Volumes) > 0, "any other")+when(len(s.RAID.Volumes) == 0, "them all"))...)
+	}
+	e, gpus := s.Expect, ""
+	if e.GPUs != nil {
+		gpus = fmt.Sprint("gpus=", *e.GPUs)
+	}
+	t.field("Expects", join(" ", prefixed("model=", e.Model), prefixed("cpuModel=", e.CPUModel), countText("cpus=", e.CPUs),
+		when(e.MemoryBytes != 0, "memory="+byteSize(e.MemoryBytes)), countText("dimms=", e.DIMMs), gpus, countText("disks=", e.Disks), countText("nics=", e.NICs)))
+}
+
+func countText(key string, n int) string { return when(n != 0, key+strconv.Itoa(n)) }
