@@ -42,6 +42,6 @@ func (h *handle) secureBoot(ctx context.Context, sys system) (*bool, error) {
 	if sys.SecureBoot.Path == "" {
 		return nil, nil
 	}
-	state, err := get[struct{ SecureBootEnable, SecureBootCurrentBoot toggle }](ctx, h, sys.SecureBoot.Path)
+	state, err := get[secureBootResource](ctx, h, sys.SecureBoot.Path)
 	return cmp.Or(state.SecureBootEnable.on, state.SecureBootCurrentBoot.on), err
 }

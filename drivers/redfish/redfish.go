@@ -43,7 +43,7 @@ func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
 		Endpoint:     a.endpoint(),
 		System:       a.system,
 		NeedsLogin:   true,
-		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, RAID: true, Boot: a.boot},
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Boot: a.boot},
 	}, nil
 }
 
@@ -77,7 +77,8 @@ type handle struct {
 	ipmiKey     api.Secret
 	trustSSHKey func(context.Context, string) error
 
-	knownVendor atomic.Pointer[vendorInfo]
+	knownVendor   atomic.Pointer[vendorInfo]
+	knownRegistry atomic.Pointer[knownRegistry]
 
 	mu           sync.Mutex
 	systemPath   string   // empty until found
@@ -93,6 +94,7 @@ var _ interface {
 	drivers.VirtualMedia
 	drivers.InventoryReader
 	drivers.Surveyor
+	drivers.BIOSReader
 	drivers.Console
 	drivers.ConsoleFinder
 	drivers.Resetter

@@ -32,7 +32,7 @@ type system struct {
 	}
 
 	Processors, Memory, EthernetInterfaces, Storage, SimpleStorage, VirtualMedia link
-	SecureBoot                                                                   link
+	Bios, SecureBoot                                                             link
 	Settings                                                                     struct{ SettingsObject link } `json:"@Redfish.Settings"`
 	// Huawei iBMC has Managers in place of ManagedBy.
 	Links   struct{ ManagedBy, Managers []link }
