@@ -31,6 +31,7 @@ type ClaimSpec struct {
 	MinCPUs        int       `json:"minCPUs,omitempty"`
 	MinMemoryBytes int64     `json:"minMemoryBytes,omitempty"`
 	MinDiskBytes   int64     `json:"minDiskBytes,omitempty" doc:"The host must have one disk of this size."`
+	MinGPUs        int       `json:"minGPUs,omitempty"`
 	Host           string    `json:"host,omitempty" doc:"One host of the pool. With adopt, NAME or TENANT/NAMESPACE/NAME."`
 	Adopt          bool      `json:"adopt,omitempty" doc:"Hand over a running, adopted host as it is. For administrators."`
 	Image          string    `json:"image,omitempty" doc:"An http(s) URL, or an image as NAME or TENANT/NAMESPACE/NAME."`

@@ -70,7 +70,7 @@ const (
 	CausePasswordRejected   Cause = "PasswordRejected"
 	CauseCertificateChanged Cause = "CertificateChanged"
 	CauseCertificateInvalid Cause = "CertificateInvalid"
-	// CauseUnhealthy is a host with no error, whose BMC reported a fault of the hardware.
+	// CauseUnhealthy is a host with no error, whose BMC or disk reports a fault of the hardware.
 	CauseUnhealthy      Cause = "Unhealthy"
 	CauseFoundPoweredOn Cause = "FoundPoweredOn"
 

@@ -19,6 +19,10 @@ type Inventory struct {
 	NICs        []NIC         `json:"nics,omitempty"`
 	Disks       []Disk        `json:"disks,omitempty"`
 	Ignored     []IgnoredDisk `json:"ignoredDisks,omitempty" doc:"Block devices that are never written or wiped."`
+
+	DiskHealth  []DiskHealth `json:"diskHealth,omitempty"`
+	Neighbours  []Neighbour  `json:"neighbours,omitempty" doc:"Left out of a claim's inventory."`
+	RefreshedAt time.Time    `json:"refreshedAt,omitzero" doc:"When the BMC's part of an agent's inventory was read again, with the host in service."`
 }
 
 // Firmware is the version of one part's firmware. The names "BIOS" and "BMC" mean the same on every machine.
@@ -41,18 +45,6 @@ type CPU struct {
 	Model   string `json:"model,omitempty"`
 	Sockets int    `json:"sockets,omitempty"`
 	Threads int    `json:"threads" doc:"Logical processors in all."`
-}
-
-// DIMM is a memory module.
-type DIMM struct {
-	Slot      string `json:"slot"`
-	SizeBytes int64  `json:"sizeBytes"`
-}
-
-// PCIDevice is a function on the PCI bus.
-type PCIDevice struct {
-	Address string `json:"address,omitempty" doc:"Such as 0000:3b:00.0."`
-	GPU     bool   `json:"gpu,omitempty" doc:"A GPU or other accelerator. The BMC's own VGA is not one."`
 }
 
 // GPUs counts the GPUs.
@@ -123,7 +115,23 @@ type Hardware struct {
 	MemoryBytes int64    `json:"memoryBytes,omitempty"`
 	DiskBytes   []int64  `json:"diskBytes,omitempty" doc:"The size of each disk."`
 	MACs        []string `json:"macs,omitempty"`
-	Health      string   `json:"health,omitempty" doc:"As the BMC rated the machine at its last inspection: OK, Warning or Critical."`
+	Health      string   `json:"health,omitempty" doc:"As the BMC last rated the machine: OK, Warning or Critical."`
+
+	GPUs         int    `json:"gpus,omitempty"`
+	FailingDisks string `json:"failingDisks,omitempty" doc:"The drives that reported failure when they were last asked, in words."`
+}
+
+// Critical says why the machine needs attention and is not free in a pool, or returns "". hw can be nil.
+func (hw *Hardware) Critical() string {
+	switch {
+	case hw == nil:
+		return ""
+	case hw.FailingDisks != "":
+		return hw.FailingDisks
+	case hw.Health == HealthCritical:
+		return "the BMC rates the machine's health as Critical"
+	}
+	return ""
 }
 
 // DiskHints picks the root disk, which must match every hint that is set.

@@ -34,6 +34,7 @@ type PoolStatus struct {
 	Claimed     int       `json:"claimed"`
 	Quarantined int       `json:"quarantined"`
 	Unclean     int       `json:"unclean" doc:"Available, but not wiped to the pool's level."`
+	Unhealthy   int       `json:"unhealthy,omitempty" doc:"Available, but with critical health."`
 	Warm        int       `json:"warm,omitempty" doc:"Of the free hosts, those that wait in the agent. Counted only if spec.warm is set."`
 	Warming     int       `json:"warming,omitempty" doc:"Those that are on their way there."`
 	Holders     []Holder  `json:"holders,omitempty"`

@@ -102,6 +102,12 @@ type PowerReader interface {
 	Power(ctx context.Context) (api.Power, error)
 }
 
+// HealthReader is a PowerReader whose one request also shows how the BMC rates the
+// machine: api.HealthOK, api.HealthWarning, api.HealthCritical, or "" if it does not say.
+type HealthReader interface {
+	PowerAndHealth(ctx context.Context) (power api.Power, health string, err error)
+}
+
 // PowerSwitch changes the power state.
 type PowerSwitch interface {
 	// SetPower returns once the machine reads as on or off. Off is a hard cut.

@@ -42,7 +42,7 @@ func (h Hosts) Power(ctx context.Context, name string, p api.SetPower, pre api.P
 	return h.act(ctx, name, api.VerbPower, p, pre)
 }
 
-// Inspect takes a host's inventory again.
+// Inspect takes a host's inventory again. Of a host in service it reads only the BMC's part, with no reboot.
 func (h Hosts) Inspect(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
 	return h.act(ctx, name, api.VerbInspect, nil, pre)
 }
@@ -85,6 +85,13 @@ func (h Hosts) ReplaceHardware(ctx context.Context, name string, r api.ReplaceHa
 // Inventory returns what the last inspection found.
 func (h Hosts) Inventory(ctx context.Context, name string) (api.Inventory, error) {
 	return call[api.Inventory](ctx, h.client, h.at(h.plural, name, "inventory"))
+}
+
+// HardwareSummary groups the scope's hosts that match a selector by identical hardware.
+func (h Hosts) HardwareSummary(ctx context.Context, selector string) (api.HardwareSummary, error) {
+	r := h.at("hardware")
+	r.query = query("selector", selector)
+	return call[api.HardwareSummary](ctx, h.client, r)
 }
 
 // Explain says what a host is doing or waiting for. A deleted one is explained by its tombstone.

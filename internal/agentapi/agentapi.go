@@ -104,6 +104,9 @@ type Job struct {
 	// Expect is checked before every job but JobIdle and JobKexec.
 	Expect Identity `json:"expect"`
 
+	// AwaitNeighbours lets a JobInspect wait until each link has had the time to hear LLDP. Agents before NeighboursVersion hear none.
+	AwaitNeighbours bool `json:"awaitNeighbours,omitempty"`
+
 	// Hints pick the root disk, unless Disk names it.
 	Hints api.DiskHints `json:"hints,omitzero"`
 	// Disk is the root disk as seen earlier, perhaps in another boot under another name.
@@ -134,6 +137,9 @@ type Job struct {
 
 // DraftVersion is the first protocol with Job.Draft.
 const DraftVersion = 3
+
+// NeighboursVersion is the first protocol whose agents report LLDP neighbours.
+const NeighboursVersion = 3
 
 // MinVersion is the first protocol whose agents can be trusted with the job.
 func (j Job) MinVersion() int {
