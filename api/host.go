@@ -161,6 +161,8 @@ type HostStatus struct {
 
 	Rescue   *RescueStatus `json:"rescue,omitempty" doc:"Set while the host boots a live system in place of its OS."`
 	NextBoot BootDevice    `json:"nextBoot,omitempty" doc:"What boot-once has picked, until hostd sees the machine start."`
+
+	Conformance *Conformance `json:"conformance,omitempty" doc:"Left out if the host names no profile."`
 }
 
 // Progress is how far a download, write or erase has got, in bytes.

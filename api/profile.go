@@ -27,16 +27,19 @@ type ProfileSpec struct {
 type ProfileStatus struct {
 	Hosts           int  `json:"hosts"`
 	HasBIOSPassword bool `json:"hasBIOSPassword,omitempty"`
+
+	Conforming int `json:"conforming" doc:"As they were last read. Of the hosts that neither conform nor have drifted, it is not known."`
+	Drifted    int `json:"drifted"`
 }
 
 // RAID is every volume that a machine's controllers should have.
 type RAID struct {
-	Volumes []VolumeSpec `json:"volumes" doc:"Any other volume is deleted, so an empty list deletes them all."`
+	Volumes []VolumeSpec `json:"volumes" doc:"Any other volume is deleted, so an empty list deletes them all. One that its controller cannot delete is left alone."`
 }
 
 // VolumeSpec declares one volume.
 type VolumeSpec struct {
-	Name       string    `json:"name,omitempty"`
+	Name       string    `json:"name,omitempty" doc:"Given to a new volume. Another name alone is not drift."`
 	Level      RAIDLevel `json:"level" enum:"0,1,5,6,10,50,60"`
 	SizeGiB    int64     `json:"sizeGiB,omitempty" doc:"The default is all the space."`
 	Controller string    `json:"controller,omitempty" doc:"The BMC's id for it. The default is the first that can hold the volume."`

@@ -10,12 +10,14 @@ type BIOS struct {
 	SecureBoot *SecureBoot     `json:"secureBoot,omitempty" doc:"Left out if the BMC does not tell."`
 }
 
-// BIOSAttribute is one setting. All that follows Pending is from the BMC's registry, if it has one.
+// BIOSAttribute is one setting. Type and all that follows it are from the BMC's registry, if it has one.
 type BIOSAttribute struct {
 	Name     string  `json:"name"`
 	Portable string  `json:"portable,omitempty" doc:"The name that means the same on other vendors' machines."`
 	Value    string  `json:"value" doc:"Numbers, true and false are given as text. Empty for a secret."`
 	Pending  *string `json:"pending,omitempty" doc:"The value that it takes when the machine next starts, if that differs."`
+
+	PortableValue string `json:"portableValue,omitempty" doc:"The value as it is spelled under the portable name, if it has such a spelling."`
 
 	Type      AttributeType `json:"type,omitempty"`
 	Title     string        `json:"title,omitempty"`

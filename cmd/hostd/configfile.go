@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/hostd-project/hostd/internal/base/spelling"
 	"github.com/hostd-project/hostd/internal/base/textfile"
 )
 
@@ -98,7 +99,7 @@ func (c *configFile) fault(n *yaml.Node, format string, args ...any) {
 }
 
 func (c *configFile) isNewKey(key *yaml.Node) bool {
-	switch near := nearest(key.Value, keys(c.flags)); {
+	switch near := spelling.Nearest(key.Value, keys(c.flags)); {
 	case near == "":
 		c.fault(key, "%.80q is not a key; the keys are the flags in 'hostd --help'", key.Value)
 	case near != key.Value:

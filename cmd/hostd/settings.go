@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 
+	"github.com/hostd-project/hostd/internal/base/spelling"
 	"github.com/hostd-project/hostd/internal/base/version"
 )
 
@@ -139,7 +139,7 @@ func (o *options) readEnvironment(flags *pflag.FlagSet, environ []string) (fault
 		if !ours || value == "" {
 			continue
 		}
-		switch key := nearest(rest, append(keys(flags), "config")); {
+		switch key := spelling.Nearest(rest, append(keys(flags), "config")); {
 		case key == "":
 		case variable(key) != name:
 			// Not an error: scripts and plugins have variables with this prefix too.
@@ -186,17 +186,4 @@ func (o *options) changedIn(other *options) []string {
 	return slices.DeleteFunc(keys(new(options).flagSet()), func(key string) bool {
 		return slices.Equal(o.given[key].values, other.given[key].values)
 	})
-}
-
-// nearest returns the key that a word is probably a misspelling of, or "". Case and separators do not count.
-func nearest(word string, keys []string) (best string) {
-	bare := strings.NewReplacer("-", "", "_", "", ".", "")
-	word = bare.Replace(strings.ToLower(word[:min(len(word), 100)]))
-	least := len(word)/4 + 2
-	for _, key := range keys {
-		if d := levenshtein.ComputeDistance(word, bare.Replace(key)); d < least {
-			best, least = key, d
-		}
-	}
-	return best
 }

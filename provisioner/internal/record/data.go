@@ -21,6 +21,9 @@ func EventPrefix(uid string) string { return HostDataPrefix(uid) + "event/" }
 // InventoryKey holds a host's whole inventory.
 func InventoryKey(uid string) string { return HostDataPrefix(uid) + "inventory" }
 
+// ReadingKey holds the Reading that a host was last compared by.
+func ReadingKey(uid string) string { return HostDataPrefix(uid) + "reading" }
+
 // LogKey holds the last lines of a host's agent log.
 func LogKey(uid string) string { return HostDataPrefix(uid) + "log" }
 

@@ -27,6 +27,9 @@ type Host struct {
 	// Twin says that another machine has reported the same identity. That machine is still there when its host is deleted.
 	Twin bool `json:"twin,omitempty"`
 
+	// Verdict is how the host last compared with a profile. State.Conformance says whether that still counts.
+	Verdict *Verdict `json:"verdict,omitempty"`
+
 	// Discoverer is the key of the agent that reported the host. It is kept until the host is registered.
 	Discoverer string `json:"discoverer,omitempty"`
 

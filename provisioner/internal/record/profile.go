@@ -12,6 +12,8 @@ type Profile struct {
 	// Spec is as it is shown. Whole also has the secrets that it leaves out: the BIOS's password and the queries of URLs.
 	Spec  api.ProfileSpec         `json:"spec"`
 	Whole Sealed[api.ProfileSpec] `json:"whole"`
+	// Digest is from SpecDigest.
+	Digest string `json:"digest"`
 }
 
 // Metadata implements Object.

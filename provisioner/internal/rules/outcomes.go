@@ -6,6 +6,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/provisioner/internal/disks"
+	"github.com/hostd-project/hostd/provisioner/internal/drift"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -105,6 +106,19 @@ func (tx *Tx) putInventory(h *record.Host, source api.InspectMode, found *api.In
 	inv.Source, inv.At = source, tx.Now
 	tx.putData(record.InventoryKey(h.UID), record.JSON(inv))
 	hardware.Summarise(h, &inv)
+	h.Verdict = drift.Reinspected(h.Verdict, tx.ProfileOf(h), &inv)
+}
+
+// Compared is the finding of a reading, and of what drift.Compare made of it for a profile. It is dropped if a later one is stored.
+func Compared(p *record.Profile, reading *record.Reading, result drift.Result) Finding {
+	data := record.JSON(reading)
+	return func(tx *Tx, h *record.Host) error {
+		if h.Verdict == nil || !h.Verdict.ReadAt.After(reading.At) || h.Verdict.ReadAt.After(tx.Now) {
+			tx.putData(record.ReadingKey(h.UID), data)
+			h.Verdict = result.Verdict(p, reading.At)
+		}
+		return nil
+	}
 }
 
 // Wiped is the finding of an agent's wipe. The report of one that failed is kept

@@ -31,6 +31,7 @@ func (v View) ShowHost(h *record.Host) api.Host {
 		status.Rescue = &api.RescueStatus{Image: h.Rescue.Image, ImageKind: h.Rescue.Kind, Since: life.Rescue.Since}
 	}
 	status.Running, status.Rollout = replaced(h), v.upcoming(h, h.UID)
+	status.Conformance = v.Conformance(h)
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim
 	}

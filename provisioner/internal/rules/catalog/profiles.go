@@ -30,6 +30,7 @@ func PatchProfile(tx *rules.Tx, _ rules.Call, p *record.Profile, patch rules.Pat
 func putProfile(tx *rules.Tx, p *record.Profile, spec api.ProfileSpec) error {
 	p.Spec, p.Whole = spec, record.Seal(tx.Key, p.UID, spec)
 	p.Spec.BIOSPassword = ""
+	p.Digest = p.SpecDigest()
 	rules.Put(tx, p)
 	return nil
 }
