@@ -3,6 +3,7 @@ package drivers
 import (
 	"context"
 	"net/url"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -52,6 +53,9 @@ type Target struct {
 	LastPower api.Power
 	// Adopted says that the machine was enrolled with its OS, which a Deployer may therefore undeploy.
 	Adopted bool
+	// UpdatingUntil is the deadline of an update of the BMC's own firmware that may have begun. A handle
+	// remembers a Flash of its own, so this is for one that is opened later, as after a restart of hostd.
+	UpdatingUntil time.Time
 	// Permit, if it is set, fails once another daemon may have taken over. A driver
 	// asks it just before it sends anything, a logout included. It does no I/O.
 	Permit func() error

@@ -113,9 +113,12 @@ type FirmwareFile struct {
 }
 
 // Flasher updates firmware. While a BMC restarts for its own update, every call of its driver
-// fails with a transient error, and never with api.CodeCredentialsRejected.
+// fails with a transient error, and never with api.CodeCredentialsRejected; see Target.UpdatingUntil.
+// A new certificate is api.CodeCertificateChanged as ever. Follow has the BMC's update as running until it has
+// restarted. Any other update needs a Restart even when it is over, and then Discard cannot take it back.
 type Flasher interface {
 	// Flash starts an update. While another is running it starts none, and the error is api.CodeBMCBusy.
+	// An upload can take half an hour. After a transient error the update may have begun all the same.
 	Flash(ctx context.Context, file FirmwareFile) (Change, error)
 	// Flashing reports whether any update is running, whoever started it. One that is staged does not count.
 	Flashing(ctx context.Context) (bool, error)
