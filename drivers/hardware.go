@@ -77,13 +77,14 @@ type NewVolume struct {
 }
 
 // RAIDWriter changes volumes, which destroys the data on their drives but does not erase it.
-// A controller that is OneAtATime does not say what its unfinished change is, so until that is over, a call
-// for any other returns it too.
+// A controller that is OneAtATime may not say what its unfinished change is. Until that is over, a call
+// for any other then returns it too, so Discard what others have staged before the first call.
 type RAIDWriter interface {
 	// PrepareDrives makes drives that are Direct or Foreign fit to join a volume. It may do one kind at a time,
 	// so call it until none is either. Where the controller TakesDirect, a Direct drive needs no call.
 	PrepareDrives(ctx context.Context, controller string, drives []string) (Change, error)
-	// CreateVolume takes drives that are in no other volume.
+	// CreateVolume takes drives that are in no other volume. Its change can be one that only clears the way,
+	// so if the volume is missing once that is over, call it a second time.
 	CreateVolume(ctx context.Context, controller string, volume NewVolume) (Change, error)
 	// DeleteVolume takes the volume as it was read, since ids are used again. If none is the Same, it is gone already.
 	DeleteVolume(ctx context.Context, controller string, volume api.Volume) (Change, error)
@@ -91,8 +92,8 @@ type RAIDWriter interface {
 
 // DriveEraser has a drive that is in no volume erase itself.
 type DriveEraser interface {
-	// EraseDrive cannot be read back, so it never takes an unfinished change of the controller for its own. It fails
-	// with api.CodeBMCBusy while one runs, and with api.CodeSettingsPending while one is staged.
+	// EraseDrive cannot be read back, so it takes an unfinished change for its own only if the BMC says that it is. Otherwise it
+	// fails with api.CodeBMCBusy while one runs, and with api.CodeSettingsPending while one is staged.
 	EraseDrive(ctx context.Context, controller, drive string) (Change, error)
 }
 

@@ -81,9 +81,15 @@ func rackCommand() *cobra.Command {
 		config.IPMIQuirks = append(config.IPMIQuirks, ipmibmc.Quirk(name))
 		return nil
 	})
-	flags.Func("disk", "the `size` of a disk, such as 20GiB; repeat it for more disks (default one of 8GiB)", func(text string) error {
+	flags.Func("disk", "the `size` of a disk, such as 20GiB; repeat it for more disks (default one of 8GiB, or none with --raid)", func(text string) error {
 		size, err := bytesize.Parse(text)
 		config.Disks = append(config.Disks, size)
+		return err
+	})
+	flags.StringVar((*string)(&config.RAID), "raid", "", "give each light machine a RAID controller of this `kind`: usual, dell's boss or old-idrac, or hpe's sr or ns204i")
+	flags.Func("raid-drive", "the `size` of a drive of the RAID controller; repeat it for more drives (default four of 8GiB, or two on boss and ns204i)", func(text string) error {
+		size, err := bytesize.Parse(text)
+		config.RAIDDrives = append(config.RAIDDrives, size)
 		return err
 	})
 	flags.Func("memory", "the `size` of each machine's memory (default 16GiB, or 512MiB with qemu)", bytesize.Into(&config.MemoryBytes))

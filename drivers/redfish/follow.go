@@ -22,7 +22,7 @@ func (h *handle) tracker(area api.Area) (tracker, error) {
 		return h.jobTracker(ofKind("BIOSConfiguration")), nil
 
 	case api.AreaRAID:
-		return h.jobTracker(ofKind("RAIDConfiguration", "RealTimeNoRebootConfiguration")), nil
+		return h.raidTracker(), nil
 
 	case api.AreaFirmware:
 		return h.jobTracker(ofKind("FirmwareUpdate")), nil

@@ -33,7 +33,7 @@ type taskResource struct {
 	TaskState, TaskStatus, JobState, JobStatus string
 	Messages                                   messages
 	MessageID, Message                         string // iDRAC's jobs have one
-	Payload                                    struct{ TargetURI string }
+	Payload                                    struct{ TargetURI, JSONBody string }
 	Oem                                        struct {
 		Dell struct{ JobState, JobType string }
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/internal/sim/bmc"
 	"github.com/hostd-project/hostd/internal/sim/machine"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
 )
 
@@ -93,6 +94,10 @@ type rig struct {
 func newRig(t *testing.T, quirks ...quirk) *rig { return newVendorRig(t, "", quirks...) }
 
 func newVendorRig(t *testing.T, profile bmc.Profile, quirks ...quirk) *rig {
+	return newRigWithRAID(t, profile, nil, quirks...)
+}
+
+func newRigWithRAID(t *testing.T, profile bmc.Profile, controller *raid.Controller, quirks ...quirk) *rig {
 	r := &rig{T: t, driver: New(), box: &box{}, media: isoURL, console: t.TempDir() + "/console"}
 	if profile == "openbmc" {
 		r.media = secureISOURL
@@ -100,7 +105,7 @@ func newVendorRig(t *testing.T, profile bmc.Profile, quirks ...quirk) *rig {
 	cert, err := bmc.NewCertificate()
 	r.must(err)
 	login := api.Login{Username: "admin", Password: password}
-	r.bmc, err = bmc.Start(bmc.Config{Machine: r.box, Profile: profile, Login: login, Certificate: cert, Console: r.console, Quirks: func(h http.Handler) http.Handler {
+	r.bmc, err = bmc.Start(bmc.Config{Machine: r.box, Profile: profile, RAID: controller, Login: login, Certificate: cert, Console: r.console, Quirks: func(h http.Handler) http.Handler {
 		for _, q := range quirks {
 			next := h
 			h = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { q(w, r, next) })

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/sim/bmc"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 )
 
 const maxControlBytes = 64 << 10
@@ -20,14 +21,19 @@ type Status struct {
 	Fingerprint string       `json:"fingerprint,omitempty"`
 	Faults      Faults       `json:"faults"`
 	Counters    Counters     `json:"counters"`
+	RAID        *raid.State  `json:"raid,omitempty"`
 }
 
 // Status returns the host's state as it is now.
 func (h *Host) Status() Status {
-	return Status{
+	s := Status{
 		Name: h.Name, Power: h.Power(), Media: h.Media(), Override: h.Override(),
 		Fingerprint: h.Fingerprint(), Faults: h.Faults(), Counters: h.Counters(),
 	}
+	if h.raid != nil {
+		s.RAID = new(h.raid.State())
+	}
+	return s
 }
 
 func (r *Rack) routes() http.Handler {
@@ -66,6 +72,11 @@ func (r *Rack) routes() http.Handler {
 		h.SetPassword(body.Password)
 		return nil
 	}))
+	onHost("PUT /hosts/{name}/raid", withBody((*Host).SetRAID))
+	onHost("GET /hosts/{name}/raid", func(h *Host, _ *http.Request) error {
+		_, err := h.RAID()
+		return err
+	})
 	onHost("POST /hosts/{name}/certificate", func(h *Host, _ *http.Request) error { return h.ChangeCertificate() })
 	onHost("DELETE /hosts/{name}/sessions", func(h *Host, _ *http.Request) error {
 		h.ExpireSessions()

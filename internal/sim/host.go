@@ -14,6 +14,7 @@ import (
 	"github.com/hostd-project/hostd/internal/sim/light"
 	"github.com/hostd-project/hostd/internal/sim/machine"
 	"github.com/hostd-project/hostd/internal/sim/qemu"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 )
 
 // What can go wrong with a host, and what it has been through.
@@ -63,13 +64,17 @@ type Host struct {
 	*controller
 	ipmi    *ipmibmc.Server // nil without IPMI
 	machine machine.Machine
-	light   *light.Machine // nil for QEMU
+	light   *light.Machine   // nil for QEMU
+	raid    *raid.Controller // nil without one
 }
 
 func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	h := &Host{Name: fmt.Sprintf("host-%d", n)}
 	dir, hw := filepath.Join(c.Dir, "hosts", h.Name), hardware(c, h.Name, n)
 	var err error
+	if h.raid, err = newRAID(c, dir, hw); err != nil {
+		return nil, err
+	}
 	if c.Machine == QEMU {
 		config := qemu.Config{Dir: dir, Hardware: hw, SecureBoot: c.SecureBoot, HTTPBoot: c.HTTPBoot, IPv6: c.IPv6, Args: c.QEMUArgs}
 		if len(c.Taps) > 0 {
@@ -77,7 +82,7 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 		}
 		h.machine, err = qemu.New(config)
 	} else {
-		h.light, err = light.New(light.Config{Dir: dir, Hardware: hw, BootURL: c.BootURL})
+		h.light, err = light.New(light.Config{Dir: dir, Hardware: hw, RAID: h.raid, BootURL: c.BootURL})
 		h.machine = h.light
 	}
 	if err != nil {
@@ -89,7 +94,7 @@ func startHost(c Config, n int, listen string, s secrets) (*Host, error) {
 	login := api.Login{Username: Username, Password: s.password}
 	if err := h.startBMC(c, bmc.Config{
 		Machine: h.machine, Login: login, Listen: listen, Certificate: s.certificate, Profile: c.Profile, SecureBoot: c.SecureBoot,
-		Console: h.Console, IPMI: c.speaksIPMI(),
+		Console: h.Console, IPMI: c.speaksIPMI(), RAID: h.raid,
 	}); err != nil {
 		return nil, err
 	}

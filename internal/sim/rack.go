@@ -15,6 +15,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/sim/ipmibmc"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 )
 
 // The limits of a rack.
@@ -53,8 +54,12 @@ type Config struct {
 	IPMIQuirks []ipmibmc.Quirk
 	// IPMIBootTimer is how long boot flags wait for a power command: a minute by default.
 	IPMIBootTimer time.Duration
-	// Disks holds the size of each of a host's disks. The default is one of 8 GiB.
+	// Disks holds the size of each of a host's disks. The default is one of 8 GiB, or none beside a RAID controller.
 	Disks []int64
+	// RAID gives each light machine a controller of that kind, which starts with no volumes.
+	RAID raid.Kind
+	// RAIDDrives holds the size of each of its drives. The default is four of 8 GiB, or two where it has two bays.
+	RAIDDrives []int64
 	// EditHardware changes each machine's description, such as to give it other kinds of disk.
 	EditHardware func(*api.Inventory)
 	// MemoryBytes defaults to 16 GiB for a light machine and 512 MiB for QEMU.
@@ -115,7 +120,7 @@ func Start(c Config) (*Rack, error) {
 
 func (c *Config) complete() (err error) {
 	c.Listen, c.Machine = cmp.Or(c.Listen, "127.0.0.1:0"), cmp.Or(c.Machine, Light)
-	if len(c.Disks) == 0 {
+	if len(c.Disks) == 0 && c.RAID == "" {
 		c.Disks = []int64{8 << 30}
 	}
 	switch {

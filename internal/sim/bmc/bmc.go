@@ -14,6 +14,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/internal/sim/machine"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 )
 
 // Config describes a BMC.
@@ -31,6 +32,8 @@ type Config struct {
 	Console string
 	// IPMI says that something serves IPMI for this BMC, at the same port number.
 	IPMI bool
+	// RAID is the machine's controller, if it has one.
+	RAID *raid.Controller
 	// Quirks may wrap the conformant Redfish service, to behave as some hardware does.
 	Quirks func(http.Handler) http.Handler
 }
@@ -85,6 +88,7 @@ type BMC struct {
 	serving    sync.WaitGroup
 	console    string
 	hasIPMI    bool
+	raid       *raid.Controller // nil without one
 	// life ends at Close, and with it every job.
 	life context.Context
 	end  context.CancelFunc
@@ -109,7 +113,6 @@ type BMC struct {
 	lastJob       int
 	post          *post
 	bios          biosState
-	raid          raidState
 	firmware      firmwareState
 	failedInARow  int
 	lockedUntil   time.Time
@@ -132,6 +135,7 @@ func Start(c Config) (*BMC, error) {
 		discs:         make([]disc, len(p.drives)),
 		machine:       c.Machine,
 		console:       c.Console,
+		raid:          c.RAID,
 		hasIPMI:       c.IPMI,
 		login:         c.Login,
 		certificate:   c.Certificate,

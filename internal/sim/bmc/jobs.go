@@ -23,6 +23,8 @@ type job struct {
 	area api.Area
 	// name and kind are Dell's Name and JobType, such as "Configure: BIOS.Setup.1-1" and "BIOSConfiguration".
 	name, kind string
+	// payload, if set, is the request as the task shows it.
+	payload object
 	// hidden work has no task, as pending BIOS settings have none on most BMCs.
 	hidden bool
 	// now is done at once, and atPOST when the machine next starts. Either can be nil. They are called

@@ -81,6 +81,9 @@ func (b *BMC) task(j *job) object {
 		"TaskState": taskStates[j.state], "TaskStatus": health, "PercentComplete": j.percent(),
 		"Messages": []object{{"MessageId": id, "Message": text, "Severity": health}},
 	})
+	if j.payload != nil {
+		task["Payload"] = j.payload
+	}
 	if b.profile.isDell {
 		task["Oem"] = object{"Dell": j.dellProperties()}
 	}

@@ -82,7 +82,7 @@ func (b *BMC) resource(at string) object {
 	t.addStorage(p, hw.Disks)
 	b.addJobs(t)
 	b.addBIOS(t, at)
-	b.addRAID(t, at)
+	b.addRAID(t)
 	b.addFirmware(t, at)
 	return t[at]
 }

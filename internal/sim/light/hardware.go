@@ -59,7 +59,8 @@ func (m *Machine) SetFaults(f Faults) {
 // console and its context from the inspection with which every job starts.
 type view struct {
 	*agent.FileMachine
-	machine *Machine
+	hardware api.Inventory
+	machine  *Machine
 
 	mu     sync.Mutex
 	job    agentapi.JobKind
@@ -69,8 +70,11 @@ type view struct {
 func (m *Machine) agentsView(mode api.BootMode) *view {
 	hardware := m.hardware
 	hardware.BootMode = cmp.Or(mode, hardware.BootMode)
-	return &view{FileMachine: agent.NewFileMachine(hardware, m.disks), machine: m, jobCtx: context.Background()}
+	return &view{FileMachine: agent.NewFileMachine(hardware, m.disks()), hardware: hardware, machine: m, jobCtx: context.Background()}
 }
+
+// now has the disks as they are, since a RAID controller adds and removes them under a running OS.
+func (v *view) now() *agent.FileMachine { return agent.NewFileMachine(v.hardware, v.machine.disks()) }
 
 // Write takes one line of the agent's log.
 func (v *view) Write(p []byte) (int, error) {
@@ -94,7 +98,7 @@ func (v *view) Inventory(ctx context.Context) (*api.Inventory, error) {
 	v.mu.Lock()
 	v.jobCtx = ctx
 	v.mu.Unlock()
-	inv, err := v.FileMachine.Inventory(ctx)
+	inv, err := v.now().Inventory(ctx)
 	faults := v.machine.Faults()
 	if err == nil && faults.WrongMachine {
 		inv.System.UUID = uuid.NewSHA1(uuid.NameSpaceOID, []byte(inv.System.UUID)).String()
@@ -116,7 +120,7 @@ func (v *view) SetBootEntry(entry agent.BootEntry) error {
 }
 
 func (v *view) OpenDisk(d api.Disk) (images.Device, error) {
-	device, err := v.FileMachine.OpenDisk(d)
+	device, err := v.now().OpenDisk(d)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func (*view) CheckKexec() error { return nil }
 
 // Volumes reads a GPT. Of its filesystems only FAT16 can be mounted, which is what the sample image has.
 func (v *view) Volumes(d api.Disk) (volumes []grub.Volume, unmount func() error, err error) {
-	disks := v.machine.disks
+	disks := v.machine.disks()
 	f, err := os.Open(disks[slices.IndexFunc(disks, func(own agent.FileDisk) bool { return own.Disk.Name == d.Name })].Path)
 	if err != nil {
 		return nil, nil, err

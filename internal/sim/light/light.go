@@ -2,6 +2,7 @@ package light
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agent"
 	"github.com/hostd-project/hostd/internal/sim/machine"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 )
 
 // Config describes a machine.
@@ -17,6 +19,8 @@ type Config struct {
 	// Dir holds the disks and the console. They last from one run to the next.
 	Dir      string
 	Hardware api.Inventory
+	// RAID, if set, gives the machine more disks, which can change while it runs.
+	RAID *raid.Controller
 	// BootURL is where a network boot asks for /ipxe/MAC.
 	BootURL string
 }
@@ -49,7 +53,7 @@ type Counters struct {
 type Machine struct {
 	machine.Files
 	hardware api.Inventory
-	disks    []agent.FileDisk
+	raid     *raid.Controller
 
 	// switching orders PowerOn and PowerOff.
 	switching sync.Mutex
@@ -68,11 +72,26 @@ type Machine struct {
 // New returns a machine that is powered off, and makes its disks if need be.
 func New(c Config) (*Machine, error) {
 	files := machine.Files{Dir: c.Dir, Disks: c.Hardware.Disks}
-	m := &Machine{Files: files, hardware: c.Hardware, bootURL: c.BootURL, faultsChanged: make(chan struct{})}
-	for i, path := range files.DiskPaths() {
-		m.disks = append(m.disks, agent.FileDisk{Disk: files.Disks[i], Path: path})
-	}
+	m := &Machine{Files: files, hardware: c.Hardware, raid: c.RAID, bootURL: c.BootURL, faultsChanged: make(chan struct{})}
 	return m, files.CreateDisks()
+}
+
+// disks lists what an OS sees now: the plain disks, and then the RAID controller's.
+func (m *Machine) disks() (disks []agent.FileDisk) {
+	for i, path := range m.DiskPaths() {
+		disks = append(disks, agent.FileDisk{Disk: m.Disks[i], Path: path})
+	}
+	if m.raid == nil {
+		return disks
+	}
+	for _, d := range m.raid.Disks() {
+		const letters = 26
+		if d.Name = fmt.Sprintf("/dev/sd%c", 'a'+len(disks)); len(disks) >= letters {
+			d.Name = fmt.Sprintf("/dev/sda%c", 'a'+len(disks)-letters)
+		}
+		disks = append(disks, agent.FileDisk{Disk: d.Disk, Path: d.File})
+	}
+	return disks
 }
 
 // Hardware is what the BMC knows about the machine.

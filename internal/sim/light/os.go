@@ -42,8 +42,8 @@ func (m *Machine) runOS(ctx context.Context) {
 	if !m.osGoesOn(ctx) {
 		return
 	}
-	for _, path := range m.DiskPaths() {
-		boot, err := readFirstBoot(path)
+	for _, disk := range m.disks() {
+		boot, err := readFirstBoot(disk.Path)
 		if err != nil {
 			m.log("os: " + err.Error())
 			return
