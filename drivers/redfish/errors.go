@@ -177,6 +177,7 @@ func (h *handle) explain(doing string, err error) error {
 	if f.noService && h.identified { // a BMC's web server can be up before its Redfish is
 		f = failf(api.CodeBMCRefused, "its Redfish service is missing; the BMC may be starting, or Redfish has been turned off")
 	}
+	f = h.allowForUpdate(f)
 	text := fmt.Sprintf("cannot %s at %s: %s", doing, h.wire.address.endpoint(), f.what)
 	if quote := h.clean(f.quote); quote != "" {
 		text += ": " + quote

@@ -44,11 +44,7 @@ func (h *handle) addOtherFirmware(ctx context.Context, list *firmwareList) error
 }
 
 func (h *handle) firmwareLinks(ctx context.Context) ([]link, error) {
-	root, err := get[serviceRoot](ctx, h, rootPath+"/")
-	if err != nil || root.UpdateService.Path == "" {
-		return nil, err
-	}
-	service, err := get[struct{ FirmwareInventory link }](ctx, h, root.UpdateService.Path)
+	service, err := h.updateService(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,19 +56,36 @@ func (h *handle) firmwareLinks(ctx context.Context) ([]link, error) {
 	}), err
 }
 
+// firmwarePart is a member of the update service's inventory.
+type firmwarePart struct {
+	path string
+
+	ID, Name, Description, Version string
+	Updateable                     toggle
+	Status                         status
+	Oem                            struct {
+		Hpe struct{ DeviceContext string }
+	}
+}
+
+func (h *handle) firmwarePart(ctx context.Context, l link) (firmwarePart, error) {
+	part, err := get[firmwarePart](ctx, h, l.Path)
+	if part.path = l.Path; part.Name == "Software Inventory" { // OpenBMC's name for every part
+		part.Name = ""
+	}
+	return part, err
+}
+
+// present is false for an empty bay, and for Supermicro's empty backup slot.
+func (p firmwarePart) present() bool { return !p.Status.absent() && p.Version != "Not Present" }
+
 func (h *handle) readFirmware(ctx context.Context, links []link, list *firmwareList) error {
 	for _, l := range links {
-		part, err := get[struct {
-			ID, Name, Version string
-			Status            status
-		}](ctx, h, l.Path)
+		part, err := h.firmwarePart(ctx, l)
 		if err != nil && !answered(err) {
 			return err
 		}
-		if part.Name == "Software Inventory" { // OpenBMC's name for every part
-			part.Name = ""
-		}
-		if !part.Status.absent() && part.Version != "Not Present" { // Supermicro's empty backup slot
+		if part.present() {
 			list.add(cmp.Or(part.Name, part.ID), shortName(l.Path), part.Version)
 		}
 	}

@@ -25,7 +25,7 @@ func (h *handle) tracker(area api.Area) (tracker, error) {
 		return h.raidTracker(), nil
 
 	case api.AreaFirmware:
-		return h.jobTracker(ofKind("FirmwareUpdate")), nil
+		return tracker{h.followFlash, h.discardFlash}, nil
 	}
 	return tracker{}, failf(api.CodeInvalid, "a BMC makes no changes in the area %q", area)
 }
@@ -76,34 +76,39 @@ func (h *handle) followJob(ctx context.Context, c drivers.Change) (drivers.Chang
 // discardJobs deletes the change's job, or with no ID every staged job of the area.
 func (h *handle) discardJobs(ctx context.Context, c drivers.Change, owns func(job) bool) error {
 	if c.ID != "" {
-		return h.discardJob(ctx, c)
+		return h.discardJob(ctx, c.ID, job.progress)
 	}
 	jobs, err := h.unfinishedJobs(ctx, owns)
 	for _, j := range jobs {
-		if err := h.discardJob(ctx, drivers.Change{Area: c.Area, ID: j.id}); err != nil {
+		if err := h.discardJob(ctx, j.id, job.progress); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (h *handle) discardJob(ctx context.Context, c drivers.Change) error {
+func errAtWork() error {
+	return failf(api.CodeBMCBusy, "the BMC is at work on it, and must not be disturbed")
+}
+
+func (h *handle) discardJob(ctx context.Context, id string, progress func(job) (drivers.ChangeState, error)) error {
 	over := func(bool) (bool, error) {
-		switch state, err := h.followJob(ctx, c); state {
-		case drivers.ChangeOver:
-			return true, nil
-		case drivers.ChangeRunning:
-			return false, failf(api.CodeBMCBusy, "the BMC is at work on it, and must not be disturbed")
-		default:
+		j, err := h.readJob(ctx, id)
+		if err != nil {
 			return false, err
 		}
+		state, _ := progress(j) // one that has failed is over too
+		if state == drivers.ChangeRunning {
+			return false, errAtWork()
+		}
+		return state == drivers.ChangeOver, nil
 	}
 	if done, err := over(false); done || err != nil {
 		return err
 	}
 	return h.apply(ctx, change{
 		awaited: "the job as deleted",
-		write:   func() (reply, error) { return reply{}, h.deleteJob(ctx, c.ID) },
+		write:   func() (reply, error) { return reply{}, h.deleteJob(ctx, id) },
 		shows:   over,
 	})
 }

@@ -28,8 +28,8 @@ var (
 // taskResource is a Task, a Job, or one of iDRAC's own jobs.
 type taskResource struct {
 	Self                                       string `json:"@odata.id"`
-	Type                                       string `json:"@odata.type"`
-	Name, JobType                              string
+	PercentComplete                            number
+	Name, JobType, StartTime                   string
 	TaskState, TaskStatus, JobState, JobStatus string
 	Messages                                   messages
 	MessageID, Message                         string // iDRAC's jobs have one
@@ -43,7 +43,9 @@ func (t taskResource) state() string { return cmp.Or(t.Oem.Dell.JobState, t.Task
 
 // failure returns nil unless the task has failed.
 func (t taskResource) failure(code api.Code) *failure {
-	if !slices.Contains(failedStates, t.state()) && (t.state() != "Completed" || cmp.Or(t.TaskStatus, t.JobStatus) != "Critical") {
+	// JCP052 is an iDRAC job that has run out of time. Unlike its task, the job has no status to say so.
+	critical := cmp.Or(t.TaskStatus, t.JobStatus) == "Critical" || strings.HasSuffix(t.MessageID, "JCP052")
+	if !slices.Contains(failedStates, t.state()) && (t.state() != "Completed" || !critical) {
 		return nil
 	}
 	f := failf(code, "the BMC's task failed")
@@ -121,49 +123,69 @@ func missing(err error) bool {
 	return refusal(err, http.StatusNotFound, http.StatusGone) != nil || declined(err) && classify(err).hasID("ResourceMissingAtURI", "ResourceNotFound")
 }
 
-// jobLinks lists iDRAC's jobs, or else the tasks.
-func (h *handle) jobLinks(ctx context.Context) ([]link, error) {
+// jobs lists iDRAC's jobs, or else the tasks and the jobs that they have handed over to.
+func (h *handle) jobs(ctx context.Context) ([]job, error) {
 	v, err := h.vendor(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if v.maker == makerDell {
-		for _, suffix := range []string{"/Oem/Dell/Jobs", "/Jobs"} {
-			if links, err := h.members(ctx, link{v.managerPath + suffix}); !missing(err) {
-				return links, err
+		// It keeps hundreds, which would take minutes to read one by one.
+		for _, suffix := range []string{"/Oem/Dell/Jobs?$expand=*($levels=1)", "/Jobs"} {
+			if jobs, err := h.jobsIn(ctx, link{v.managerPath + suffix}); !declined(err) {
+				return jobs, err
 			}
 		}
 	}
 	root, err := get[serviceRoot](ctx, h, rootPath+"/")
-	if err != nil || root.Tasks.Path == "" {
-		return nil, err
-	}
-	service, err := get[struct{ Tasks link }](ctx, h, root.Tasks.Path)
 	if err != nil {
 		return nil, err
 	}
-	return h.members(ctx, service.Tasks)
+	var all []job
+	for _, at := range []link{root.Tasks, root.JobService} {
+		if at.Path == "" {
+			continue
+		}
+		service, err := get[struct{ Tasks, Jobs link }](ctx, h, at.Path)
+		var jobs []job
+		if err == nil {
+			jobs, err = h.jobsIn(ctx, cmp.Or(service.Tasks, service.Jobs))
+		}
+		if err != nil && !missing(err) {
+			return nil, err
+		}
+		all = append(all, jobs...)
+	}
+	return all, nil
+}
+
+// jobsIn reads only those members that the collection does not show whole.
+func (h *handle) jobsIn(ctx context.Context, collection link) ([]job, error) {
+	members, err := membersAs(ctx, h, collection, func(t taskResource) string { return t.Self })
+	if err != nil {
+		return nil, err
+	}
+	var jobs []job
+	for _, task := range members {
+		at := task.Self
+		if task.state() == "" {
+			if task, err = get[taskResource](ctx, h, at); err != nil && !missing(err) {
+				return nil, err
+			}
+		}
+		jobs = append(jobs, job{task, jobID(at)})
+	}
+	return jobs, nil
 }
 
 // unfinishedJobs lists an area's jobs that are running or staged, whoever started them. A write that
 // may be a repeat looks here first.
 func (h *handle) unfinishedJobs(ctx context.Context, owns func(job) bool) ([]job, error) {
-	links, err := h.jobLinks(ctx)
-	if err != nil && !missing(err) {
-		return nil, err
-	}
-	var found []job
-	for _, l := range links {
-		task, err := get[taskResource](ctx, h, l.Path)
-		if err != nil && !missing(err) {
-			return nil, err
-		}
-		j := job{task, jobID(l.Path)}
-		if state, _ := j.progress(); state != drivers.ChangeOver && owns(j) {
-			found = append(found, j)
-		}
-	}
-	return found, nil
+	jobs, err := h.jobs(ctx)
+	return slices.DeleteFunc(jobs, func(j job) bool {
+		state, _ := j.progress()
+		return state == drivers.ChangeOver || !owns(j)
+	}), err
 }
 
 // deleteJob deletes one job. Clearing iDRAC's whole queue would take other people's jobs too.

@@ -29,11 +29,16 @@ type timeLimits struct {
 	optional time.Duration // for something that a call can do without
 	confirm  time.Duration // for a write to show
 	call     time.Duration
+	upload   time.Duration // of a firmware file
+	starting time.Duration // after which an update that has not begun is taken to wait for a reboot
+	update   time.Duration // for a BMC to update itself and restart
+	settle   time.Duration // in which a BMC that has come back may fail again
 }
 
 var defaultLimits = timeLimits{
 	connect: 15 * time.Second, request: time.Minute, pause: 25 * time.Millisecond, notReady: time.Minute,
 	optional: 30 * time.Second, confirm: time.Minute, call: 10 * time.Minute,
+	upload: 30 * time.Minute, starting: 2 * time.Minute, update: 45 * time.Minute, settle: 5 * time.Minute,
 }
 
 // budgetKey is the context key of a count of the bytes that a call's replies take up

@@ -15,8 +15,8 @@ import (
 type manager struct {
 	path string
 
-	Manufacturer, Model, FirmwareVersion, ManagerType string
-	Actions                                           struct {
+	Manufacturer, Model, FirmwareVersion, ManagerType, LastResetTime string
+	Actions                                                          struct {
 		Reset resetAction `json:"#Manager.Reset"`
 	}
 }

@@ -249,7 +249,7 @@ func TestRepliesThatMultiplyAreCutOff(t *testing.T) {
 	}))
 	_, err := r.open().Inventory(t.Context())
 	r.fails(err, api.CodeBMCRefused, "64 MiB")
-	if n := r.bmc.Counters().Requests; n > 20 {
+	if n := r.bmc.Counters().Requests; n > 30 {
 		t.Errorf("%d requests", n)
 	}
 }

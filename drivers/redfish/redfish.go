@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
@@ -43,7 +44,7 @@ func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
 		Endpoint:     a.endpoint(),
 		System:       a.system,
 		NeedsLogin:   true,
-		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Boot: a.boot},
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Firmware: true, Boot: a.boot},
 	}, nil
 }
 
@@ -61,7 +62,7 @@ func (d *Driver) Open(target drivers.Target) (drivers.Machine, error) {
 	identified := target.System != "" && !target.Trust.FirstContact
 	return &handle{
 		driver: d, wire: w, session: s, systemPath: cmp.Or(a.system, target.System), identified: identified,
-		ipmiKey: target.IPMIKey, trustSSHKey: target.TrustSSHKey,
+		ipmiKey: target.IPMIKey, trustSSHKey: target.TrustSSHKey, updatingUntil: target.UpdatingUntil,
 	}, nil
 }
 
@@ -83,6 +84,11 @@ type handle struct {
 	mu           sync.Mutex
 	systemPath   string   // empty until found
 	mediaSecrets []string // of the latest ISO URLs, which a BMC may quote
+	// updatingUntil ends the time in which the BMC may be restarting for its own update.
+	updatingUntil time.Time
+	// settlingUntil ends the time after that in which it may still reject a login.
+	settlingUntil time.Time
+	starting      []startingTask
 }
 
 var _ interface {
@@ -105,10 +111,14 @@ var _ interface {
 // call frames every exported method: it bounds the work, and is the one place
 // where a failure becomes an error that is safe to show. doing completes "cannot ...".
 func (h *handle) call(ctx context.Context, doing string, work func(context.Context) error) error {
+	return h.callWithin(ctx, h.driver.limits.call, doing, work)
+}
+
+func (h *handle) callWithin(ctx context.Context, limit time.Duration, doing string, work func(context.Context) error) error {
 	if h.closed.Load() {
 		return api.Errorf(api.CodeInternal, "cannot %s: the BMC's handle is closed", doing)
 	}
-	ctx, cancel := context.WithTimeout(ctx, h.driver.limits.call)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	// BMCs cut idle connections without a word, so none is kept between calls.
 	defer h.wire.hangUp()

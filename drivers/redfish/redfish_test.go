@@ -152,7 +152,7 @@ func TestIdentifyAndInventory(t *testing.T) {
 	r.must(err)
 	want := hardware
 	want.Source, want.SecureBoot, want.Health = api.InspectBMC, new(false), "OK"
-	want.Firmware = []api.Firmware{{Name: "BIOS", Version: "2.0"}, {Name: "BMC", Version: "1.0"}}
+	want.Firmware = []api.Firmware{{Name: "BIOS", Version: "2.0"}, {Name: "BMC", Version: "1.0"}, {Name: "NIC", Version: "20.1"}}
 	if !reflect.DeepEqual(*inv, want) {
 		t.Errorf("got %+v, want %+v", *inv, want)
 	}

@@ -23,8 +23,8 @@ type serviceRoot struct {
 	Self           string `json:"@odata.id"`
 	RedfishVersion string
 
-	Systems, Managers, SessionService, AccountService, UpdateService, Tasks link
-	Links                                                                   struct{ Sessions, ManagerProvidingService link }
+	Systems, Managers, SessionService, AccountService, UpdateService, Tasks, JobService link
+	Links                                                                               struct{ Sessions, ManagerProvidingService link }
 }
 
 // send takes a write whose reply is lost for accepted, and leaves it to the read
@@ -69,14 +69,19 @@ func allowedValues[T ~string](ctx context.Context, h *handle, listed []T, infoPa
 
 // members lists a collection. One that is not linked is empty.
 func (h *handle) members(ctx context.Context, collection link) ([]link, error) {
-	var all []link
+	return membersAs(ctx, h, collection, func(l link) string { return l.Path })
+}
+
+// membersAs is members for a collection that may show more of each than its path.
+func membersAs[T any](ctx context.Context, h *handle, collection link, pathOf func(T) string) ([]T, error) {
+	var all []T
 	var pages []string
 	for next := collection.Path; next != "" && !slices.Contains(pages, next); {
 		if pages = append(pages, next); len(pages) > maxPages {
 			return nil, failf(api.CodeBMCRefused, "the BMC's list has more than %d pages", maxPages)
 		}
 		page, err := get[struct {
-			Members []link
+			Members []T
 			Next    link `json:"Members@odata.nextLink"`
 			OldNext link `json:"@odata.nextLink"`
 		}](ctx, h, next)
@@ -85,7 +90,7 @@ func (h *handle) members(ctx context.Context, collection link) ([]link, error) {
 		}
 		before := len(all)
 		for _, m := range page.Members {
-			if m.Path != "" && !slices.ContainsFunc(all, func(l link) bool { return samePath(l.Path, m.Path) }) {
+			if at := pathOf(m); at != "" && !slices.ContainsFunc(all, func(other T) bool { return samePath(pathOf(other), at) }) {
 				all = append(all, m)
 			}
 			if len(all) > maxMembers {

@@ -31,7 +31,7 @@ func (w *wire) send(ctx context.Context, r request) (reply, error) {
 		notReady := f.hasID(notReadyIDs...) || read && f.retryAfter > 0
 		hiccup := read && (dropped(err) || f.status >= 500 && f.status != http.StatusNotImplemented)
 		again := notReady && time.Now().Add(f.retryAfter).Before(giveUp) || !notReady && hiccup && try < quickRetries
-		if !again {
+		if !again || r.once {
 			return rep, err
 		}
 		if backoff.Sleep(ctx, max(pauses.Next(), f.retryAfter)) != nil {

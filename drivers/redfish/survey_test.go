@@ -151,7 +151,7 @@ func TestInventoryOfJunk(t *testing.T) {
 	expect.Equal(t, "CPU", inv.CPU, hardware.CPU)
 	expect.Equal(t, "health", inv.Health, "Warning")
 	expect.Equal(t, "Secure Boot", *inv.SecureBoot, true)
-	expect.Equal(t, "firmware", fmt.Sprint(inv.Firmware), "[{BMC 1.0}]")
+	expect.Equal(t, "firmware", fmt.Sprint(inv.Firmware), "[{BMC 1.0} {BIOS 2.0} {NIC 20.1}]")
 	expect.Equal(t, "NICs and disks", len(inv.NICs)+len(inv.Disks), 0)
 }
 
@@ -163,7 +163,7 @@ func TestExtrasNeverFailACall(t *testing.T) {
 			inv, err := r.open().Inventory(t.Context())
 			r.must(err)
 			expect.Equal(t, "Secure Boot", inv.SecureBoot, nil)
-			expect.Equal(t, "firmware", fmt.Sprint(inv.Firmware), "[{BIOS 2.0}]")
+			expect.Equal(t, "firmware", fmt.Sprint(inv.Firmware), "[{BIOS 2.0} {BMC 1.0} {NIC 20.1}]")
 
 			r = newRig(t, on(http.MethodGet, "/EthernetInterfaces", q))
 			r.driver.limits.optional, r.driver.limits.pause = 100*time.Millisecond, time.Millisecond

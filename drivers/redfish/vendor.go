@@ -17,13 +17,16 @@ type maker string
 const (
 	makerDell       maker = "Dell"
 	makerSupermicro maker = "Supermicro"
+	makerAMI        maker = "AMI"
+	makerHPE        maker = "HPE"
+	makerLenovo     maker = "Lenovo"
 )
 
 // makerWords maps a word of a vendor's name to its maker.
 var makerWords = map[string]maker{
-	"ami": "AMI", "megatrends": "AMI", "cisco": "Cisco", "cray": "Cray", "dell": makerDell,
-	"fujitsu": "Fujitsu", "hp": "HPE", "hpe": "HPE", "hewlett": "HPE", "huawei": "Huawei",
-	"xfusion": "Huawei", "lenovo": "Lenovo", "nvidia": "NVIDIA", "openbmc": "OpenBMC", "supermicro": makerSupermicro,
+	"ami": makerAMI, "megatrends": makerAMI, "cisco": "Cisco", "cray": "Cray", "dell": makerDell,
+	"fujitsu": "Fujitsu", "hp": makerHPE, "hpe": makerHPE, "hewlett": makerHPE, "huawei": "Huawei",
+	"xfusion": "Huawei", "lenovo": makerLenovo, "nvidia": "NVIDIA", "openbmc": "OpenBMC", "supermicro": makerSupermicro,
 }
 
 // makerOf returns "" for a name that it does not know.
@@ -67,7 +70,7 @@ func (b brand) name(manufacturers ...string) string {
 
 // vendor reads what kind of BMC this is, once for each handle.
 func (h *handle) vendor(ctx context.Context) (vendorInfo, error) {
-	if known := h.knownVendor.Load(); known != nil {
+	if known := h.knownVendor.Load(); known != nil && !h.updating() {
 		return *known, nil
 	}
 	sys, err := h.system(ctx)
@@ -75,7 +78,7 @@ func (h *handle) vendor(ctx context.Context) (vendorInfo, error) {
 		return vendorInfo{}, err
 	}
 	v, err := h.readVendor(ctx, sys)
-	if err == nil {
+	if err == nil && !h.updating() { // the firmware's version is about to change
 		h.knownVendor.Store(&v)
 	}
 	return v, err

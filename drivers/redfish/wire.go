@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,10 @@ type request struct {
 	link   string
 	body   any // encoded as JSON, unless nil
 	header map[string]string
+	// upload is sent in place of body.
+	upload *upload
+	// once is for a write that must not be repeated when the BMC asks for that, because by then it may be wrong.
+	once bool
 }
 
 type reply struct {
@@ -136,12 +141,18 @@ func (w *wire) sendOnce(ctx context.Context, r request) (reply, error) {
 	}
 	header := map[string]string{"OData-Version": "4.0", "User-Agent": userAgent}
 	maps.Copy(header, r.header)
+	limit := w.limits.request
+	if r.upload != nil {
+		// iDRAC refuses chunked encoding.
+		body, contentType, limit = io.NewSectionReader(r.upload, 0, r.upload.size()), r.upload.contentType, w.limits.upload
+		header["Content-Length"] = strconv.FormatInt(r.upload.size(), 10)
+	}
 
 	l, err := w.line()
 	if err != nil {
 		return reply{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, w.limits.request)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	resp, err := l.client.WithContext(ctx).RunRawRequestWithHeaders(r.method, u.RequestURI(), body, contentType, header)
 	if err != nil {

@@ -108,7 +108,7 @@ func TestAgentInspectionHasTheBMCsHealthAndFirmware(t *testing.T) {
 	s.ctl(s.add(h)...)
 	for _, next := range []string{"clean", "inspect"} {
 		inv := must(s.client.Hosts(home).Inventory(t.Context(), h.Name))(t)
-		if inv.Source != api.InspectAgent || inv.Health != "Critical" || fmt.Sprint(inv.Firmware) != "[{BIOS 2.0} {BMC 1.0}]" {
+		if inv.Source != api.InspectAgent || inv.Health != "Critical" || fmt.Sprint(inv.Firmware) != "[{BIOS 2.0} {BMC 1.0} {NIC 20.1}]" {
 			t.Errorf("before %s: %+v", next, inv)
 		}
 		s.expect(0, "health as Critical", "host", "explain", h.Name)

@@ -35,6 +35,21 @@ type Profile = bmc.Profile
 // Profiles lists the vendors.
 func Profiles() []Profile { return bmc.Profiles() }
 
+// Part is a part of a machine whose firmware can be updated.
+type Part = bmc.Part
+
+// The parts that every machine has.
+const (
+	PartBIOS = bmc.PartBIOS
+	PartBMC  = bmc.PartBMC
+	PartNIC  = bmc.PartNIC
+)
+
+// FirmwareFile returns a file of at least size bytes that updates a part to a version.
+func FirmwareFile(part Part, version string, size int) []byte {
+	return bmc.FirmwareFile(part, version, size)
+}
+
 // Counters says what a host has been through. A QEMU machine counts nothing itself.
 type Counters struct {
 	BMCCounters

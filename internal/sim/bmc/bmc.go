@@ -53,6 +53,10 @@ type Counters struct {
 	POSTs int `json:"posts"`
 	// Resets counts restarts of the BMC itself.
 	Resets int `json:"resets"`
+	// Flashes counts firmware updates that were accepted. DisturbedFlashes counts what must never
+	// happen during one: a power cut, a reset of the BMC, a cleared job queue or a second update.
+	Flashes          int `json:"flashes"`
+	DisturbedFlashes int `json:"disturbedFlashes"`
 	// HungCalls is how many requests Faults.Hang holds at the moment.
 	HungCalls int `json:"hungCalls"`
 	// CallDroppedAt is when the client of a held request last gave up on it.
@@ -254,6 +258,7 @@ func (b *BMC) nextBoot() (machine.Boot, error) {
 		return machine.Boot{}, errors.New("the BMC has been stopped")
 	}
 	b.faults.PendingJob = false
+	b.activateFirmware()
 	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, MediaURL: b.bootMedia()}
 	if b.override.Span != Disabled {
 		boot.Device = cmp.Or(b.override.Device, boot.Device)

@@ -86,6 +86,9 @@ func (f Faults) Validate() error {
 	if !slices.Contains([]string{"", "Warning", "Critical"}, f.Health) {
 		return fmt.Errorf("health must be Warning or Critical, not %q", f.Health)
 	}
+	if !slices.Contains(restartStages, f.HoldRestart) {
+		return fmt.Errorf("holdRestart must be soon, drop, 503, 401, 404, up or 500, not %q", f.HoldRestart)
+	}
 	if f.FailStatus != 0 && (f.FailStatus < 400 || f.FailStatus > 599) {
 		return fmt.Errorf("failStatus must be from 400 to 599, not %d", f.FailStatus)
 	}

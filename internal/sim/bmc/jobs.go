@@ -39,6 +39,10 @@ type job struct {
 	// A fleeting task appears late and vanishes early, as that of an iDRAC's import does.
 	fleeting bool
 	reads    int
+	// The rest is for updates. handedTo is the path of a job
+	// which the task has left the work to. With noTask only the job is left, and seemsDone hides a failure.
+	handedTo                   string
+	noTask, seemsDone, spoiled bool
 }
 
 type jobState int

@@ -25,6 +25,9 @@ func (b *BMC) PressPowerButton() error {
 	if load(b, &b.post) != nil {
 		return b.SetPower(api.PowerOff)
 	}
+	b.mu.Lock()
+	b.spoilFlash()
+	b.mu.Unlock()
 	return b.machine.PressPowerButton()
 }
 
@@ -75,7 +78,11 @@ func (b *BMC) boot() error {
 
 // powerOff fails the job that a POST is running, and leaves the later ones staged. It needs b.switching.
 func (b *BMC) powerOff() error {
-	if p := load(b, &b.post); p != nil {
+	b.mu.Lock()
+	b.spoilFlash()
+	p := b.post
+	b.mu.Unlock()
+	if p != nil {
 		p.cancel()
 		<-p.done
 	}

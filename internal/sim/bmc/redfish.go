@@ -65,7 +65,7 @@ var routes = func() map[*profile]*http.ServeMux {
 func (p *profile) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	public := func(pattern string, call Call, steps ...step) {
-		steps = append([]step{func(x exchange) answer { return x.injectFault(call) }, exchange.admit}, steps...)
+		steps = append([]step{func(x exchange) answer { return x.injectFault(call) }, exchange.restarting, exchange.admit}, steps...)
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			x := r.Context().Value(exchangeKey{}).(exchange)
 			x.w, x.r = w, r
@@ -114,8 +114,8 @@ func (b *BMC) redfish() http.Handler {
 		x := exchange{BMC: b, w: w, r: r}
 		// The server notices that a client has gone only once the body is read.
 		var err error
-		if x.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes)); err != nil {
-			refusal{http.StatusRequestEntityTooLarge, "PayloadTooLarge", "The request body cannot be read, or is larger than 1 MiB."}.send(x)
+		if x.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, b.profile.bodyLimit(r.URL.Path))); err != nil {
+			refusal{http.StatusRequestEntityTooLarge, "PayloadTooLarge", "The request body cannot be read, or is too large."}.send(x)
 			return
 		}
 		r = r.Clone(context.WithValue(r.Context(), exchangeKey{}, x))

@@ -3,6 +3,7 @@ package bmc
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net/http"
 	"path"
 	"strings"
@@ -84,6 +85,14 @@ func (b *BMC) task(j *job) object {
 	if j.payload != nil {
 		task["Payload"] = j.payload
 	}
+	if j.seemsDone {
+		task["TaskState"] = taskStates[jobDone]
+	}
+	if j.handedTo != "" {
+		maps.Copy(task, object{"TaskState": taskStates[jobDone], "TaskStatus": "OK", "PercentComplete": 100, "Messages": []object{
+			{"MessageId": "Update.1.0.OperationTransitionedToJob", "Message": "A job goes on with the update.", "MessageArgs": []string{j.handedTo}},
+		}})
+	}
 	if b.profile.isDell {
 		task["Oem"] = object{"Dell": j.dellProperties()}
 	}
@@ -92,8 +101,12 @@ func (b *BMC) task(j *job) object {
 
 func (j *job) dellProperties() object {
 	id, text := j.message()
+	state := j.state
+	if j.seemsDone {
+		state = jobDone
+	}
 	return object{
-		"Id": j.id, "Name": j.name, "JobType": j.kind, "JobState": dellJobStates[j.state],
+		"Id": j.id, "Name": j.name, "JobType": j.kind, "JobState": dellJobStates[state],
 		"PercentComplete": j.percent(), "MessageId": id, "Message": text, "MessageArgs": []string{},
 	}
 }
@@ -107,7 +120,9 @@ func (b *BMC) addJobs(t tree) {
 	var tasks, dellJobs []object
 	for _, j := range b.jobs {
 		if !j.hidden && !j.fleeting {
-			tasks = append(tasks, b.task(j))
+			if !j.noTask {
+				tasks = append(tasks, b.task(j))
+			}
 			dellJobs = append(dellJobs, resource(at+dellJobsSuffix+"/"+j.id, "DellJob.v1_2_0", j.name, j.dellProperties()))
 		}
 	}
@@ -139,7 +154,7 @@ func (x exchange) readTask() answer {
 		return noSuchJob
 	}
 	switch j.reads++; {
-	case j.fleeting && j.reads != 2:
+	case j.noTask, j.fleeting && j.reads != 2:
 		return noSuchJob
 	case x.profile.isDell && j.unfinished():
 		return reply{http.StatusAccepted, x.task(j)}
@@ -158,6 +173,7 @@ func (x exchange) deleteJobQueue(req struct{ JobID string }) answer {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.disturbFlash()
 	x.dropJobs(func(j *job) bool { return !j.hidden })
 	return reply{http.StatusOK, object{}}
 }

@@ -52,6 +52,7 @@ func (x exchange) resetManager(req struct{ ResetType string }) answer {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.counters.Resets++
+	x.spoilFlash()
 	x.sessions, x.backAt = nil, time.Now().Add(restartTime)
 	return noContent
 }
