@@ -53,10 +53,12 @@ type BIOSReader interface {
 // BIOSWriter stages BIOS settings.
 type BIOSWriter interface {
 	// SetBIOS takes the vendor's names, and values as BIOS spells them. password is the BIOS's own, if it has one.
+	// If someone else has staged settings, it changes nothing, and the error is api.CodeConflict.
 	SetBIOS(ctx context.Context, values map[string]string, password api.Secret) (Change, error)
 }
 
 // SecureBootSwitch reads and stages Secure Boot. Called after SetBIOS, it shares that call's start of the machine.
+// It cannot tell that call's pending settings from someone else's, so a caller that makes none looks at BIOS first.
 type SecureBootSwitch interface {
 	SecureBoot(ctx context.Context) (api.SecureBoot, error)
 	SetSecureBoot(ctx context.Context, on bool) (Change, error)

@@ -69,7 +69,9 @@ type biosState struct {
 func (b biosState) pending() map[string]string {
 	values := map[string]string{}
 	for name, staged := range b.settings.Attributes {
-		if now, ok := b.current.Attributes[name]; ok && string(staged) != "null" && valueText(staged) != valueText(now) {
+		now, ok := b.current.Attributes[name]
+		hidden := string(staged) == "null" || string(now) == "null" && secretName.MatchString(name) // a password never compares equal
+		if ok && !hidden && valueText(staged) != valueText(now) {
 			values[name] = valueText(staged)
 		}
 	}
@@ -123,6 +125,7 @@ func (h *handle) describeBIOS(ctx context.Context, sys system, b biosState) ([]a
 		return nil, err
 	}
 	pending, list := b.pending(), make([]api.BIOSAttribute, 0, len(b.current.Attributes))
+	var secrets []string
 	for _, name := range slices.Sorted(maps.Keys(b.current.Attributes)) {
 		if name != printable(name) || strings.Contains(name, "@") { // the second is an annotation
 			continue
@@ -135,14 +138,16 @@ func (h *handle) describeBIOS(ctx context.Context, sys system, b biosState) ([]a
 		if a.Type == api.AttributeString && secretName.MatchString(name) {
 			a.Type = api.AttributeSecret
 		}
-		if a.Type != api.AttributeSecret {
-			a.Value = valueText(value)
-			if staged, ok := pending[name]; ok {
-				a.Pending = &staged
-			}
+		if staged, ok := pending[name]; a.Type == api.AttributeSecret {
+			secrets = append(secrets, valueText(value), staged)
+		} else if a.Value = valueText(value); ok {
+			a.Pending = &staged
 		}
 		list = append(list, a)
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.biosSecrets = unique(secrets)
 	return list, nil
 }
 

@@ -105,6 +105,8 @@ func newRefusal(resp *http.Response, body []byte) *failure {
 		f.code, f.what = api.CodeCredentialsRejected, mustChangeText
 	case f.hasID("OemLicenseNotPassed", "LicenseKeyRequired", "LicenseRequired"): // Supermicro, iLO, the standard
 		f.code, f.what = api.CodeUnsupported, "the BMC has no licence for this"
+	case strings.Contains(strings.ToLower(f.hints), "lockdown mode"): // iDRAC
+		f.code, f.what = api.CodeBMCRefused, "the BMC is in lockdown, which blocks every change; turn System Lockdown off there"
 	case status == http.StatusNotImplemented:
 		f.code = api.CodeUnsupported
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status == http.StatusConflict, f.hasID(busyIDs...), f.hasID(notReadyIDs...):
@@ -188,5 +190,5 @@ func (h *handle) explain(doing string, err error) error {
 func (h *handle) clean(text string) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return redact.Text(text, append(h.session.secrets(), h.mediaSecrets...)...)
+	return redact.Text(text, slices.Concat(h.session.secrets(), h.mediaSecrets, h.biosLogin, h.biosSecrets)...)
 }

@@ -2,6 +2,7 @@ package redfish
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,15 +26,17 @@ func (h *handle) patch(ctx context.Context, path string, body any) (reply, error
 // sendMatching tries each form of a resource's ETag. It goes round twice, as
 // some ETags change by themselves.
 func (h *handle) sendMatching(ctx context.Context, resource string, r request) (rep reply, err error) {
+	own := r.header
 	for range 2 {
 		current, readErr := h.send(ctx, request{method: http.MethodGet, link: resource})
 		if readErr != nil && !declined(readErr) {
 			return reply{}, readErr
 		}
 		for _, match := range etagForms(current) {
-			r.header = nil
+			r.header = map[string]string{}
+			maps.Copy(r.header, own)
 			if match != "" {
-				r.header = map[string]string{"If-Match": match}
+				r.header["If-Match"] = match
 			}
 			if rep, err = h.send(ctx, r); !aboutETag(err) {
 				return rep, err

@@ -18,8 +18,11 @@ type tracker struct {
 
 func (h *handle) tracker(area api.Area) (tracker, error) {
 	switch area {
-	case api.AreaBIOS, api.AreaSecureBoot:
-		return h.jobTracker(ofKind("BIOSConfiguration")), nil
+	case api.AreaBIOS:
+		return tracker{h.followBIOS, h.discardBIOS}, nil
+
+	case api.AreaSecureBoot:
+		return tracker{h.followSecureBoot, h.discardSecureBoot}, nil
 
 	case api.AreaRAID:
 		return h.raidTracker(), nil

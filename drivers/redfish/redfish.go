@@ -84,6 +84,8 @@ type handle struct {
 	mu           sync.Mutex
 	systemPath   string   // empty until found
 	mediaSecrets []string // of the latest ISO URLs, which a BMC may quote
+	biosLogin    []string // the BIOS's latest password, and its hash
+	biosSecrets  []string // the values of its secret attributes
 	// updatingUntil ends the time in which the BMC may be restarting for its own update.
 	updatingUntil time.Time
 	// settlingUntil ends the time after that in which it may still reject a login.
@@ -101,6 +103,8 @@ var _ interface {
 	drivers.InventoryReader
 	drivers.Surveyor
 	drivers.BIOSReader
+	drivers.BIOSWriter
+	drivers.SecureBootSwitch
 	drivers.Console
 	drivers.ConsoleFinder
 	drivers.Resetter

@@ -115,7 +115,7 @@ func unauthorised(err error) *failure {
 	if f := refusal(err, http.StatusForbidden); f != nil && f.hasID("NoValidSession") {
 		return f
 	}
-	if f := refusal(err, http.StatusUnauthorized); f != nil && !f.hasID(mustChangeID) && f.code != api.CodeBMCBusy {
+	if f := refusal(err, http.StatusUnauthorized); f != nil && !f.hasID(mustChangeID, tokenRequiredID) && f.code != api.CodeBMCBusy {
 		return f
 	}
 	return nil

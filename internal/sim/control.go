@@ -72,6 +72,7 @@ func (r *Rack) routes() http.Handler {
 		h.SetPassword(body.Password)
 		return nil
 	}))
+	onHost("PUT /hosts/{name}/bios", withBody((*Host).ChangeBIOS))
 	onHost("PUT /hosts/{name}/raid", withBody((*Host).SetRAID))
 	onHost("GET /hosts/{name}/raid", func(h *Host, _ *http.Request) error {
 		_, err := h.RAID()

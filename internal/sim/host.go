@@ -29,6 +29,9 @@ type (
 	MachineCounters = light.Counters
 )
 
+// BIOSChange is what someone other than hostd does to a BIOS.
+type BIOSChange = bmc.BIOSChange
+
 // Profile names a vendor whose BMC can be imitated.
 type Profile = bmc.Profile
 

@@ -84,3 +84,30 @@ func TestPeerSushyDrivesTheBMC(t *testing.T) {
 		})
 	}
 }
+
+// sushy does not know that Supermicro takes a PATCH on Bios itself, where
+// AMI's settings object is, or how to assert presence on Lenovo, so those three are only read.
+func TestPeerSushyReadsAndSetsTheBIOS(t *testing.T) {
+	for profile, c := range map[sim.Profile]struct{ name, current, value, registry string }{
+		"":           {"Sriov", "Disabled", "Enabled", "['Disabled', 'Enabled']"},
+		"dell":       {"LogicalProc", "Enabled", "Disabled", "['Enabled', 'Disabled']"},
+		"hpe":        {"Sriov", "Disabled", "Enabled", "['Disabled', 'Enabled']"},
+		"lenovo":     {"DevicesandIOPorts_SRIOV", "Disabled", "", "['Disabled', 'Enabled']"},
+		"supermicro": {"SR_IOVSupport_0047", "Disabled", "", "['0', '1']"},
+		"openbmc":    {"TPM", "Enabled", "Disabled", "['Enabled', 'Disabled']"},
+		"ami":        {"SR_IOVSupport", "Disabled", "", "['Disabled', 'Enabled']"},
+		"cisco":      {"SrIov", "Disabled", "Enabled", "['Disabled', 'Enabled']"},
+	} {
+		t.Run(string(profile), func(t *testing.T) {
+			t.Parallel()
+			h := startRack(t, sim.Config{Profile: profile, PlainHTTP: true}).Hosts[0]
+			out := testtool.Run(t, "/usr/bin/python3", "testdata/bios_with_sushy.py", h.URL, sim.Username, h.Login().Password.Reveal(), h.SystemPath(), c.name, c.value)
+			expect.Text(t, out, "current "+c.current, "registry Enumeration "+c.registry, "secure boot False Disabled UserMode")
+			if c.value != "" {
+				expect.Text(t, out, "pending "+c.value)
+				expect.NoError(t, h.SetPower(api.PowerOn))
+				expect.Eventually(t, "the new settings", func() bool { return h.BIOSSetting(c.name) == c.value && h.SecureBoot() })
+			}
+		})
+	}
+}

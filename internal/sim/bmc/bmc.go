@@ -26,7 +26,7 @@ type Config struct {
 	// Certificate turns on HTTPS.
 	Certificate *tls.Certificate
 	Profile     Profile
-	// SecureBoot is what the BMC reports of the machine.
+	// SecureBoot turns it on at first, as the machine's hardware can too.
 	SecureBoot bool
 	// Console is the file that the machine's serial port is appended to.
 	Console string
@@ -84,15 +84,14 @@ const (
 
 // BMC is a running BMC. Its methods are safe for concurrent use.
 type BMC struct {
-	machine    machine.Machine
-	profile    *profile
-	secureBoot bool
-	listener   net.Listener
-	server     *http.Server
-	serving    sync.WaitGroup
-	console    string
-	hasIPMI    bool
-	raid       *raid.Controller // nil without one
+	machine  machine.Machine
+	profile  *profile
+	listener net.Listener
+	server   *http.Server
+	serving  sync.WaitGroup
+	console  string
+	hasIPMI  bool
+	raid     *raid.Controller // nil without one
 	// life ends at Close, and with it every job.
 	life context.Context
 	end  context.CancelFunc
@@ -135,7 +134,6 @@ func Start(c Config) (*BMC, error) {
 	}
 	b := &BMC{
 		profile:       p,
-		secureBoot:    c.SecureBoot,
 		discs:         make([]disc, len(p.drives)),
 		machine:       c.Machine,
 		console:       c.Console,
@@ -148,6 +146,9 @@ func Start(c Config) (*BMC, error) {
 		conns:         map[net.Conn]struct{}{},
 	}
 	b.life, b.end = context.WithCancel(context.Background())
+	hw, w := c.Machine.Hardware(), p.bios()
+	b.setSetting(w.secureBoot, w.either(w.secureBoot, c.SecureBoot || hw.SecureBoot != nil && *hw.SecureBoot))
+	b.endBIOS(b.override.Mode)
 	handler := b.redfish()
 	if c.Quirks != nil {
 		handler = c.Quirks(handler)
@@ -259,7 +260,8 @@ func (b *BMC) nextBoot() (machine.Boot, error) {
 	}
 	b.faults.PendingJob = false
 	b.activateFirmware()
-	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, MediaURL: b.bootMedia()}
+	b.endBIOS(b.override.Mode)
+	boot := machine.Boot{Device: drivers.DeviceDisk, Mode: b.override.Mode, SecureBoot: b.enforcesSecureBoot(), MediaURL: b.bootMedia()}
 	if b.override.Span != Disabled {
 		boot.Device = cmp.Or(b.override.Device, boot.Device)
 	}

@@ -140,6 +140,8 @@ func (x exchange) injectFault(call Call) answer {
 			id = "IDRAC.2.9.LC068"
 		}
 		return refusal{http.StatusBadRequest, id, "Other configuration values are pending."}
+	case b.faults.Lockdown && slices.Contains([]Call{CallBIOS, CallRAID, CallFlash, CallJob}, call):
+		return refusal{http.StatusBadRequest, "IDRAC.2.9.SYS406", "Nothing can be configured while the System Lockdown mode is on."}
 	case b.faults.Fail.covers(call):
 		return refusal{cmp.Or(b.faults.FailStatus, http.StatusInternalServerError), "InternalError", "The request failed because of an injected fault."}
 	}

@@ -37,6 +37,7 @@ func isStaged(j *job) bool { return j.state == jobStaged }
 func (b *BMC) powerOn() error {
 	b.mu.Lock()
 	b.counters.POSTs++
+	b.beginBIOS()
 	if b.closed || !b.faults.HoldPOST && b.findJob(isStaged) == nil {
 		b.mu.Unlock()
 		return b.boot()

@@ -41,7 +41,6 @@ type profile struct {
 	needsAccept, plainType   bool
 	needsETag, strongETag    bool
 	noETagOnActions          bool
-	unlicensed               bool // SecureBoot needs a licence
 	busyAfterPowerOn, isDell bool
 
 	resetTypes       []string

@@ -53,7 +53,7 @@ var profiles = named(map[Profile]*profile{
 
 	"supermicro": complete(profile{
 		oemKey: "Supermicro", maker: "Supermicro", model: "ASPEED", firmware: "01.03.12", accountID: "2", managerNIC: true,
-		maxSessions: 16, sessionTimeout: 5 * time.Minute, lockAfter: 3, errors: errorsGeneral, unlicensed: true, resetInfo: true,
+		maxSessions: 16, sessionTimeout: 5 * time.Minute, lockAfter: 3, errors: errorsGeneral, resetInfo: true,
 		targets: map[string]drivers.Device{"Cd": drivers.DeviceDisk, "UsbCd": drivers.DeviceCD}, resetsOmitted: true,
 		drives: []drive{{"VirtualMedia1", anyDisc, driveBoots}}, imageOnly: true, plainISOURL: true, keepsImageName: true,
 		ssh: commandLine{prompt: "-> ", command: "cd system1/sol1; start", leave: "\r\x1bT", onSystem: true},

@@ -86,7 +86,7 @@ func (p *profile) routes() *http.ServeMux {
 	public("POST "+sessionsPath, CallLogin, withBody(exchange.logIn))
 	public("POST "+sessionsPath+"/Members", CallLogin, withBody(exchange.logIn))
 	private("DELETE "+sessionsPath+"/{id}", CallLogout, exchange.logOut)
-	private("PATCH "+p.systemPath(), CallBoot, exchange.checkETag, withBody(exchange.patchBoot))
+	private("PATCH "+p.systemPath(), CallBoot, exchange.checkETag, exchange.assertPresence, withBody(exchange.patchBoot))
 	if p.settings != "" {
 		private("PATCH "+p.settingsPath(), CallBoot, exchange.checkETag, withBody(exchange.patchBoot))
 	}
@@ -128,9 +128,6 @@ func (b *BMC) redfish() http.Handler {
 
 func (x exchange) read() answer {
 	p, at := x.profile, x.r.URL.Path
-	if p.unlicensed && at == p.systemPath()+"/SecureBoot" {
-		return refusal{http.StatusForbidden, "SMC.1.0.OemLicenseNotPassed", "This needs the DCMS licence."}
-	}
 	x.countRead(at)
 	resource := x.resource(at)
 	if resource == nil {
@@ -138,7 +135,7 @@ func (x exchange) read() answer {
 	}
 	allow := "GET, HEAD"
 	switch {
-	case at == p.systemPath(), at == p.settingsPath(), at == p.accountPath(), p.patchedMedia && p.driveAt(at) >= 0:
+	case at == p.systemPath(), at == p.settingsPath(), at == p.accountPath(), at == p.biosTarget(), at == p.secureBootPath(), p.patchedMedia && p.driveAt(at) >= 0:
 		allow += ", PATCH"
 	case at == sessionsPath:
 		allow += ", POST"

@@ -116,13 +116,7 @@ func (b *BMC) addSystems(t tree, hw api.Inventory) {
 	if p.settings != "" {
 		t.add(resource(p.settingsPath(), "ComputerSystem.v1_10_0", "Pending settings", object{"Boot": b.bootProperty(true)}))
 	}
-	current := "Disabled"
-	if b.secureBoot {
-		current = "Enabled"
-	}
-	t.add(resource(p.systemPath()+"/SecureBoot", "SecureBoot.v1_1_0", "Secure Boot", object{
-		"SecureBootEnable": b.secureBoot, "SecureBootCurrentBoot": current,
-	}), resource(p.systemPath()+"/ResetActionInfo", "ActionInfo.v1_1_2", "Reset", object{
+	t.add(resource(p.systemPath()+"/ResetActionInfo", "ActionInfo.v1_1_2", "Reset", object{
 		"Parameters": []object{{"Name": "ResetType", "Required": true, "DataType": "String", "AllowableValues": p.resetTypes}},
 	}))
 }

@@ -80,7 +80,7 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 		return fmt.Errorf("reading the boot settings: %w", err)
 	}
 	m.count(func(c *Counters) { c.AgentBoots++ })
-	hardware := m.agentsView(boot.Mode)
+	hardware := m.agentsView(boot)
 	err = agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Kexec: hardware, Console: hardware})
 	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
 		return errRestart

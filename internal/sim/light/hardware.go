@@ -15,6 +15,7 @@ import (
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/internal/agent"
 	"github.com/hostd-project/hostd/internal/agentapi"
+	"github.com/hostd-project/hostd/internal/sim/machine"
 )
 
 // Faults is what is wrong with a machine. The zero value is a healthy one.
@@ -67,9 +68,12 @@ type view struct {
 	jobCtx context.Context
 }
 
-func (m *Machine) agentsView(mode api.BootMode) *view {
+func (m *Machine) agentsView(boot machine.Boot) *view {
 	hardware := m.hardware
-	hardware.BootMode = cmp.Or(mode, hardware.BootMode)
+	hardware.BootMode = cmp.Or(boot.Mode, hardware.BootMode)
+	if hardware.SecureBoot = nil; hardware.BootMode != api.BootLegacy { // only UEFI has the variable
+		hardware.SecureBoot = &boot.SecureBoot
+	}
 	return &view{FileMachine: agent.NewFileMachine(hardware, m.disks()), hardware: hardware, machine: m, jobCtx: context.Background()}
 }
 

@@ -9,6 +9,8 @@ import (
 type Boot struct {
 	Device drivers.Device
 	Mode   api.BootMode
+	// SecureBoot is what the BIOS is set to. A QEMU machine keeps to what it was made with.
+	SecureBoot bool
 	// MediaURL is the ISO in the virtual CD drive, if there is one, or that of an HTTP boot.
 	MediaURL string
 }

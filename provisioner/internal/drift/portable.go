@@ -45,11 +45,11 @@ func switches(stems ...string) (sources []source) {
 }
 
 var portables = []portable{
-	{"virtualization", onOff, switches("ProcVirtualization", "ProcAmdVirtualization", "ProcessorsIntelVirtualizationTechnology", "ProcessorsSVMMode", "IntelVirtualizationTechnology", "SVMMode")},
-	{"smt", onOff, switches("LogicalProc", "ProcHyperthreading", "ProcSMT", "ProcessorsHyperThreading", "ProcessorsSMTMode", "HyperThreadingALL")},
-	{"sriov", onOff, switches("SriovGlobalEnable", "Sriov", "DevicesandIOPortsSRIOV", "SRIOVSupport")},
+	{"virtualization", onOff, switches("ProcVirtualization", "ProcAmdVirtualization", "ProcessorsIntelVirtualizationTechnology", "ProcessorsSVMMode", "IntelVirtualizationTechnology", "SVMMode", "IntelVT")},
+	{"smt", onOff, switches("LogicalProc", "ProcHyperthreading", "ProcSMT", "ProcessorsHyperThreading", "ProcessorsSMTMode", "HyperThreadingALL", "IntelHyperThread")},
+	{"sriov", onOff, switches("SriovGlobalEnable", "Sriov", "DevicesandIOPortsSRIOV", "SRIOVSupport", "SrIov")},
 	{"iommu", onOff, append(
-		switches("IommuSupport", "IntelProcVtd", "ProcAmdIoVt", "DevicesandIOPortsIntelVTforDirectedIOVTd", "DevicesandIOPortsIOMMU", "IntelVTforDirectedIOVTd", "IOMMU"),
+		switches("IommuSupport", "IntelProcVtd", "ProcAmdIoVt", "DevicesandIOPortsIntelVTforDirectedIOVTd", "DevicesandIOPortsIOMMU", "IntelVTforDirectedIOVTd", "IOMMU", "IntelVTD"),
 		source{stem: "ProcVirtualization", spellings: switchSpellings, beside: "LogicalProc"}, // Dell's Intel machines have one switch for both
 	)},
 	{bootMode, []string{string(api.BootUEFI), string(api.BootLegacy)}, []source{
@@ -64,7 +64,7 @@ var portables = []portable{
 		{stem: "OperatingModesChooseOperatingMode", spellings: [][]string{{"MaximumPerformance", "Efficiency_FavorPerformance", "CustomMode"}}},
 		{stem: "PowerTechnology", spellings: [][]string{{"Disable", "Energy Efficient", "Custom"}}},
 	}},
-	{"tpm", onOff, switches("TpmSecurity", "TpmVisibility", "SecurityDeviceSupport", "TPM")},
+	{"tpm", onOff, switches("TpmSecurity", "TpmVisibility", "SecurityDeviceSupport", "TPMControl", "TPM")},
 }
 
 // secureBootMirror is the attribute in which some vendors repeat the Secure Boot switch. A profile cannot name it.
