@@ -76,6 +76,8 @@ type NewVolume struct {
 	Drives []string      `json:"drives"`
 	// SizeBytes is zero for all the space.
 	SizeBytes int64 `json:"sizeBytes,omitempty"`
+	// Beside is how many volumes the same drives hold before this one. It tells a repeat from a second volume that is alike.
+	Beside int `json:"beside,omitempty"`
 }
 
 // RAIDWriter changes volumes, which destroys the data on their drives but does not erase it.
@@ -85,8 +87,7 @@ type RAIDWriter interface {
 	// PrepareDrives makes drives that are Direct or Foreign fit to join a volume. It may do one kind at a time,
 	// so call it until none is either. Where the controller TakesDirect, a Direct drive needs no call.
 	PrepareDrives(ctx context.Context, controller string, drives []string) (Change, error)
-	// CreateVolume takes drives that are in no other volume. Its change can be one that only clears the way,
-	// so if the volume is missing once that is over, call it a second time.
+	// CreateVolume may return a change that only clears the way. If the volume is missing once that is over, call it a second time.
 	CreateVolume(ctx context.Context, controller string, volume NewVolume) (Change, error)
 	// DeleteVolume takes the volume as it was read, since ids are used again. If none is the Same, it is gone already.
 	DeleteVolume(ctx context.Context, controller string, volume api.Volume) (Change, error)

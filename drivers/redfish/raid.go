@@ -90,11 +90,11 @@ func (h *handle) CreateVolume(ctx context.Context, controller string, want drive
 		if err != nil {
 			return noRAIDChange, err
 		}
-		if v := c.volumeOf(named[0]); v != nil && c.isVolume(*v, want, named) {
+		if c.hasVolume(want, named) {
 			return noRAIDChange, nil
 		}
 		if err := cmp.Or(c.checkChangeable(), c.checkVolume(want, named)); err != nil {
-			return noRAIDChange, err
+			return noRAIDChange, cmp.Or(c.checkIdle(c.staged()), err) // what is under way may make room
 		}
 		change, err := c.write(ctx, raidWrite{
 			method: http.MethodPost, target: c.Volumes.Path, bodies: c.volumeBodies(want, named), mentions: named[0].path + `"`, staged: c.staged(),
@@ -123,12 +123,21 @@ func capacity(level api.RAIDLevel, drives []raidDrive) (size, slack int64) {
 	return size, size/100 + n*4<<20
 }
 
-// isVolume leaves out the name, which some controllers change.
-func (s storage) isVolume(v volume, want drivers.NewVolume, named []raidDrive) bool {
-	all, slack := capacity(want.Level, named)
-	off := int64(v.CapacityBytes) - cmp.Or(want.SizeBytes, all)
-	return v.level() == want.Level && max(off, -off) <= slack &&
-		slices.Equal(slices.Sorted(slices.Values(s.driveIDs(v))), slices.Sorted(slices.Values(want.Drives)))
+// sharing returns the volumes that have the wanted level and the same drives.
+func (s storage) sharing(want drivers.NewVolume) []volume {
+	return slices.DeleteFunc(slices.Clone(s.volumes), func(v volume) bool {
+		return v.level() != want.Level || !slices.Equal(slices.Sorted(slices.Values(s.driveIDs(v))), slices.Sorted(slices.Values(want.Drives)))
+	})
+}
+
+// hasVolume leaves out the name, which some controllers change.
+func (s storage) hasVolume(want drivers.NewVolume, named []raidDrive) bool {
+	_, slack := capacity(want.Level, named)
+	there := s.sharing(want)
+	return len(there) > want.Beside && slices.ContainsFunc(there, func(v volume) bool {
+		off := int64(v.CapacityBytes) - want.SizeBytes
+		return want.SizeBytes == 0 || max(off, -off) <= slack
+	})
 }
 
 func (s storage) checkChangeable() error {
@@ -142,10 +151,13 @@ func (s storage) checkVolume(want drivers.NewVolume, named []raidDrive) error {
 	if !slices.Contains(s.levels(), want.Level) {
 		return failf(api.CodeUnsupported, "the controller has the RAID levels %v, and not %q", s.levels(), want.Level)
 	}
+	if n := len(s.sharing(want)); n != want.Beside {
+		return failf(api.CodeConflict, "the drives hold %d volumes of that level, where %d were expected", n, want.Beside)
+	}
 	for _, d := range named {
 		var why string
 		switch v := s.volumeOf(d); {
-		case v != nil && !v.raw():
+		case v != nil && !v.raw() && want.Beside == 0:
 			why = "is in another volume"
 		case d.spare():
 			why = "is a spare"
@@ -177,7 +189,7 @@ func (c raidCall) volumeBodies(want drivers.NewVolume, named []raidDrive) (bodie
 		body.Name, body.DisplayName = "", body.Name
 	}
 	sizes := []int64{want.SizeBytes}
-	if all, slack := capacity(want.Level, named); want.SizeBytes > max(0, all-slack) && want.SizeBytes <= all {
+	if all, slack := capacity(want.Level, named); want.Beside == 0 && want.SizeBytes > max(0, all-slack) && want.SizeBytes <= all {
 		sizes = append(sizes, 0) // it may leave the controller no room for its own data, and is as good as all the space
 	}
 	for _, body.CapacityBytes = range sizes {

@@ -177,6 +177,19 @@ func TestMirrorIsMadeOnceAndDeletedF15F19(t *testing.T) {
 	})
 }
 
+func TestVolumesThatAreAlikeShareDrives(t *testing.T) {
+	eachCard(t, func(r raidRig) {
+		for i, size := range []int64{16 << 20, 16 << 20, 0} {
+			v := drivers.NewVolume{Level: api.RAID1, Drives: r.ids(0, 1), SizeBytes: size, Beside: i}
+			r.makes(r.create(v))
+			expect.Equal(r, "a repeat", r.accepts(r.create(v)), noRAIDChange)
+			r.wantVolumes(i + 1)
+		}
+		expect.Equal(r, "the rest", r.read().Volumes[2].SizeBytes, driveBytes-34<<20)
+		r.fails(errorOf(r.create(drivers.NewVolume{Level: api.RAID1, Drives: r.ids(0, 1), SizeBytes: 1 << 20})), api.CodeConflict, "hold 3 volumes")
+	})
+}
+
 func TestVolumeMadeAgainIsToldByItsWWN(t *testing.T) {
 	r := newRAIDRig(t, "lenovo", raid.Usual)
 	r.has(firstMirror)

@@ -100,16 +100,24 @@ func (w raidWrite) repeats(j job) bool {
 	return sameResource(j.Payload.TargetURI, w.target) && (j.Payload.JSONBody == "" || strings.Contains(j.Payload.JSONBody, w.mentions))
 }
 
+// checkIdle fails while the controller has a job. staged is what to assume of one that does not say.
+func (c raidCall) checkIdle(staged bool) error {
+	switch {
+	case len(c.unfinished) == 0:
+		return nil
+	case c.changeFor(c.unfinished[0], staged).Restart:
+		return failf(api.CodeSettingsPending, "the controller holds another change until the machine next starts")
+	}
+	return failf(api.CodeBMCBusy, "the controller is at work on another change")
+}
+
 // write never sends a request again that may have been taken. It leaves that to the caller, whose next call reads first.
 func (c raidCall) write(ctx context.Context, w raidWrite) (drivers.Change, error) {
 	if i := slices.IndexFunc(c.unfinished, w.repeats); i >= 0 {
-		return c.changeFor(c.unfinished[i], w), nil
+		return c.changeFor(c.unfinished[i], w.staged), nil
 	}
-	if len(c.unfinished) > 0 {
-		if c.changeFor(c.unfinished[0], w).Restart {
-			return noRAIDChange, failf(api.CodeSettingsPending, "the controller holds another change until the machine next starts")
-		}
-		return noRAIDChange, failf(api.CodeBMCBusy, "the controller is at work on another change")
+	if err := c.checkIdle(w.staged); err != nil {
+		return noRAIDChange, err
 	}
 	if !w.staged && c.host.PowerState == schemas.OffPowerState {
 		return noRAIDChange, failf(api.CodeNeedsPower, "the controller takes changes only while the machine is on")
@@ -153,12 +161,11 @@ func (c raidCall) accepted(ctx context.Context, rep reply, w raidWrite) (drivers
 	if ignored(err) && !w.unreadable {
 		err = nil // it may have ended already, which reading back will show
 	}
-	return c.changeFor(j, w), err
+	return c.changeFor(j, w.staged), err
 }
 
 // changeFor goes by iDRAC's type of job, which it picks itself where a request has no apply time.
-func (c raidCall) changeFor(j job, w raidWrite) drivers.Change {
-	restart := w.staged
+func (c raidCall) changeFor(j job, restart bool) drivers.Change {
 	if j.kind() != "" {
 		restart = j.kind() != dellRealTimeRAID || c.host.PowerState == schemas.OffPowerState
 	}

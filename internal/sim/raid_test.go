@@ -64,6 +64,16 @@ func TestNewVolumeShowsTheOldBytes(t *testing.T) {
 	}
 }
 
+func TestVolumesOnTheSameDrivesDoNotOverlap(t *testing.T) {
+	h := startRack(t, sim.Config{RAID: raid.Usual}).Hosts[0]
+	first := raid.Spec{Level: api.RAID1, Drives: []int{0, 1}, SizeBytes: 1 << 30}
+	for i, v := range setRAID(t, h, raid.Layout{Volumes: []raid.Spec{first, first}}).Volumes {
+		writeText(t, v.File, 0, fmt.Sprint("vol", i))
+	}
+	whole := setRAID(t, h, mirrored).Volumes[0]
+	expect.Equal(t, "bytes", wordAt(t, whole.File, 0)+wordAt(t, whole.File, 1<<30), "vol0vol1")
+}
+
 func TestAgentSeesVolumesAndDirectDrives(t *testing.T) {
 	h := startRack(t, sim.Config{RAID: raid.Usual, Disks: []int64{1 << 30}}).Hosts[0]
 	d := startDaemon(t, h)

@@ -210,7 +210,12 @@ func (b *BMC) raidDriveResource(s raid.State, i int) object {
 	at, volumes, state, dellState := b.raidDrivePath(d), []object{}, "Enabled", "Ready"
 	switch {
 	case member != nil:
-		volumes, dellState = []object{link(b.volumesPath() + "/" + member.ID)}, "Online"
+		dellState = "Online"
+		for _, v := range s.Volumes {
+			if slices.Contains(v.Drives, i) {
+				volumes = append(volumes, link(b.volumesPath()+"/"+v.ID))
+			}
+		}
 	case direct:
 		if dellState = "NonRAID"; b.rawVolumePath(s, i) != "" {
 			volumes = []object{link(b.rawVolumePath(s, i))}

@@ -132,7 +132,7 @@ func (x exchange) createVolume(req volumeRequest) answer {
 	for _, ref := range slices.Concat(req.Drives, req.Links.Drives) {
 		spec.Drives = append(spec.Drives, slices.IndexFunc(s.Drives, func(d raid.Drive) bool { return x.raidDrivePath(d) == ref.Path }))
 	}
-	if _, err := card.Check(s, spec); err != nil {
+	if _, err := card.Place(s, spec); err != nil {
 		return refusal{http.StatusBadRequest, "PropertyValueIncorrect", err.Error()}
 	}
 	var made raid.Volume

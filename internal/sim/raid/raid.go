@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,7 +58,7 @@ type Drive struct {
 	File      string `json:"file"`
 }
 
-// Spec asks for a volume. Its drives count from 0, and with no size it takes all their space.
+// Spec asks for a volume. Its drives count from 0, and with no size it takes their largest free space.
 type Spec struct {
 	Name      string        `json:"name,omitempty"`
 	Level     api.RAIDLevel `json:"level"`
@@ -72,6 +73,8 @@ type Volume struct {
 	ID     string `json:"id"`
 	WWN    string `json:"wwn"`
 	File   string `json:"file"`
+	// Offset is where it starts on each of its drives.
+	Offset int64 `json:"offset"`
 }
 
 // State is a controller's configuration.
@@ -80,7 +83,7 @@ type State struct {
 	Volumes []Volume `json:"volumes"`
 }
 
-// VolumeOf returns the volume that a drive is in, or nil.
+// VolumeOf returns the first volume that a drive is in, or nil.
 func (s State) VolumeOf(drive int) *Volume {
 	if i := slices.IndexFunc(s.Volumes, func(v Volume) bool { return slices.Contains(v.Drives, drive) }); i >= 0 {
 		return &s.Volumes[i]
@@ -186,46 +189,57 @@ func (c *Card) IsDirect(s State, drive int) bool {
 	return use == Direct || c.PassesThrough && use == "" && s.VolumeOf(drive) == nil
 }
 
-// Check returns the size that a volume would have, or why the controller refuses it.
-func (c *Card) Check(s State, spec Spec) (int64, error) {
-	parts := len(stripes(spec))
+// Place returns a volume's size and offset, or why the controller refuses it. Volumes can
+// share drives if they have the same ones and the same level.
+func (c *Card) Place(s State, spec Spec) (Volume, error) {
+	parts := int64(len(stripes(spec)))
 	if !slices.Contains(c.Levels, spec.Level) || parts == 0 {
-		return 0, api.Errorf(api.CodeInvalid, "the controller cannot make RAID %s of %d drives", spec.Level, len(spec.Drives))
+		return Volume{}, api.Errorf(api.CodeInvalid, "the controller cannot make RAID %s of %d drives", spec.Level, len(spec.Drives))
 	}
-	room := int64(1 << 62)
+	spec.Drives = slices.Sorted(slices.Values(spec.Drives))
+	shares := func(v Volume) bool { return v.Level == spec.Level && slices.Equal(v.Drives, spec.Drives) }
+	end := int64(math.MaxInt64)
 	for i, d := range spec.Drives {
-		switch {
-		case d < 0 || d >= len(s.Drives) || slices.Contains(spec.Drives[:i], d):
-			return 0, api.Errorf(api.CodeInvalid, "drive %d is unknown, or named twice", d)
-		case s.VolumeOf(d) != nil || s.Drives[d].Use != "":
-			return 0, api.Errorf(api.CodeInvalid, "the drive %s is not free", s.Drives[d].ID)
+		if d < 0 || d >= len(s.Drives) || slices.Contains(spec.Drives[:i], d) {
+			return Volume{}, api.Errorf(api.CodeInvalid, "drive %d is unknown, or named twice", d)
 		}
-		room = min(room, (s.Drives[d].SizeBytes-metadataBytes)*int64(parts))
+		if v := s.VolumeOf(d); v != nil && !shares(*v) || s.Drives[d].Use != "" {
+			return Volume{}, api.Errorf(api.CodeInvalid, "the drive %s is not free", s.Drives[d].ID)
+		}
+		end = min(end, s.Drives[d].SizeBytes-metadataBytes)
 	}
-	size := cmp.Or(spec.SizeBytes, room) / mib * mib
-	if size <= 0 || size > room {
-		return 0, api.Errorf(api.CodeInvalid, "the drives have room for 1 to %d MiB", room/mib)
+	others := slices.DeleteFunc(slices.Clone(s.Volumes), func(v Volume) bool { return !shares(v) })
+	slices.SortFunc(others, func(a, b Volume) int { return cmp.Compare(a.Offset, b.Offset) })
+	var offset, room, at int64
+	for _, next := range append(others, Volume{Spec: spec, Offset: end}) {
+		if gap := (next.Offset - at) * parts / mib * mib; gap > room {
+			offset, room = at, gap
+		}
+		at = next.Offset + next.partBytes()
 	}
-	return size, nil
+	if spec.SizeBytes = cmp.Or(spec.SizeBytes, room) / mib * mib; spec.SizeBytes <= 0 || spec.SizeBytes > room {
+		return Volume{}, api.Errorf(api.CodeInvalid, "the drives have room for %d MiB, and a volume takes at least 1", room/mib)
+	}
+	return Volume{Spec: spec, Offset: offset}, nil
 }
 
 // Create makes a volume, with the lowest number that is free.
 func (c *Controller) Create(spec Spec) (v Volume, err error) {
 	err = c.change(func() (err error) {
-		v, err = c.create(spec)
+		if v, err = c.Place(c.state, spec); err == nil {
+			v, err = c.create(v)
+		}
 		return err
 	})
 	return v, err
 }
 
-func (c *Controller) create(spec Spec) (_ Volume, err error) {
-	if spec.SizeBytes, err = c.Check(c.state, spec); err != nil {
-		return Volume{}, err
-	}
+// create takes a volume from Place. It needs c.mu.
+func (c *Controller) create(v Volume) (Volume, error) {
 	// As on real controllers, the first half of the WWN is the same for every volume.
 	prefix, suffix := sha256.Sum256([]byte(c.config.Serial)), make([]byte, 8)
 	_, _ = rand.Read(suffix)
-	v := Volume{Spec: spec, WWN: fmt.Sprintf("600508b1%x%x", prefix[:4], suffix)}
+	v.WWN = fmt.Sprintf("600508b1%x%x", prefix[:4], suffix)
 	for slices.ContainsFunc(c.state.Volumes, func(other Volume) bool { return other.Number == v.Number }) {
 		v.Number++
 	}
@@ -291,15 +305,15 @@ func (c *Controller) Set(l Layout) error {
 			return err
 		}
 		same := func(a, b Volume) bool {
-			return a.Name == b.Name && a.Level == b.Level && a.SizeBytes == b.SizeBytes && slices.Equal(a.Drives, b.Drives)
+			return a.Name == b.Name && a.Level == b.Level && a.SizeBytes == b.SizeBytes && a.Offset == b.Offset && slices.Equal(a.Drives, b.Drives)
 		}
 		err = c.deleteIf(func(v Volume) bool {
 			return !slices.ContainsFunc(want.Volumes, func(w Volume) bool { return same(v, w) })
 		})
 		c.state.Drives = want.Drives
 		for _, w := range want.Volumes {
-			if err == nil && c.state.VolumeOf(w.Drives[0]) == nil {
-				_, err = c.create(w.Spec)
+			if err == nil && !slices.ContainsFunc(c.state.Volumes, func(v Volume) bool { return same(v, w) }) {
+				_, err = c.create(w)
 			}
 		}
 		return err
@@ -307,7 +321,7 @@ func (c *Controller) Set(l Layout) error {
 }
 
 // plan checks a layout whole, so that a bad one changes nothing.
-func (c *Controller) plan(l Layout) (want State, err error) {
+func (c *Controller) plan(l Layout) (want State, _ error) {
 	if c.Fixed {
 		return want, api.Errorf(api.CodeUnsupported, "the volume of the %s cannot be changed", c.Model)
 	}
@@ -326,10 +340,11 @@ func (c *Controller) plan(l Layout) (want State, err error) {
 		}
 	}
 	for _, spec := range l.Volumes {
-		if spec.SizeBytes, err = c.Check(want, spec); err != nil {
+		v, err := c.Place(want, spec)
+		if err != nil {
 			return want, err
 		}
-		want.Volumes = append(want.Volumes, Volume{Spec: spec})
+		want.Volumes = append(want.Volumes, v)
 	}
 	return want, nil
 }

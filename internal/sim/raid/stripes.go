@@ -34,12 +34,17 @@ func stripes(s Spec) [][]int {
 	return slices.Collect(slices.Chunk(s.Drives[:n-parity], copies))
 }
 
+// partBytes is how much of each drive a volume takes.
+func (s Spec) partBytes() int64 {
+	const block = 4096
+	parts := int64(len(stripes(s)))
+	return (s.SizeBytes/block + parts - 1) / parts * block
+}
+
 // eachPart calls do with the drives of each part, and with its place in the volume.
 func (v Volume) eachPart(do func(drives []int, offset, length int64) error) (err error) {
-	const block = 4096
-	parts := stripes(v.Spec)
-	length := (v.SizeBytes/block + int64(len(parts)) - 1) / int64(len(parts)) * block
-	for i, drives := range parts {
+	length := v.partBytes()
+	for i, drives := range stripes(v.Spec) {
 		offset := int64(i) * length
 		err = errors.Join(err, do(drives, offset, min(length, v.SizeBytes-offset)))
 	}
@@ -52,7 +57,7 @@ func (c *Controller) gather(v Volume) error {
 		return err
 	}
 	return v.eachPart(func(drives []int, offset, length int64) error {
-		return copyRange(v.File, offset, c.state.Drives[drives[0]].File, 0, length)
+		return copyRange(v.File, offset, c.state.Drives[drives[0]].File, v.Offset, length)
 	})
 }
 
@@ -60,7 +65,7 @@ func (c *Controller) gather(v Volume) error {
 func (c *Controller) scatter(v Volume) error {
 	return v.eachPart(func(drives []int, offset, length int64) (err error) {
 		for _, d := range drives {
-			err = errors.Join(err, copyRange(c.state.Drives[d].File, 0, v.File, offset, length))
+			err = errors.Join(err, copyRange(c.state.Drives[d].File, v.Offset, v.File, offset, length))
 		}
 		return err
 	})

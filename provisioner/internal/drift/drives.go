@@ -112,6 +112,8 @@ func namedSite(w *wish, c *api.Controller) (_ *site, problem string) {
 		switch {
 		case d.Health == "Critical":
 			return nil, "drive " + d.ID + " has failed"
+		case d.Spare:
+			return nil, "drive " + d.ID + " is a spare"
 		case !w.accepts(d):
 			return nil, d.ID + " is not a " + w.kindOfDrive()
 		case d.Rotational != drives[0].Rotational:
@@ -151,7 +153,7 @@ func (l *layout) sitesFor(w *wish) (sites []site) {
 // each group, those that may hold data of their own come last.
 func (l *layout) freeDrives(w *wish, c *api.Controller) (groups [][]api.Drive) {
 	free := slices.DeleteFunc(slices.Clone(c.Drives), func(d api.Drive) bool {
-		return l.taken[driveKey{c.ID, d.ID}] || !w.accepts(d) || cmp.Or(d.Health, "OK") != "OK" || d.SizeBytes <= 0
+		return l.taken[driveKey{c.ID, d.ID}] || d.Spare || !w.accepts(d) || cmp.Or(d.Health, "OK") != "OK" || d.SizeBytes <= 0
 	})
 	slices.SortFunc(free, func(a, b api.Drive) int {
 		return cmp.Or(cmp.Compare(a.SizeBytes, b.SizeBytes), falseFirst(a.Rotational, b.Rotational))

@@ -215,9 +215,14 @@ func (l *layout) changes() (changes []RAIDChange) {
 			if !w.fills(w.site.drives) {
 				volume.SizeBytes = w.SizeGiB * gib
 			}
+			for _, s := range w.siblings {
+				if s.kept != nil || slices.Index(wishes, s) < slices.Index(wishes, w) {
+					volume.Beside++
+				}
+			}
 			change.Create = append(change.Create, volume)
 			for _, d := range w.site.drives {
-				if (d.Direct || d.Foreign) && !slices.Contains(ids(change.Prepare), d.ID) {
+				if (d.Direct && !controller.TakesDirect || d.Foreign) && !slices.Contains(ids(change.Prepare), d.ID) {
 					change.Prepare = append(change.Prepare, d)
 				}
 			}

@@ -25,7 +25,7 @@ func TestRAID(t *testing.T) {
 			{ID: "perc", Levels: []api.RAIDLevel{"0", "1", "5", "10"}, Volumes: volumes, Drives: []api.Drive{
 				{ID: "h0", SizeBytes: 4000 * gib, Rotational: true}, {ID: "h1", SizeBytes: 4000 * gib, Rotational: true},
 				{ID: "s0", SizeBytes: 447 * gib, Health: "Critical"}, {ID: "s1", SizeBytes: 447 * gib, Direct: true},
-				{ID: "s10", SizeBytes: 446 * gib, Health: "OK"}, {ID: "s2", SizeBytes: 446 * gib},
+				{ID: "s10", SizeBytes: 446 * gib, Health: "OK"}, {ID: "s2", SizeBytes: 446 * gib}, {ID: "s3", SizeBytes: 446 * gib, Spare: true},
 			}},
 		}
 	}
@@ -61,6 +61,7 @@ func TestRAID(t *testing.T) {
 		"no such controller":           {want: specs{{Level: "1", Controller: "prec"}}, items: []string{"only boot, perc"}},
 		"no such drive":                {want: specs{{Level: "1", Drives: []string{"h0", "h2"}}}, items: []string{"no drive h2, only h0, h1"}},
 		"unfit drives":                 {want: specs{{Level: "1", Drives: []string{"s0", "s1"}}, {Level: "1", Drives: []string{"h0", "s2"}}}, items: []string{"s0 has failed", "cannot mix"}},
+		"a spare":                      {want: specs{{Level: "1", Drives: []string{"s2", "s3"}}}, items: []string{"s3 is a spare"}},
 		"drives overlap":               {want: specs{{Name: "os", Level: "1", Drives: hdds}, {Level: "0", Drives: hdds[:1]}}, items: []string{"|$", "shares drives with os"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -84,6 +85,12 @@ func TestRAID(t *testing.T) {
 		})
 	}
 	checkItems(t, compareRAID([]api.Controller{}, api.VolumeSpec{Level: "1"}), "no RAID controller")
+
+	boss := machine()[1:]
+	boss[0].TakesDirect = true
+	if got := compareRAID(boss, api.VolumeSpec{Level: "5"}).RAID; len(got) != 1 || len(got[0].Prepare) > 0 {
+		t.Errorf("a controller that takes direct drives gets the changes %+v", got)
+	}
 }
 
 // rig is a machine whose controllers refuse what real ones would.
@@ -167,9 +174,13 @@ func (r *rig) apply(changes []RAIDChange, steps int) {
 			for _, other := range c.Volumes {
 				if sameSet(other.Drives, v.Drives) && other.Level == v.Level {
 					free -= other.SizeBytes
+					v.Beside--
 				} else if slices.ContainsFunc(other.Drives, func(id string) bool { return slices.Contains(v.Drives, id) }) {
 					r.Fatalf("%+v needs drives of %+v", v, other)
 				}
+			}
+			if v.Beside != 0 {
+				r.Fatalf("%+v miscounts the volumes beside it", v)
 			}
 			if free < max(v.SizeBytes, 1<<20) {
 				r.Fatalf("%+v does not fit in %d bytes", v, free)
