@@ -53,7 +53,7 @@ type BIOSReader interface {
 // BIOSWriter stages BIOS settings.
 type BIOSWriter interface {
 	// SetBIOS takes the vendor's names, and values as BIOS spells them. password is the BIOS's own, if it has one.
-	// If someone else has staged settings, it changes nothing, and the error is api.CodeConflict.
+	// If someone else has staged settings, it changes nothing, and the error is api.CodeSettingsPending.
 	SetBIOS(ctx context.Context, values map[string]string, password api.Secret) (Change, error)
 }
 

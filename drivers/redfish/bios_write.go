@@ -175,7 +175,7 @@ func stagedByOthers(pending map[string]string) error {
 	if len(pending) == 0 {
 		return nil
 	}
-	return failf(api.CodeConflict, "someone else has staged a change of %s; %s", someOf(slices.Sorted(maps.Keys(pending))), applyOrDiscard)
+	return failf(api.CodeSettingsPending, "someone else has staged a change of %s; %s", someOf(slices.Sorted(maps.Keys(pending))), applyOrDiscard)
 }
 
 // stageBIOS returns the id of the change.
@@ -229,7 +229,7 @@ func (h *handle) stageBIOS(ctx context.Context, b biosState, w biosWrite) (strin
 	}
 	switch {
 	case pending(err):
-		return "", &failure{code: api.CodeConflict, what: "the BMC holds another configuration job; " + applyOrDiscard, quote: classify(err).quote}
+		return "", heldByJob(err)
 	case ignored(err) && !last.lost && j.id == "" && ctx.Err() == nil:
 		// The caller gets no change to discard, and a part of this one must not be left for the next start.
 		if err := h.discardBIOS(ctx, drivers.Change{Area: api.AreaBIOS, ID: id}); err != nil {
@@ -274,7 +274,12 @@ func jobInTheWay(j job) error {
 	if j.state() == "Running" {
 		return failf(api.CodeBMCBusy, "the BMC is running the BIOS job %s", tidy(j.id))
 	}
-	return failf(api.CodeConflict, "someone else has staged the BIOS job %s; %s", tidy(j.id), applyOrDiscard)
+	return failf(api.CodeSettingsPending, "someone else has staged the BIOS job %s; %s", tidy(j.id), applyOrDiscard)
+}
+
+// heldByJob explains a refusal for which pending holds.
+func heldByJob(err error) error {
+	return &failure{code: api.CodeSettingsPending, what: "the BMC holds another configuration job; " + applyOrDiscard, quote: classify(err).quote}
 }
 
 func (h *handle) patchBIOS(ctx context.Context, v vendorInfo, b biosState, values attributes) (reply, error) {

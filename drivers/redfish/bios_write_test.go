@@ -80,8 +80,8 @@ func TestOtherPeoplesPendingSettingsAreLeftAlone(t *testing.T) {
 		names := slices.Sorted(maps.Keys(values))
 		theirs, ours := map[string]string{names[0]: values[names[0]]}, map[string]string{names[3]: values[names[3]]}
 		r.must(r.bmc.ChangeBIOS(bmc.BIOSChange{Attributes: theirs, Staged: true}))
-		r.refuses(ours, api.CodeConflict, "someone else", names[0])
-		r.refuses(map[string]string{names[0]: r.bmc.BIOSSetting(names[0])}, api.CodeConflict, names[0])
+		r.refuses(ours, api.CodeSettingsPending, "someone else", names[0])
+		r.refuses(map[string]string{names[0]: r.bmc.BIOSSetting(names[0])}, api.CodeSettingsPending, names[0])
 		r.wantPending(theirs)
 		expect.Equal(r, "writes", r.patches.Load(), 0)
 	})
@@ -116,7 +116,7 @@ func TestF1ValuesWithoutAJobStayPending(t *testing.T) {
 		r.restart()
 		r.wantPending(values)
 		_, err = r.h.SetSecureBoot(t.Context(), true)
-		r.fails(err, api.CodeConflict, "LogicalProc")
+		r.fails(err, api.CodeSettingsPending, "LogicalProc")
 		if discard {
 			r.must(r.h.Discard(t.Context(), drivers.Change{Area: api.AreaBIOS}))
 			r.wantPending(nil)
@@ -132,21 +132,23 @@ func TestF2AScheduledJobTakesNoMore(t *testing.T) {
 	c := r.set(map[string]string{"LogicalProc": "Disabled"})
 	_, err := r.plainly("/Bios/Settings", `{"Attributes": {"TpmSecurity": "Off"}}`)
 	expect.Equal(t, "SYS011", pending(err), true)
-	r.refuses(map[string]string{"LogicalProc": "Disabled", "TpmSecurity": "Off"}, api.CodeConflict, c.ID)
+	r.refuses(map[string]string{"LogicalProc": "Disabled", "TpmSecurity": "Off"}, api.CodeSettingsPending, c.ID)
 	r.wantState(c, drivers.ChangeStaged)
 	r.must(r.h.Discard(t.Context(), c))
 	r.wantPending(nil)
 }
 
 func TestF2AJobThatIsNotListed(t *testing.T) {
-	r := newBIOSRig(t, "dell", on(http.MethodPatch, "/Bios/Settings", answer(400, `{"error": {"code": "IDRAC.2.9.SYS011"}}`)))
-	r.refuses(wishes["dell"], api.CodeConflict, "another configuration job")
+	r := newBIOSRig(t, "dell", on(http.MethodPatch, "", answer(400, `{"error": {"code": "IDRAC.2.9.SYS011"}}`)))
+	r.refuses(wishes["dell"], api.CodeSettingsPending, "another configuration job")
+	_, err := r.h.SetSecureBoot(t.Context(), true)
+	r.fails(err, api.CodeSettingsPending, "another configuration job")
 }
 
 func TestF3SecureBootMakesOrJoinsTheJob(t *testing.T) {
 	r := newBIOSRig(t, "dell")
 	first := r.secure(true)
-	r.refuses(wishes["dell"], api.CodeConflict, "SecureBoot")
+	r.refuses(wishes["dell"], api.CodeSettingsPending, "SecureBoot")
 	r.must(r.h.Discard(t.Context(), first))
 	expect.Equal(t, "the job", r.set(wishes["dell"]).ID, r.secure(true).ID)
 }

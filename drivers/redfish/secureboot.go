@@ -122,10 +122,12 @@ func (h *handle) stageSecureBoot(ctx context.Context, sys system, now api.Secure
 			return done && j.isScheduled(), err
 		}
 	}
-	if err = h.apply(ctx, write); pending(err) && j.id != "" {
-		err = jobInTheWay(j)
-	}
-	if err != nil {
+	switch err := h.apply(ctx, write); {
+	case pending(err) && j.state() == "Running":
+		return "", jobInTheWay(j)
+	case pending(err):
+		return "", heldByJob(err)
+	case err != nil:
 		return "", err
 	}
 	return cmp.Or(j.id, onOff[on]), nil
