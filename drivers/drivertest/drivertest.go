@@ -33,6 +33,8 @@ type Subject struct {
 	ISO string
 	// Deployment is what a Deployer is asked to write.
 	Deployment drivers.Deployment
+	// Changes allows the checks that change settings, drives and firmware.
+	Changes Changes
 }
 
 // View is a machine as seen from outside.
@@ -74,6 +76,17 @@ var checks = []check{
 	{"Inventory", ifOffered(checkInventory)},
 	{"Survey", ifOffered(checkSurvey)},
 	{"Console", ifOffered(checkConsole)},
+	{"BIOS", ifOffered(checkBIOS)},
+	{"SecureBoot", ifOffered(checkSecureBoot)},
+	{"Controllers", ifOffered(checkControllers)},
+	{"Firmware", ifOffered(checkFirmware)},
+	{"EventLog", ifOffered(checkEventLog)},
+	{"Locator", ifOffered(checkLocator)},
+	{"SetBIOS", ifAllowed(func(c Changes) bool { return len(c.BIOS) > 0 }, checkSetBIOS)},
+	{"SetSecureBoot", ifAllowed(func(c Changes) bool { return c.SecureBoot }, checkSetSecureBoot)},
+	{"Volumes", ifAllowed(func(c Changes) bool { return len(c.Volume.Drives) > 0 }, checkVolumes)},
+	{"EraseDrive", ifAllowed(func(c Changes) bool { return c.EraseDrive != "" }, checkEraseDrive)},
+	{"Flash", ifAllowed(func(c Changes) bool { return c.Firmware.Contents != nil }, checkFlash)},
 	{"Jobs", ifOffered(checkJobs)},
 	{"Cancelled", checkCancelled},
 	{"Permit", checkPermit},
@@ -117,6 +130,8 @@ type trial struct {
 	can    api.Capabilities
 	m      drivers.Machine
 	opened []drivers.Machine
+	// switches counts the calls of setPower.
+	switches int
 }
 
 func (c check) try(ctx context.Context, s Subject) (err error) {
@@ -190,8 +205,8 @@ func (t *trial) twice(name string, f func(context.Context) error) error {
 
 func (t *trial) leaks(err error) bool {
 	// A password as short as "admin" turns up in honest messages too.
-	password := t.Login.Password.Reveal()
-	return (len(password) > len("password") && strings.Contains(err.Error(), password)) ||
+	holds := func(s api.Secret) bool { return len(s) > len("password") && strings.Contains(err.Error(), s.Reveal()) }
+	return holds(t.Login.Password) || holds(t.Changes.BIOSPassword) || holds(api.Secret(t.Changes.Firmware.URL)) ||
 		strings.Contains(err.Error(), otherPassword) || strings.Contains(err.Error(), isoSecret)
 }
 

@@ -64,15 +64,21 @@ func checkCapabilities(t *trial) error {
 // promises says, for each interface that a location can promise, whether this one does.
 func (t *trial) promises() map[reflect.Type]bool {
 	return map[reflect.Type]bool{
-		reflect.TypeFor[drivers.PowerReader]():     t.can.Power,
-		reflect.TypeFor[drivers.PowerSwitch]():     t.can.Power,
-		reflect.TypeFor[drivers.BootSetter]():      t.can.BootDevice,
-		reflect.TypeFor[drivers.VirtualMedia]():    t.can.Boot == api.BootByVirtualMedia,
-		reflect.TypeFor[drivers.InventoryReader](): t.can.Inventory,
-		reflect.TypeFor[drivers.Deployer]():        t.can.Deploy,
-		reflect.TypeFor[drivers.Console]():         t.can.Console,
-		reflect.TypeFor[drivers.Resetter]():        t.can.Reset,
-		reflect.TypeFor[drivers.PasswordChanger](): t.can.Password,
+		reflect.TypeFor[drivers.PowerReader]():      t.can.Power,
+		reflect.TypeFor[drivers.PowerSwitch]():      t.can.Power,
+		reflect.TypeFor[drivers.BootSetter]():       t.can.BootDevice,
+		reflect.TypeFor[drivers.VirtualMedia]():     t.can.Boot == api.BootByVirtualMedia,
+		reflect.TypeFor[drivers.InventoryReader]():  t.can.Inventory,
+		reflect.TypeFor[drivers.Deployer]():         t.can.Deploy,
+		reflect.TypeFor[drivers.Console]():          t.can.Console,
+		reflect.TypeFor[drivers.Resetter]():         t.can.Reset,
+		reflect.TypeFor[drivers.PasswordChanger]():  t.can.Password,
+		reflect.TypeFor[drivers.BIOSReader]():       t.can.BIOS,
+		reflect.TypeFor[drivers.SecureBootSwitch](): t.can.SecureBoot,
+		reflect.TypeFor[drivers.RAIDReader]():       t.can.RAID,
+		reflect.TypeFor[drivers.FirmwareReader]():   t.can.Firmware,
+		reflect.TypeFor[drivers.EventLogReader]():   t.can.EventLog,
+		reflect.TypeFor[drivers.Locator]():          t.can.Locator,
 	}
 }
 
@@ -153,7 +159,7 @@ func (t *trial) shortCalls(m drivers.Machine) []namedCall {
 	if m, ok := offers[drivers.InventoryReader](t, m); ok {
 		calls = append(calls, namedCall{"Inventory", errorOf(new(*api.Inventory), m.Inventory)})
 	}
-	return calls
+	return append(calls, t.hardwareCalls(m)...)
 }
 
 func checkCancelled(t *trial) error {

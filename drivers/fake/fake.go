@@ -11,9 +11,9 @@ import (
 )
 
 // New returns the driver.
-func New() drivers.Driver { return driver{} }
+func New() drivers.Driver { return driver{&rack{changed: map[string]*hardware{}}} }
 
-type driver struct{}
+type driver struct{ rack *rack }
 
 func (driver) Name() string      { return "fake" }
 func (driver) Schemes() []string { return []string{"fake"} }
@@ -25,7 +25,7 @@ func (driver) Locate(address *url.URL) (drivers.Location, error) {
 	if _, err := parseFaults(address); err != nil {
 		return drivers.Location{}, err
 	}
-	can := api.Capabilities{Power: true, Inventory: true, Deploy: true}
+	can := api.Capabilities{Power: true, Inventory: true, Deploy: true, BIOS: true, SecureBoot: true, RAID: true, Firmware: true, EventLog: true, Locator: true}
 	if address.Query().Has(noAgent) {
 		can.Deploy, can.BootDevice, can.Boot = false, true, api.BootByVirtualMedia
 	}
@@ -34,14 +34,15 @@ func (driver) Locate(address *url.URL) (drivers.Location, error) {
 
 func id(address *url.URL) string { return address.Host + strings.TrimSuffix(address.Path, "/") }
 
-func (driver) Open(target drivers.Target) (drivers.Machine, error) {
+func (d driver) Open(target drivers.Target) (drivers.Machine, error) {
 	faults, err := parseFaults(target.Address)
-	m := &machine{faults: faults, system: api.System{Manufacturer: "hostd", Model: "fake", Serial: "fake-" + id(target.Address)}}
+	m := &machine{rack: d.rack, faults: faults, system: api.System{Manufacturer: "hostd", Model: "fake", Serial: "fake-" + id(target.Address)}}
 	m.on.Store(target.LastPower == api.PowerOn)
 	return m, err
 }
 
 type machine struct {
+	rack   *rack
 	faults faults
 	system api.System
 	on     atomic.Bool
@@ -68,8 +69,8 @@ func (m *machine) SetPower(ctx context.Context, want api.Power) error {
 
 func (m *machine) switchTo(ctx context.Context, c call, want api.Power) error {
 	err := m.faults.inject(ctx, c)
-	if err == nil {
-		m.on.Store(want == api.PowerOn)
+	if on := want == api.PowerOn; err == nil && !m.on.Swap(on) && on {
+		m.ifChanged((*hardware).start)
 	}
 	return err
 }
@@ -113,6 +114,9 @@ func (m *machine) Clean(ctx context.Context, _ drivers.Job, mode api.CleaningMod
 	return true, m.faults.inject(ctx, callWipe)
 }
 
-func (m *machine) Leave(ctx context.Context) error { return m.faults.inject(ctx, callLeave) }
+func (m *machine) Leave(ctx context.Context) error {
+	m.ifChanged(func(*hardware) { delete(m.rack.changed, m.system.Serial) })
+	return m.faults.inject(ctx, callLeave)
+}
 
 func (*machine) Close(context.Context) error { return nil }

@@ -24,11 +24,14 @@ const (
 	callSetBoot  call = "set-boot"
 	callInsert   call = "insert"
 	callEject    call = "eject"
+	// These two stand for every call of hardware.go.
+	callRead   call = "read"
+	callChange call = "change"
 )
 
 var calls = []call{
 	callIdentify, callPower, callSetPower, callInspect, callDeploy, callUndeploy, callWipe, callErase, callLeave,
-	callSetBoot, callInsert, callEject,
+	callSetBoot, callInsert, callEject, callRead, callChange,
 }
 
 // noAgent is the key of the fault that takes the backend away.

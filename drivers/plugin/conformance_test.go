@@ -1,7 +1,10 @@
 package plugin
 
 import (
+	"bytes"
+	"encoding/json"
 	"flag"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +23,8 @@ var (
 	yourUsername = flag.String("username", "", "the `name` to log in with")
 	yourPassword = flag.String("password-file", "", "the absolute `path` of a file with the password")
 	yourISO      = flag.String("iso", "", "the `URL` of an ISO that the BMC can fetch")
+	yourChanges  = flag.String("changes", "", "the absolute `path` of a JSON file that says what may be changed or destroyed")
+	yourFirmware = flag.String("firmware", "", "the absolute `path` of the file to flash")
 )
 
 // TestYourPlugin is for the authors of plugins. See docs/drivers.md.
@@ -34,6 +39,16 @@ func TestYourPlugin(t *testing.T) {
 		text, err := os.ReadFile(*yourPassword)
 		expect.NoError(t, err)
 		s.Login.Password = api.Secret(strings.TrimRight(string(text), "\r\n"))
+	}
+	if *yourChanges != "" {
+		text, err := os.ReadFile(*yourChanges)
+		expect.NoError(t, err)
+		expect.NoError(t, json.Unmarshal(text, &s.Changes))
+	}
+	if *yourFirmware != "" {
+		data, err := os.ReadFile(*yourFirmware)
+		expect.NoError(t, err)
+		s.Changes.Firmware.Name, s.Changes.Firmware.Contents = filepath.Base(*yourFirmware), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 	}
 	drivertest.Run(t, s)
 }
@@ -54,11 +69,19 @@ func TestConformance(t *testing.T) {
 		Driver: d, Address: "files://here" + dir, DeadAddress: "files://here" + dir + "/none",
 		Login:    api.Login{Username: "admin", Password: password},
 		Requests: func() int { return len(strings.Fields(read("calls"))) },
+		Changes: drivertest.Changes{
+			BIOS: map[string]string{"Speed": "Slow"}, BIOSPassword: "set-up-password", SecureBoot: true,
+			Controller: "c", Volume: drivers.NewVolume{Level: api.RAID0, Drives: []string{"a"}}, EraseDrive: "a",
+			Firmware: firmwareFile(api.ComponentBIOS, "2.0"), Version: "2.0",
+		},
 		Observe: func() drivertest.View {
 			return drivertest.View{Power: api.Power(read("power")), Boot: drivers.Device(read("boot")), Media: read("media")}
 		},
 	})
-	for _, c := range []callName{callIdentify, callSetPower, callSetBoot, callInsertMedia, callEjectMedia, callInventory} {
+	for _, c := range []callName{
+		callIdentify, callSetPower, callSetBoot, callInsertMedia, callEjectMedia, callInventory, callFollow, callDiscard, callSetBIOS, callSetSecureBoot,
+		callPrepareDrives, callCreateVolume, callDeleteVolume, callEraseDrive, callFlash, callFlashing, callEventLog, callSetLocator,
+	} {
 		expect.Text(t, read("calls"), string(c))
 	}
 }

@@ -109,7 +109,11 @@ func (d *driver) Locate(address *url.URL) (drivers.Location, error) {
 	if address.Hostname() == "" || (d.about.Path != "" && system(address) == "") {
 		return drivers.Location{}, api.Errorf(api.CodeInvalid, "the address must have the form %s", d.Example(d.scheme))
 	}
-	can := api.Capabilities{Power: true, BootDevice: d.can(canBootDevice), Inventory: d.can(canInventory), Boot: api.BootByNetwork}
+	can := api.Capabilities{
+		Power: true, BootDevice: d.can(canBootDevice), Inventory: d.can(canInventory), Boot: api.BootByNetwork,
+		BIOS: d.can(canBIOS), SecureBoot: d.can(canSecureBoot), RAID: d.can(canRAID), Firmware: d.can(canFirmware),
+		EventLog: d.can(canEventLog), Locator: d.can(canLocator),
+	}
 	if d.can(canVirtualMedia) {
 		can.Boot = api.BootByVirtualMedia
 	}

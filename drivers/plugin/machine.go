@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -13,12 +14,21 @@ import (
 type machine struct {
 	driver *driver
 	target drivers.Target
+	// flashedBMC is when this handle last began an update of the BMC.
+	flashedBMC atomic.Pointer[time.Time]
+}
+
+func (m *machine) need(c capability) error {
+	if !m.driver.can(c) {
+		return api.Errorf(api.CodeUnsupported, "%s has no %s capability", m.driver.program.name(), c)
+	}
+	return nil
 }
 
 // ask makes a call about the machine, if the plugin has the capability.
 func ask[Reply any](ctx context.Context, m *machine, needs capability, r request) (reply Reply, err error) {
-	if !m.driver.can(needs) {
-		return reply, api.Errorf(api.CodeUnsupported, "%s has no %s capability", m.driver.program.name(), needs)
+	if err := m.need(needs); err != nil {
+		return reply, err
 	}
 	t := m.target
 	r.Address, r.Username, r.Password = t.Address.String(), t.Login.Username, t.Login.Password
@@ -26,7 +36,11 @@ func ask[Reply any](ctx context.Context, m *machine, needs capability, r request
 	if err := fence.Permit(t.Permit).Check(); err != nil {
 		return reply, err
 	}
-	return call[Reply](ctx, m.driver.program, r)
+	reply, err = call[Reply](ctx, m.driver.program, r)
+	if api.HasCode(err, api.CodeCredentialsRejected) && m.updating() {
+		err = api.Errorf(api.CodeBMCBusy, "the BMC may be restarting for its update: %v", err)
+	}
+	return reply, err
 }
 
 func (m *machine) do(ctx context.Context, needs capability, r request) error {

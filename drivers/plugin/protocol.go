@@ -22,6 +22,9 @@ const protocol = 1
 // callLimit bounds a call whose caller has set no earlier deadline.
 const callLimit = 3 * time.Minute
 
+// flashLimit takes its place for the call that may upload a large file to a slow BMC.
+const flashLimit = 30 * time.Minute
+
 type callName string
 
 const (
@@ -34,6 +37,23 @@ const (
 	callInsertMedia callName = "insert-media"
 	callEjectMedia  callName = "eject-media"
 	callInventory   callName = "inventory"
+
+	callFollow        callName = "follow"
+	callDiscard       callName = "discard"
+	callBIOS          callName = "bios"
+	callSetBIOS       callName = "set-bios"
+	callSecureBoot    callName = "secure-boot"
+	callSetSecureBoot callName = "set-secure-boot"
+	callControllers   callName = "controllers"
+	callPrepareDrives callName = "prepare-drives"
+	callCreateVolume  callName = "create-volume"
+	callDeleteVolume  callName = "delete-volume"
+	callEraseDrive    callName = "erase-drive"
+	callFirmware      callName = "firmware"
+	callFlash         callName = "flash"
+	callFlashing      callName = "flashing"
+	callEventLog      callName = "event-log"
+	callSetLocator    callName = "set-locator"
 )
 
 type capability string
@@ -46,6 +66,16 @@ const (
 	canBootSetup    capability = "boot-setup"
 	canVirtualMedia capability = "virtual-media"
 	canInventory    capability = "inventory"
+	canBIOS         capability = "bios"
+	canSetBIOS      capability = "set-bios"
+	canSecureBoot   capability = "secure-boot"
+	canRAID         capability = "raid"
+	canSetRAID      capability = "set-raid"
+	canEraseDrive   capability = "erase-drive"
+	canFirmware     capability = "firmware"
+	canFlash        capability = "flash"
+	canEventLog     capability = "event-log"
+	canLocator      capability = "locator"
 )
 
 type request struct {
@@ -64,11 +94,27 @@ type request struct {
 	BootMode   api.BootMode   `json:"bootMode,omitempty"`
 	Persistent bool           `json:"persistent,omitempty"`
 	ISO        string         `json:"iso,omitempty"`
+
+	Area         api.Area          `json:"area,omitempty"`
+	ID           string            `json:"id,omitempty"`
+	Attributes   map[string]string `json:"attributes,omitempty"`
+	BIOSPassword api.Secret        `json:"biosPassword,omitempty"`
+	On           *bool             `json:"on,omitempty"`
+	Controller   string            `json:"controller,omitempty"`
+	Volume       string            `json:"volume,omitempty"`
+	Name         string            `json:"name,omitempty"`
+	Level        api.RAIDLevel     `json:"level,omitempty"`
+	SizeBytes    int64             `json:"sizeBytes,omitempty"`
+	Drives       []string          `json:"drives,omitempty"`
+	Drive        string            `json:"drive,omitempty"`
+	Component    string            `json:"component,omitempty"`
+	File         string            `json:"file,omitempty"`
+	URL          string            `json:"url,omitempty"`
 }
 
 // secrets lists what must not come back from the plugin.
 func (r request) secrets() []string {
-	secrets := redact.URLSecrets(r.ISO)
+	secrets := slices.Concat(redact.URLSecrets(r.ISO), redact.URLSecrets(r.URL), []string{r.BIOSPassword.Reveal()})
 	if password := r.Password.Reveal(); password != "" {
 		// An HTTP client's trace shows the login in base64.
 		secrets = append(secrets, password, base64.StdEncoding.EncodeToString([]byte(r.Username+":"+password)))
@@ -95,6 +141,31 @@ type (
 	inventory struct {
 		Inventory *api.Inventory `json:"inventory"`
 	}
+	accepted struct {
+		ID      string `json:"id"`
+		Restart bool   `json:"restart"`
+	}
+	changeState struct {
+		State drivers.ChangeState `json:"state"`
+	}
+	biosAttributes struct {
+		Attributes []api.BIOSAttribute `json:"attributes"`
+	}
+	secureBoot struct {
+		SecureBoot *api.SecureBoot `json:"secureBoot"`
+	}
+	controllers struct {
+		Controllers []api.Controller `json:"controllers"`
+	}
+	components struct {
+		Components []api.Component `json:"components"`
+	}
+	flashing struct {
+		Flashing *bool `json:"flashing"`
+	}
+	eventLog struct {
+		Entries []api.SELEntry `json:"entries"`
+	}
 	failure struct {
 		Error *api.Error `json:"error"`
 	}
@@ -106,13 +177,17 @@ type (
 var codes = []api.Code{
 	api.CodeBMCUnreachable, api.CodeBMCBusy, api.CodeBMCRefused, api.CodeCredentialsRejected,
 	api.CodeCertificateChanged, api.CodeCertificateInvalid, api.CodeInvalid, api.CodeUnsupported, api.CodeGone,
-	api.CodeNamespaceTerminating, api.CodeTenantTerminating,
+	api.CodeNamespaceTerminating, api.CodeTenantTerminating, api.CodeChangeFailed, api.CodeNeedsPower, api.CodeSettingsPending,
 }
 
 // call runs the plugin once. A crash is a permanent error: it may follow from a
 // wrong password, and more tries would lock the account.
 func call[Reply any](ctx context.Context, p program, r request) (reply Reply, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	limit := callLimit
+	if r.Call == callFlash {
+		limit = flashLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	r.Protocol, r.TimeoutSeconds = protocol, max(1, int(time.Until(deadline).Seconds()))
@@ -141,7 +216,11 @@ func call[Reply any](ctx context.Context, p program, r request) (reply Reply, er
 	case out.exit != nil:
 		return reply, fail(api.CodeBMCRefused, out.exit.Error()+out.complaint())
 	case malformed != nil || !bytes.HasPrefix(bytes.TrimSpace(out.stdout), []byte("{")):
-		return reply, fail(api.CodeBMCRefused, "stdout is not one JSON object of the protocol"+out.complaint()+"; stdout: "+string(out.stdout))
+		text := "stdout is not one JSON object of the protocol" + out.complaint()
+		if r.Call != callBIOS { // whose reply can hold passwords that hostd does not know, and so cannot hide
+			text += "; stdout: " + string(out.stdout)
+		}
+		return reply, fail(api.CodeBMCRefused, text)
 	}
 	if err := json.Unmarshal(out.stdout, &reply); err != nil {
 		return reply, fail(api.CodeBMCRefused, "the reply does not follow the protocol: "+err.Error())

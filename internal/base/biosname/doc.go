@@ -1,0 +1,4 @@
+// Package biosname tells by its name whether a BIOS attribute holds a secret.
+//
+// It does no I/O.
+package biosname
