@@ -21,7 +21,7 @@ type ApplyOptions struct {
 // ApplyItem is what is wanted of one resource. Labels, annotations and spec are
 // a JSON merge patch: what is left out is kept, and null removes.
 type ApplyItem struct {
-	Kind Kind `json:"kind" doc:"Tenant, Namespace, Credential, Image, Pool, Host or Claim."`
+	Kind Kind `json:"kind" doc:"Tenant, Namespace, Credential, Image, Profile, Pool, Host or Claim."`
 	Ref
 	Labels      json.RawMessage `json:"labels,omitempty"`
 	Annotations json.RawMessage `json:"annotations,omitempty"`

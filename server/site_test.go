@@ -103,7 +103,8 @@ func (s *site) fill() {
 	sum := sha256.Sum256(must(os.ReadFile(image))(t))
 	s.create(ns+"/images", fmt.Sprintf(`{"name":"acme-image","spec":{"url":"%s/os.raw?sig=%s","checksum":"%x"}}`, images.URL, urlSignature, sum))
 	s.create(ns+"/credentials", fmt.Sprintf(`{"name":"acme-credential","spec":{"username":"u","password":%q}}`, sparePassword))
-	s.create(ns+"/profiles", fmt.Sprintf(`{"name":"acme-profile","spec":{"biosPassword":%q}}`, sparePassword))
+	s.create(ns+"/profiles", fmt.Sprintf(`{"name":"acme-profile","spec":{"biosPassword":%q,
+		"firmware":[{"component":"BIOS","version":"2","url":"%s/bios?sig=%s","checksum":"%[2]s/sums?sig=%[3]s"}]}}`, sparePassword, images.URL, urlSignature))
 	s.create(ns+"/pools", `{"name":"acme-pool","spec":{"level":"cleared"}}`)
 
 	const host = `{"name":%q,"spec":{"bmc":{"address":%q}},"login":{"username":%q,"password":%q}}`

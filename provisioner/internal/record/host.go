@@ -178,6 +178,9 @@ func (h *Host) IndexKeys() []string {
 	if h.Link.Credential != "" {
 		add(ByCredential(h.Link.Credential))
 	}
+	if h.Spec.Profile != "" {
+		add(ByProfile(h.Scope.Ref(h.Spec.Profile)))
+	}
 	if h.QuotaKey != "" {
 		add(h.QuotaKey)
 	}

@@ -12,6 +12,8 @@ type Profile struct {
 	// Spec is as it is shown. Whole also has the secrets that it leaves out: the BIOS's password and the queries of URLs.
 	Spec  api.ProfileSpec         `json:"spec"`
 	Whole Sealed[api.ProfileSpec] `json:"whole"`
+	// HasBIOSPassword saves opening Whole to show the profile.
+	HasBIOSPassword bool `json:"hasBIOSPassword,omitempty"`
 	// Digest is from SpecDigest.
 	Digest string `json:"digest"`
 }
@@ -24,6 +26,9 @@ func (p *Profile) Key() string { return Profiles.Key(p.Ref) }
 
 // IndexKeys implements Record.
 func (p *Profile) IndexKeys() []string { return []string{ByUID(p.UID)} }
+
+// ByProfile finds the hosts that name a profile, whether or not it exists.
+func ByProfile(ref api.Ref) string { return "named/" + Profiles.Key(ref) + "/" }
 
 // ProfileOf returns the profile that a host names, or nil.
 func (s *State) ProfileOf(h *Host) *Profile {

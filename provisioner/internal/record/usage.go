@@ -106,6 +106,8 @@ func TextBytes(o Object) int {
 		}
 	case *Image:
 		size += jsonsize.Text(o.Spec.URL, o.Spec.Checksum, o.Spec.Username, o.Spec.Initrd, o.Spec.InitrdChecksum, o.Spec.KernelArgs) + len(o.Origin) + entryBytes*len(o.Spec.Tenants)
+	case *Profile:
+		size += len(o.Whole) + entryBytes*len(o.Spec.BIOS)
 	case *Rollout:
 		size += jsonsize.Text(o.Spec.Selector, o.Spec.Image, o.Spec.Checksum) + len(o.Origin)
 	case *Pool:

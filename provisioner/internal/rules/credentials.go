@@ -70,7 +70,7 @@ func (tx *Tx) DeleteCredential(call Call, c *record.Credential, opts api.DeleteO
 	users := slices.Collect(record.Hosts.Indexed(tx.State, record.ByCredential(c.UID)))
 	if len(users) > 0 && !opts.Force {
 		return nil, api.Errorf(api.CodeInUse, "credential %q is needed to wipe and power off %s; "+
-			"delete those first, or force the delete to leave them without it", c.Name, names(users))
+			"delete those first, or force the delete to leave them without it", c.Name, HostNames(users))
 	}
 	op, err := DeleteAtOnce(tx, call, c, opts)
 	// The hosts get their error now, or a claim could be bound to one before its next poll finds out.

@@ -88,9 +88,9 @@ func (tx *Tx) cutsGraceShort(d *record.Deletion, kind api.Kind, by time.Time) bo
 func checkDeletable(m api.Meta, protected, lent []*record.Host) error {
 	switch {
 	case len(protected) > 0:
-		return api.Errorf(api.CodeProtected, "%s cannot be deleted while these hosts are protected: %s", describe(m), names(protected))
+		return api.Errorf(api.CodeProtected, "%s cannot be deleted while these hosts are protected: %s", describe(m), HostNames(protected))
 	case len(lent) > 0:
-		return api.Errorf(api.CodeInUse, "other tenants have claimed these hosts of %s: %s; --evict takes them back", describe(m), names(lent))
+		return api.Errorf(api.CodeInUse, "other tenants have claimed these hosts of %s: %s; --evict takes them back", describe(m), HostNames(lent))
 	}
 	return nil
 }

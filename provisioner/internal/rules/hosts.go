@@ -156,7 +156,7 @@ func (tx *Tx) setSpec(h *record.Host, spec api.HostSpec, login *api.Login) error
 	if err := hardware.ChooseNIC(tx.State, h); err != nil && record.NeedsMAC(old) == "" {
 		return err
 	}
-	return validate.KeepList(h, old.KeepDisks)
+	return cmp.Or(validate.KeepList(h, old.KeepDisks), validate.HostProfile(tx.State, h, old.Profile))
 }
 
 func (tx *Tx) checkAddresses(old, h *record.Host) error {

@@ -33,6 +33,10 @@ func (tx *Tx) Move(r Request[api.Move], h *record.Host) (*record.Operation, erro
 	if to.Tenant != old.Tenant {
 		message, h.Arrived = "moved from another tenant", record.Arrival{At: tx.Now, Events: h.Events}
 	}
+	// In the new namespace the name could mean another profile, whose conform would delete volumes.
+	if h.Spec.Profile != "" {
+		message, h.Spec.Profile, h.Verdict = message+", and no longer names a profile", "", nil
+	}
 	tx.addRequestEvent(r.Call, h, message)
 	tx.put(h)
 	tx.dropUnused(old, h)

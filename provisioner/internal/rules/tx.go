@@ -193,8 +193,8 @@ func describe(m api.Meta) string {
 	return strings.ToLower(string(m.Kind)) + " " + m.Name
 }
 
-// names lists hosts in a message, up to a length that stays readable.
-func names(hosts []*record.Host) string {
+// HostNames lists the first of the hosts, for a message.
+func HostNames(hosts []*record.Host) string {
 	const most = 20
 	var list []string
 	for _, h := range hosts {

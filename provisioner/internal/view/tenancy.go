@@ -114,6 +114,7 @@ func (v View) ShowTenant(scope *record.Scope) api.Tenant {
 		})
 		addRemaining(&status, record.Credentials.In(v.State, inside), func(*record.Credential) string { return last })
 		addRemaining(&status, record.Images.In(v.State, inside), func(*record.Image) string { return last })
+		addRemaining(&status, record.Profiles.In(v.State, inside), func(*record.Profile) string { return last })
 	}
 	return api.Tenant{Meta: meta(scope.Meta), Status: status}
 }

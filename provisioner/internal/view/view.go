@@ -52,7 +52,17 @@ func (v View) ShowCredential(c *record.Credential) api.Credential {
 
 // ShowProfile shows a profile without its secrets.
 func (v View) ShowProfile(p *record.Profile) api.Profile {
-	return api.Profile{Meta: meta(p.Meta), Spec: p.Spec}
+	status := api.ProfileStatus{HasBIOSPassword: p.HasBIOSPassword}
+	for h := range record.Hosts.Indexed(v.State, record.ByProfile(p.Ref)) {
+		switch status.Hosts++; {
+		case !h.Verdict.For(p):
+		case h.Verdict.State == api.Conforms:
+			status.Conforming++
+		case h.Verdict.State == api.Drifted:
+			status.Drifted++
+		}
+	}
+	return api.Profile{Meta: meta(p.Meta), Spec: p.Spec, Status: status}
 }
 
 // ShowImage shows a named image.

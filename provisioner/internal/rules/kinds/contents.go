@@ -57,6 +57,16 @@ func imageContents(s rules.Snapshot, i *record.Image) contents {
 	return contentsOf(i, i.Spec, hidden)
 }
 
+func profileContents(s rules.Snapshot, p *record.Profile) contents {
+	whole, _ := p.Whole.Open(s.Key, p.UID)
+	hidden := map[string]string{"spec.biosPassword": whole.BIOSPassword.Reveal()}
+	for _, f := range whole.Firmware {
+		_, hidden["spec.firmware."+f.Component+".url query"], _ = strings.Cut(f.URL, "?")
+		_, hidden["spec.firmware."+f.Component+".checksum query"], _ = strings.Cut(f.Checksum, "?")
+	}
+	return contentsOf(p, p.Spec, hidden)
+}
+
 // restateCredential leaves out a password or key that is the stored one, since
 // setting it again would make hostd try a login that a BMC has rejected.
 func restateCredential(a *applying, old *record.Credential, patch *rules.Patch) error {
@@ -148,6 +158,9 @@ func (c contents) fields() map[string]string {
 				add(strings.TrimPrefix(path+"."+key, "."), inner)
 			}
 		case []any:
+			if len(value) == 0 && path == "spec.raid.volumes" { // which has a conform delete them all
+				fields[path] = "[]"
+			}
 			for i, inner := range value {
 				add(fmt.Sprintf("%s[%d]", path, i), inner)
 			}

@@ -83,8 +83,7 @@ var (
 	})
 	Profiles = define(Kind[*record.Profile, api.Profile, api.NewProfile]{
 		table: record.Profiles, traits: traits{name: api.KindProfile, depth: inNamespace, withScope: removedLast}, show: view.View.ShowProfile,
-		create: catalog.CreateProfile, patch: catalog.PatchProfile, remove: rules.DeleteAtOnce[*record.Profile],
-		contents: func(_ rules.Snapshot, p *record.Profile) contents { return contentsOf(p, p.Spec, nil) },
+		create: catalog.CreateProfile, patch: catalog.PatchProfile, remove: catalog.DeleteProfile, contents: profileContents,
 	})
 	Pools = define(Kind[*record.Pool, api.Pool, api.NewPool]{
 		table: record.Pools, traits: traits{name: api.KindPool, depth: inNamespace, withScope: awaited}, show: view.View.ShowPool,
