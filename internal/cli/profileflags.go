@@ -16,6 +16,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/api/client"
 	"github.com/hostd-project/hostd/internal/base/bytesize"
+	"github.com/hostd-project/hostd/internal/cli/manifest"
 )
 
 // profileFlags are the flags that profile add and profile set share.
@@ -108,7 +109,7 @@ func (p *profileFlags) addVolume(text string) error {
 	if err != nil {
 		return err
 	}
-	v := api.VolumeSpec{Name: given["name"], Level: api.RAIDLevel(given["level"]), Controller: given["controller"]}
+	v := api.VolumeSpec{Name: given["name"], Level: manifest.RAIDLevel(given["level"]), Controller: given["controller"]}
 	if v.Level == "" {
 		return errors.New("it needs a level")
 	}

@@ -109,7 +109,9 @@ type Reader struct {
 	opts    Options
 	drafts  []*draft
 	secrets []*secret
-	result  Result
+	// declarations are what Metal3's resources have for profiles.
+	declarations []declaration
+	result       Result
 	// repeats counts the places of each note, of which only the first is kept.
 	repeats map[string]int
 	file    string
@@ -205,6 +207,7 @@ func (r *Reader) tooMany(line int) {
 
 // Finish joins up what the files held. The reader is of no use afterwards.
 func (r *Reader) Finish() Result {
+	r.addProfiles()
 	if r.linkMetal3(); r.full {
 		return r.result
 	}

@@ -91,6 +91,10 @@ func (r *Reader) readMetal3Field(d *draft, e entry) {
 		}
 	case "rootdevicehints":
 		r.readMetal3Hints(d, e.value)
+	case "raid":
+		r.readMetal3RAID(d, e.value)
+	case "firmware":
+		r.readMetal3Firmware(d, e.value)
 	case "description":
 		d.annotations["description"] = r.scalar(e.value, path)
 	case "image":
@@ -112,6 +116,18 @@ func (r *Reader) readMetal3Field(d *draft, e entry) {
 		r.unsupported(e, "spec.", "give it to 'hostctl host set --agent-network'")
 	default:
 		r.unsupported(e, "spec.", "")
+	}
+}
+
+func (r *Reader) readMetal3RAID(d *draft, n *yaml.Node) {
+	for _, e := range r.entries(n, "spec.raid") {
+		switch {
+		case isNull(e.value):
+		case fold(e.key) == "hardwareraidvolumes":
+			r.readHardwareRAID(d, e)
+		default:
+			r.unsupported(e, "spec.raid.", "")
+		}
 	}
 }
 

@@ -124,6 +124,8 @@ func (r *Reader) convert(n *yaml.Node, t reflect.Type, path string) any {
 		return nil
 	case isNull(n) && !isOmitted(n):
 		return nil
+	case t == reflect.TypeFor[api.RAIDLevel]():
+		return RAIDLevel(r.scalar(n, path))
 	case kind == reflect.String:
 		return r.scalar(n, path)
 	case kind == reflect.Bool:

@@ -16,9 +16,10 @@ var specTypes = map[api.Kind]reflect.Type{
 	api.KindTenant: reflect.TypeFor[struct{}](), api.KindNamespace: reflect.TypeFor[struct{}](),
 	api.KindCredential: reflect.TypeFor[api.CredentialSpec](), api.KindImage: reflect.TypeFor[api.ImageSpec](),
 	api.KindPool: reflect.TypeFor[api.PoolSpec](), api.KindHost: reflect.TypeFor[api.HostSpec](), api.KindClaim: reflect.TypeFor[api.ClaimSpec](),
+	api.KindProfile: reflect.TypeFor[api.ProfileSpec](),
 }
 
-const kindList = "Tenant, Namespace, Credential, Image, Pool, Host or Claim"
+const kindList = "Tenant, Namespace, Credential, Image, Profile, Pool, Host or Claim"
 
 // readResource reads a document, or an item of a list.
 func (r *Reader) readResource(n *yaml.Node, depth int) {
@@ -45,6 +46,8 @@ func (r *Reader) readResource(n *yaml.Node, depth int) {
 		r.readResource(items, depth+1)
 	case fold(kind) == "baremetalhost":
 		r.draft(api.KindHost, n.Line, func(d *draft) { r.readBareMetalHost(d, entries) })
+	case hostResources[fold(kind)] != nil:
+		r.readHostResource(kind, n.Line, entries)
 	case fold(kind) == "secret":
 		r.readSecret(n.Line, entries)
 	case strings.HasPrefix(strings.ToLower(filepath.Base(r.file)), "kustomization.") || kind == "Kustomization":
@@ -52,7 +55,7 @@ func (r *Reader) readResource(n *yaml.Node, depth int) {
 	case kubernetes && r.hasBMC(lookup(entries, "spec")) && lookup(entries, "metadata").Line > 0:
 		r.fault(n.Line, "kind is %.60q, and it has a BMC; is BareMetalHost meant?", kind)
 	case kubernetes && (lookup(entries, "metadata").Line > 0 || specTypes[api.Kind(kind)] == nil):
-		r.note(n.Line, "skipped a Kubernetes %.60s; of those, only BareMetalHosts and their Secrets are read", kind)
+		r.note(n.Line, "skipped a Kubernetes %.60s; of those, only BareMetalHosts, their Secrets and their firmware resources are read", kind)
 	case kind == string(api.KindToken) || kind == string(api.KindTombstone) || kind == string(api.KindRollout):
 		r.note(n.Line, "skipped a %s, which cannot be applied", strings.ToLower(kind))
 	case kind == "":
