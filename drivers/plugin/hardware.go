@@ -113,7 +113,7 @@ func (m *machine) PrepareDrives(ctx context.Context, controller string, drives [
 
 func (m *machine) CreateVolume(ctx context.Context, controller string, v drivers.NewVolume) (drivers.Change, error) {
 	return m.change(ctx, canSetRAID, api.AreaRAID, request{
-		Call: callCreateVolume, Controller: controller, Name: v.Name, Level: v.Level, Drives: v.Drives, SizeBytes: v.SizeBytes,
+		Call: callCreateVolume, Controller: controller, Name: v.Name, Level: v.Level, Drives: v.Drives, SizeBytes: v.SizeBytes, Beside: v.Beside,
 	})
 }
 

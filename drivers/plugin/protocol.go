@@ -105,6 +105,7 @@ type request struct {
 	Name         string            `json:"name,omitempty"`
 	Level        api.RAIDLevel     `json:"level,omitempty"`
 	SizeBytes    int64             `json:"sizeBytes,omitempty"`
+	Beside       int               `json:"beside,omitempty"`
 	Drives       []string          `json:"drives,omitempty"`
 	Drive        string            `json:"drive,omitempty"`
 	Component    string            `json:"component,omitempty"`
