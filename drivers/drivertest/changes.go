@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
@@ -293,7 +294,11 @@ func checkVolumes(t *trial, m raidHandle) error {
 		}
 	}
 	create := func(ctx context.Context) (drivers.Change, error) { return m.CreateVolume(ctx, controller, want) }
-	if err := t.applyTwice(edit{"CreateVolume", api.AreaRAID, create, found(func() bool { return len(volumes) > 0 })}); err != nil {
+	// The first call may only clear the way.
+	if err := t.apply(edit{"CreateVolume", api.AreaRAID, create, found(func() bool { return true })}); err != nil {
+		return err
+	}
+	if err := t.applyTwice(edit{"a repeated CreateVolume", api.AreaRAID, create, found(func() bool { return len(volumes) > 0 })}); err != nil {
 		return err
 	}
 	made := volumes[0]
@@ -360,16 +365,11 @@ func checkFlash(t *trial, m firmwareHandle) error {
 	if err != nil {
 		return err
 	}
-	// The state is read on both sides of Flashing, so that an update that begins or ends meanwhile is no fault.
-	before, err := t.follow(change)
-	if err != nil {
+	// A BMC's own update runs until it has restarted, which can be after it has stopped flashing.
+	if file.Component == api.ComponentBMC {
+		t.target.UpdatingUntil = time.Now().Add(jobLimit)
+	} else if err := t.flashingAgrees(m, change); err != nil {
 		return err
-	}
-	if err := t.patiently("Flashing", errorOf(&flashing, m.Flashing)); err != nil {
-		return err
-	}
-	if after, err := t.follow(change); err != nil || before == after && flashing != (after == drivers.ChangeRunning) {
-		return errors.Join(fmt.Errorf("the update is %s, and Flashing says %t", before, flashing), err)
 	}
 	if err := t.complete(e, change); err != nil {
 		return err
@@ -378,4 +378,21 @@ func checkFlash(t *trial, m firmwareHandle) error {
 		err := t.call("Flashing", errorOf(&flashing, m.Flashing))
 		return !flashing, err
 	})
+}
+
+// flashingAgrees reads the state on both sides of Flashing, so that an update that begins or ends meanwhile is no fault.
+func (t *trial) flashingAgrees(m drivers.Flasher, change drivers.Change) error {
+	before, err := t.follow(change)
+	if err != nil {
+		return err
+	}
+	var flashing bool
+	if err := t.patiently("Flashing", errorOf(&flashing, m.Flashing)); err != nil {
+		return err
+	}
+	after, err := t.follow(change)
+	if err == nil && before == after && flashing != (after == drivers.ChangeRunning) {
+		err = fmt.Errorf("the update is %s, and Flashing says %t", after, flashing)
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package fake_test
 
 import (
 	"io"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/drivertest"
 	"github.com/hostd-project/hostd/drivers/fake"
+	"github.com/hostd-project/hostd/internal/testkit/expect"
 )
 
 func TestConformance(t *testing.T) {
@@ -20,5 +22,20 @@ func TestConformance(t *testing.T) {
 				Firmware: drivers.FirmwareFile{Component: api.ComponentBMC, Contents: io.NewSectionReader(strings.NewReader("2.0\n"), 0, 4)}, Version: "2.0",
 			}})
 		})
+	}
+}
+
+func TestVolumesShareDrives(t *testing.T) {
+	m, err := fake.New().Open(drivers.Target{Address: &url.URL{Scheme: "fake", Host: "a"}})
+	expect.NoError(t, err)
+	first := drivers.NewVolume{Level: api.RAID1, Drives: []string{"d0", "d1"}, SizeBytes: 100 << 30}
+	rest := drivers.NewVolume{Level: api.RAID1, Drives: first.Drives, Beside: 1}
+	for _, v := range []drivers.NewVolume{first, first, rest, rest} {
+		_, err := m.(drivers.RAIDWriter).CreateVolume(t.Context(), "raid0", v)
+		expect.NoError(t, err)
+	}
+	controllers, err := m.(drivers.RAIDReader).Controllers(t.Context())
+	if v := controllers[0].Volumes; err != nil || len(v) != 2 || v[1].SizeBytes != 412<<30 {
+		t.Errorf("got %+v, %v", v, err)
 	}
 }

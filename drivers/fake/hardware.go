@@ -174,18 +174,20 @@ func (m *machine) PrepareDrives(ctx context.Context, _ string, _ []string) (driv
 
 func (m *machine) CreateVolume(ctx context.Context, on string, v drivers.NewVolume) (drivers.Change, error) {
 	return m.change(ctx, api.AreaRAID, func(h *hardware) error {
-		if slices.ContainsFunc(h.volumes, func(o api.Volume) bool {
-			return o.Name == v.Name && o.Level == v.Level && slices.Equal(o.Drives, v.Drives)
-		}) {
+		beside := slices.DeleteFunc(slices.Clone(h.volumes), func(o api.Volume) bool { return o.Level != v.Level || !slices.Equal(o.Drives, v.Drives) })
+		if len(beside) > v.Beside && beside[v.Beside].Name == v.Name {
 			return nil
 		}
-		if err := h.checkFree(on, v.Drives...); err != nil {
+		if err := h.checkFree(on, v.Drives...); err != nil && (v.Beside == 0 || v.Beside != len(beside)) {
 			return err
 		}
 		n := len(v.Drives)
 		size := driveBytes * int64(map[api.RAIDLevel]int{api.RAID0: n, api.RAID1: n / 2, api.RAID5: n - 1, api.RAID6: n - 2, api.RAID10: n / 2}[v.Level])
+		for _, other := range beside {
+			size -= other.SizeBytes
+		}
 		if size <= 0 || v.SizeBytes > size {
-			return api.Errorf(api.CodeBMCRefused, "%d drives cannot hold this RAID %.8s volume", n, v.Level)
+			return api.Errorf(api.CodeBMCRefused, "%d drives have no room for this RAID %.8s volume", n, v.Level)
 		}
 		if v.SizeBytes > 0 {
 			size = v.SizeBytes
