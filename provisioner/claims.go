@@ -85,7 +85,11 @@ func (p *Provisioner) ClaimInventory(ctx context.Context, ref api.Ref) (*api.Inv
 	if err != nil {
 		return nil, err
 	}
-	return p.inventoryOf(ctx, h)
+	inv, err := p.inventoryOf(ctx, h)
+	if err == nil {
+		inv.Neighbours = nil // the site's switches are not the tenant's business
+	}
+	return inv, err
 }
 
 // ClaimEvents returns the events of a claim's host since it was bound, oldest first.

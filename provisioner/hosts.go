@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/explain"
+	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/preview"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
 )
@@ -133,7 +136,23 @@ func (p *Provisioner) inventoryOf(ctx context.Context, h *record.Host) (*api.Inv
 	if err == nil && inv == nil {
 		err = api.Errorf(api.CodeNotFound, "host %q has not been inspected", h.Name)
 	}
+	if err == nil {
+		inv.Health = h.KnownHardware().Health // which the power poll keeps current
+	}
 	return inv, err
+}
+
+// HardwareSummary groups the hosts of a scope that match a selector by identical hardware.
+func (p *Provisioner) HardwareSummary(ctx context.Context, scope api.Scope, selector string) (api.HardwareSummary, error) {
+	s := p.db.State()
+	selection, err := kinds.Hosts.Select(s, scope, selector)
+	if err != nil {
+		return api.HardwareSummary{}, err
+	}
+	hosts := slices.DeleteFunc(slices.Collect(record.Hosts.In(s, scope)), func(h *record.Host) bool { return !selection.Has(h) })
+	return hardware.Group(hosts, func(h *record.Host) (api.Inventory, error) {
+		return database.Read[api.Inventory](ctx, p.db, record.InventoryKey(h.UID))
+	})
 }
 
 // Events returns a host's events after a sequence number, oldest first.

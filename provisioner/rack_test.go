@@ -23,6 +23,8 @@ const (
 	wipe     call = "wipe"
 	erase    call = "erase"
 	leave    call = "leave"
+	// readInventory can fail, and is not among the calls that a machine remembers.
+	readInventory call = "read-inventory"
 	// everyCall sets a fault on all of them, and on reading the power.
 	everyCall call = "*"
 
@@ -129,7 +131,7 @@ type session struct {
 func (s session) do(ctx context.Context, c call, effect func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c != everyCall {
+	if c != everyCall && c != readInventory {
 		s.calls = append(s.calls, c)
 	}
 	code, ok := s.faults[c]
@@ -180,8 +182,9 @@ func (s session) SetPower(ctx context.Context, want api.Power) error {
 	return s.do(ctx, setPower, func() { s.power = want })
 }
 
-func (s session) Inventory(context.Context) (*api.Inventory, error) {
-	return new(locked(s.machine, func() api.Inventory { return s.hardware })), nil
+func (s session) Inventory(ctx context.Context) (inv *api.Inventory, err error) {
+	err = s.do(ctx, readInventory, func() { inv = new(s.hardware) })
+	return inv, err
 }
 
 func (s session) Inspect(ctx context.Context, _ drivers.Job) (bool, error) {

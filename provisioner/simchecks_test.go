@@ -129,6 +129,7 @@ func (s *simulation) watchHost(h *record.Host) {
 	}
 	o, life := s.hostWithUID(h.UID), h.Life
 	s.watchWarmth(o, h)
+	s.watchHealth(o, h)
 	s.watchOS(o, h)
 	s.checkKexec(o, h)
 	s.watchRescue(o.machine, h)

@@ -125,7 +125,10 @@ func (h *simHandle) Identify(ctx context.Context) (id drivers.Identity, err erro
 }
 
 func (h *simHandle) Inventory(ctx context.Context) (inv *api.Inventory, err error) {
-	err = h.call(ctx, "inventory", func() { inv = h.m.inventory() })
+	err = h.call(ctx, "inventory", func() {
+		inv = h.m.inventory()
+		inv.Health = h.m.health()
+	})
 	return inv, err
 }
 

@@ -53,6 +53,8 @@ type simObject struct {
 	keep   string
 	shown  simShown
 	warmth api.Warmth
+	// unhealthyAndUnclaimed is what watchHealth last saw.
+	unhealthyAndUnclaimed bool
 	// intents are the requests that allow, or once allowed, its disks to be changed.
 	intents []*simIntent
 	// owed is the wipe that a release owes, and failed the mode of the last one that was tried.

@@ -25,6 +25,8 @@ type Request struct {
 	Device api.BootDevice
 	// Deadline is set when a delete is part of a larger one, and replaces Delete's.
 	Deadline time.Time
+	// Beside marks a request that the caller is to run as a repair. An inspection then only reads the BMC.
+	Beside bool
 	// InWarmPool is set if a pool could warm the host. A change of power or an abort then keeps it from doing so.
 	InWarmPool bool
 }
@@ -98,6 +100,9 @@ func (m *machine) clean(r Request) error {
 }
 
 func (m *machine) inspect(r Request) error {
+	if r.Beside {
+		return requireDriver(m.env.Driver.Inventory, "read the hardware without a boot")
+	}
 	return m.start(api.StateInspecting, Task{Verb: r.Verb}, api.StateAvailable)
 }
 

@@ -93,6 +93,8 @@ func rackCommand() *cobra.Command {
 		return err
 	})
 	flags.Func("memory", "the `size` of each machine's memory (default 16GiB, or 512MiB with qemu)", bytesize.Into(&config.MemoryBytes))
+	flags.IntVar(&config.GPUs, "gpus", 0, "how many GPUs each light machine has")
+	flags.IntVar(&config.DIMMs, "dimms", 0, "how many DIMMs share each light machine's memory")
 	flags.StringArrayVar(&config.Taps, "tap", nil, "plug a qemu machine into the tap device of this `name`; repeat it for each host")
 	flags.BoolVar(&config.HTTPBoot, "http-boot", false, "make a qemu machine's UEFI boot from the network by HTTP, not PXE")
 	flags.BoolVar(&config.SecondNIC, "second-nic", false, "give each machine two NICs")

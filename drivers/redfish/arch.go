@@ -28,6 +28,8 @@ func archIn(texts ...string) string {
 // processor is the part of a Processor that the driver uses.
 type processor struct {
 	ProcessorType, InstructionSet, ProcessorArchitecture, Manufacturer, Model string
+	ID, Name                                                                  string
+	Links                                                                     struct{ PCIeDevice link }
 	TotalThreads                                                              number
 	Status                                                                    status
 }
@@ -46,6 +48,6 @@ func (h *handle) arch(ctx context.Context, sys system) (string, error) {
 	if arch := archIn(sys.ProcessorSummary.Model); arch != "" {
 		return arch, nil
 	}
-	cpu, err := h.cpu(ctx, sys)
-	return cpu.Arch, err
+	processors, err := getAll[processor](ctx, h, sys.Processors)
+	return sys.cpu(processors).Arch, err
 }

@@ -3,18 +3,13 @@ package redfish
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/hostd-project/hostd/api"
 )
 
 // addCondition adds health, Secure Boot and firmware versions, as far as the BMC shows them in time.
 func (h *handle) addCondition(ctx context.Context, sys system, inv *api.Inventory) error {
-	for _, health := range []string{"OK", "Warning", "Critical"} { // the worse of the two counts
-		if strings.EqualFold(sys.Status.Health, health) || strings.EqualFold(sys.Status.HealthRollup, health) {
-			inv.Health = health
-		}
-	}
+	inv.Health = sys.Status.health()
 	var firmware firmwareList
 	firmware.add("BIOS", "", sys.BiosVersion)
 	for _, part := range []func(context.Context) error{

@@ -22,19 +22,24 @@ func (h *handle) Inventory(ctx context.Context) (*api.Inventory, error) {
 				inv.BootMode = mode
 			}
 		}
-		if inv.CPU, err = h.cpu(ctx, sys); err != nil {
+		processors, err := getAll[processor](ctx, h, sys.Processors)
+		if err != nil {
 			return err
 		}
+		inv.CPU = sys.cpu(processors)
 		if inv.MemoryBytes, err = h.memory(ctx, sys); err != nil {
 			return err
 		}
 		if inv.NICs, err = h.nics(ctx, sys); err != nil {
 			return err
 		}
-		if inv.Disks, err = h.disks(ctx, sys); err != nil {
+		if inv.Disks, inv.DiskHealth, err = h.disks(ctx, sys); err != nil {
 			return err
 		}
-		return h.addCondition(ctx, sys, inv)
+		if err := h.addCondition(ctx, sys, inv); err != nil {
+			return err
+		}
+		return h.addParts(ctx, sys, processors, inv)
 	})
 	if err != nil {
 		return nil, err
@@ -69,8 +74,7 @@ func getEach[T any](ctx context.Context, h *handle, links []link) ([]T, error) {
 	return all, nil
 }
 
-func (h *handle) cpu(ctx context.Context, sys system) (api.CPU, error) {
-	processors, err := getAll[processor](ctx, h, sys.Processors)
+func (s system) cpu(processors []processor) api.CPU {
 	var cpu api.CPU
 	for _, p := range processors {
 		if p.Status.absent() || cmp.Or(p.ProcessorType, "CPU") != "CPU" {
@@ -81,12 +85,12 @@ func (h *handle) cpu(ctx context.Context, sys system) (api.CPU, error) {
 		cpu.Arch = cmp.Or(cpu.Arch, p.arch())
 		cpu.Model = cmp.Or(cpu.Model, tidy(p.Model))
 	}
-	summary := sys.ProcessorSummary
+	summary := s.ProcessorSummary
 	cpu.Arch = cmp.Or(cpu.Arch, archIn(summary.Model))
 	cpu.Model = cmp.Or(cpu.Model, tidy(summary.Model))
 	cpu.Sockets = cmp.Or(summary.Count.count(), cpu.Sockets)
 	cpu.Threads = cmp.Or(summary.LogicalProcessorCount.count(), cpu.Threads)
-	return cpu, err
+	return cpu
 }
 
 func (h *handle) memory(ctx context.Context, sys system) (int64, error) {
@@ -131,15 +135,16 @@ type drive struct {
 
 	ID, Name, Manufacturer, Model, SerialNumber, MediaType string
 	CapacityBytes                                          number
+	PredictedMediaLifeLeftPercent                          *number
+	FailurePredicted                                       toggle
 	Identifiers                                            []struct{ DurableName, DurableNameFormat string }
 	Status                                                 status
 }
 
-func (h *handle) disks(ctx context.Context, sys system) ([]api.Disk, error) {
+func (h *handle) disks(ctx context.Context, sys system) (disks []api.Disk, health []api.DiskHealth, _ error) {
 	drives, err := h.drives(ctx, sys)
 	drives = slices.DeleteFunc(drives, func(d drive) bool { return d.Status.absent() || d.CapacityBytes == 0 })
 	names := driveNames(drives)
-	var disks []api.Disk
 	for i, d := range drives {
 		disk := api.Disk{
 			Name: names[i], SizeBytes: int64(d.CapacityBytes), Rotational: d.MediaType == "HDD",
@@ -150,9 +155,9 @@ func (h *handle) disks(ctx context.Context, sys system) ([]api.Disk, error) {
 				disk.WWN = tidy(id.DurableName)
 			}
 		}
-		disks = append(disks, disk)
+		disks, health = append(disks, disk), append(health, d.health(disk.Name))
 	}
-	return disks, err
+	return disks, health, err
 }
 
 // driveNames gives each drive a name of its own. An id is unique only at its

@@ -29,12 +29,18 @@ var powerResets = map[api.Power][]schemas.ResetType{
 
 // Power reads the power state.
 func (h *handle) Power(ctx context.Context) (api.Power, error) {
-	power := api.PowerUnknown
-	err := h.callOnSystem(ctx, "read the power state", func(_ context.Context, sys system) error {
-		power = sys.power()
+	power, _, err := h.PowerAndHealth(ctx)
+	return power, err
+}
+
+// PowerAndHealth also returns the system's health, which the same reply has.
+func (h *handle) PowerAndHealth(ctx context.Context) (power api.Power, health string, err error) {
+	power = api.PowerUnknown
+	err = h.callOnSystem(ctx, "read the power state", func(_ context.Context, sys system) error {
+		power, health = sys.power(), sys.Status.health()
 		return nil
 	})
-	return power, err
+	return power, health, err
 }
 
 // SetPower returns once the machine reads as on or off.

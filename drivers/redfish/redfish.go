@@ -96,6 +96,7 @@ type handle struct {
 var _ interface {
 	drivers.Machine
 	drivers.PowerReader
+	drivers.HealthReader
 	drivers.PowerSwitch
 	drivers.Shutdowner
 	drivers.BootSetter

@@ -153,6 +153,10 @@ func TestIdentifyAndInventory(t *testing.T) {
 	want := hardware
 	want.Source, want.SecureBoot, want.Health = api.InspectBMC, new(false), "OK"
 	want.Firmware = []api.Firmware{{Name: "BIOS", Version: "2.0"}, {Name: "BMC", Version: "1.0"}, {Name: "NIC", Version: "20.1"}}
+	want.DIMMs = []api.DIMM{{Slot: "DIMM 1", SizeBytes: hardware.MemoryBytes, Health: "OK"}}
+	for _, disk := range hardware.Disks {
+		want.DiskHealth = append(want.DiskHealth, api.DiskHealth{Name: disk.Name, Serial: disk.Serial, Source: api.InspectBMC, Health: "OK"})
+	}
 	if !reflect.DeepEqual(*inv, want) {
 		t.Errorf("got %+v, want %+v", *inv, want)
 	}

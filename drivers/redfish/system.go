@@ -34,8 +34,10 @@ type system struct {
 	Processors, Memory, EthernetInterfaces, Storage, SimpleStorage, VirtualMedia link
 	Bios, SecureBoot                                                             link
 	Settings                                                                     struct{ SettingsObject link } `json:"@Redfish.Settings"`
+	PCIeDevices                                                                  links
+
 	// Huawei iBMC has Managers in place of ManagedBy.
-	Links   struct{ ManagedBy, Managers []link }
+	Links   struct{ ManagedBy, Managers, Chassis []link }
 	Actions struct {
 		Reset resetAction `json:"#ComputerSystem.Reset"`
 	}

@@ -36,6 +36,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some hosts wait for a person. See `hostctl host explain`.
+      - alert: HostdHostsUnhealthy
+        expr: hostd_hosts_unhealthy > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The health of some hosts is critical. See `hostctl host list -A`.
       - alert: HostdBMCErrors
         expr: >
           sum without (code) (rate(hostd_bmc_errors_total[15m]))

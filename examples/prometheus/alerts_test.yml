@@ -12,6 +12,7 @@ tests:
       - {series: 'hostd_cleanup_steps_skipped_total{kind="Host"}', values: 0+0x90 1+0x30}
       - {series: 'hostd_hosts{state="quarantined"}', values: 0+0x60 1+0x60}
       - {series: hostd_hosts_halted, values: 0+0x60 1+0x60}
+      - {series: hostd_hosts_unhealthy, values: 0+0x60 1+0x60}
       - {series: 'hostd_bmc_errors_total{driver="ipmi",code="BMCUnreachable"}', values: 0+1x60 65+5x60}
       - {series: 'hostd_bmc_call_duration_seconds_count{driver="ipmi"}', values: 0+10x121}
       - {series: hostd_api_certificate_expiry_timestamp_seconds, values: 1215000+0x121}
@@ -19,4 +20,4 @@ tests:
       - {expr: count(ALERTS), eval_time: 55m, exp_samples: []}
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 115m
-        exp_samples: [{labels: '{}', value: 8}]
+        exp_samples: [{labels: '{}', value: 9}]

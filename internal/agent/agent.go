@@ -33,6 +33,14 @@ type Machine interface {
 	SetBootEntry(entry BootEntry) error
 }
 
+// Surveyor is a Machine that knows more than every job needs. Only the inventories that the daemon stores get that.
+type Surveyor interface {
+	// Survey adds the disks' health and the neighbours that have been heard. It takes a few seconds at most, and cannot fail.
+	Survey(ctx context.Context, inv *api.Inventory)
+	// AwaitNeighbours returns once every link has had the time to hear its switch.
+	AwaitNeighbours(ctx context.Context)
+}
+
 // BootEntry is a UEFI boot option for a loader on a disk's EFI system partition.
 type BootEntry = images.Loader
 

@@ -31,6 +31,7 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 	result.Inventory = inv
 	switch job.Kind {
 	case agentapi.JobInspect:
+		a.survey(ctx, job, inv)
 		return nil
 	case agentapi.JobSelectDisk, agentapi.JobWriteAhead, agentapi.JobWrite:
 		disk, err := RootDisk(job, inv)
@@ -53,10 +54,21 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 		}
 		return nil
 	case agentapi.JobWipe:
-		result.Wiped, err = a.wipeAll(ctx, job, inv)
+		if result.Wiped, err = a.wipeAll(ctx, job, inv); err == nil {
+			a.survey(ctx, job, inv) // afterwards, so that a query that hangs is not in the wipe's way
+		}
 		return err
 	default:
 		return api.Errorf(api.CodeUnsupported, "this agent does not know the job %q; rebuild the ramdisk", job.Kind)
+	}
+}
+
+func (a *agent) survey(ctx context.Context, job agentapi.Job, inv *api.Inventory) {
+	if machine, ok := a.machine.(Surveyor); ok {
+		if job.AwaitNeighbours {
+			machine.AwaitNeighbours(ctx)
+		}
+		machine.Survey(ctx, inv)
 	}
 }
 

@@ -75,7 +75,7 @@ func describeClaim(t *table, c api.Claim) {
 	t.field("Pool", spec.Pool)
 	t.field("Batch", s.Batch)
 	t.field("Asked for", join(", ", prefixed("host ", spec.Host), spec.Selector, when(spec.MinCPUs > 0, fmt.Sprintf("%d CPUs", spec.MinCPUs)),
-		when(spec.MinMemoryBytes > 0, byteSize(spec.MinMemoryBytes)+" of memory"), when(spec.MinDiskBytes > 0, "a disk of "+byteSize(spec.MinDiskBytes))))
+		when(spec.MinMemoryBytes > 0, byteSize(spec.MinMemoryBytes)+" of memory"), when(spec.MinDiskBytes > 0, "a disk of "+byteSize(spec.MinDiskBytes)), gpusText(spec.MinGPUs)))
 	t.field("Host", s.Host)
 	t.field("Power", string(s.Power))
 	describeImageChange(t, s.Running, s.Rollout)

@@ -30,6 +30,7 @@ func (c *claimFlags) register(cmd *cobra.Command) {
 	f.IntVar(&c.spec.MinCPUs, "min-cpus", 0, "take a host with at least `N` CPU threads")
 	f.Func("min-memory", "take a host with at least this `SIZE` of memory: GiB, or with a unit", gibibytes(&c.spec.MinMemoryBytes))
 	f.Func("min-disk", "take a host with a disk of at least this `SIZE`: GiB, or with a unit", gibibytes(&c.spec.MinDiskBytes))
+	f.IntVar(&c.spec.MinGPUs, "min-gpus", 0, "take a host with at least `N` GPUs")
 	f.IntVar(&c.count, "count", 0, "claim `N` hosts, all or none, as NAME-1, NAME-2 and so on")
 	f.StringVar(&c.spec.Host, "host", "", "take the host called `NAME`; with --adopt, also TENANT/NAMESPACE/NAME")
 	f.BoolVar(&c.spec.Adopt, "adopt", false, "hand over the running, adopted --host as it is; for administrators")
@@ -44,6 +45,8 @@ func (c *claimFlags) load(ctx context.Context, a *app, cmd *cobra.Command, meta 
 		err = usageErrorf("--count must be from 1 to %d", api.MaxBatch)
 	case c.spec.MinCPUs < 0:
 		err = usageErrorf("--min-cpus cannot be negative")
+	case c.spec.MinGPUs < 0:
+		err = usageErrorf("--min-gpus cannot be negative")
 	case changed("host") && c.spec.Host == "", changed("pool") && c.spec.Pool == "":
 		err = usageErrorf("--host and --pool cannot be empty; leave them out to take any")
 	case !c.spec.Adopt:

@@ -48,12 +48,12 @@ func (a *app) hostCommand() *cobra.Command {
 	cmd := h.group("Enrol, provision and delete machines",
 		h.addCommand(), h.setCommand(), h.provisionCommand(), h.cleanCommand(),
 		h.moveCommand(), h.deleteCommand(), h.waitCommand(), h.eventsCommand(), h.logsCommand(),
-		h.findCommand(), h.explainCommand(), h.inventoryCommand(), h.rebuildCommand("provisioned hosts"),
+		h.findCommand(), h.explainCommand(), h.withSummary(h.inventoryCommand()), h.rebuildCommand("provisioned hosts"),
 		h.powerCommand("Turn hosts on or off, or reboot them"),
 		h.rescueCommand("provisioned hosts"), h.unrescueCommand(), h.bootOnceCommand(),
 		h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision, "Wipe hosts and make them available again, or withdraw a provision", always),
-		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again", nil),
+		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again; of those in service, only the BMC's part", nil),
 		h.plainCommand(api.VerbRetry, client.Hosts.Retry, "Resume hosts that have stopped on an error", retryNeedsYes),
 		h.plainCommand(api.VerbAbort, client.Hosts.Abort, "Stop the running operation of hosts, without a wipe", nil))
 	cmd.Example = `  hostctl host add web1 --bmc redfish-virtualmedia://10.0.0.11 --credential lab --wait

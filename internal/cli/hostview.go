@@ -18,6 +18,8 @@ func (a *app) hostCells(h api.Host) []string {
 		detail = fmt.Sprintf("%s: %s", s.Error.Code, s.Error.Message)
 	case h.Spec.Maintenance != "":
 		detail = "maintenance: " + h.Spec.Maintenance
+	case detail == "" && s.Hardware.Critical() != "":
+		detail = "unhealthy: " + s.Hardware.Critical()
 	case s.Warm != "":
 		detail = join(", ", warmthText(s.Warm), detail)
 	case detail == "" && s.Rescue != nil:
@@ -146,9 +148,11 @@ func describeHardware(t *table, hw *api.Hardware) {
 		return
 	}
 	t.field("Hardware", systemText(hw.System), join(", ", when(hw.CPUs > 0, fmt.Sprintf("%d CPUs", hw.CPUs)),
-		when(hw.MemoryBytes > 0, byteSize(hw.MemoryBytes)+" of memory"), prefixed("disks of ", strings.Join(mapped(hw.DiskBytes, byteSize), " + "))))
-	t.field("Health", when(hw.Health != "", hw.Health+", at the last inspection"))
+		when(hw.MemoryBytes > 0, byteSize(hw.MemoryBytes)+" of memory"), gpusText(hw.GPUs), prefixed("disks of ", strings.Join(mapped(hw.DiskBytes, byteSize), " + "))))
+	t.field("Health", cmp.Or(prefixed("needs attention: ", hw.Critical()), hw.Health))
 }
+
+func gpusText(n int) string { return when(n > 0, fmt.Sprintf("%d GPU", n)+when(n > 1, "s")) }
 
 func systemText(s api.System) string {
 	return join(", ", join(" ", s.Manufacturer, s.Model), prefixed("serial ", s.Serial))

@@ -61,7 +61,7 @@ func warmText(p api.Pool) string {
 
 func poolCounts(s api.PoolStatus) string {
 	return fmt.Sprintf("%d in all, %d free, %d claimed, %d quarantined", s.Hosts, s.Free, s.Claimed, s.Quarantined) +
-		when(s.Unclean > 0, fmt.Sprintf(", %d unclean", s.Unclean))
+		when(s.Unclean > 0, fmt.Sprintf(", %d unclean", s.Unclean)) + when(s.Unhealthy > 0, fmt.Sprintf(", %d unhealthy", s.Unhealthy))
 }
 
 func (a *app) poolAdvice(p api.Pool) string {

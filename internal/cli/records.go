@@ -94,7 +94,7 @@ func (n noun[T]) inventoryCommand() *cobra.Command {
 }
 
 func describeInventory(t *table, inv api.Inventory) {
-	t.field("Source", join(", ", string(inv.Source), clock(inv.At)))
+	t.field("Source", join(", ", string(inv.Source), clock(inv.At), prefixed("refreshed from the BMC ", clock(inv.RefreshedAt))))
 	t.field("System", systemText(inv.System))
 	t.field("UUID", inv.System.UUID)
 	t.field("Firmware", join(", ", string(inv.BootMode), when(inv.SecureBoot != nil && *inv.SecureBoot, "Secure Boot on")))
@@ -103,6 +103,7 @@ func describeInventory(t *table, inv api.Inventory) {
 	t.field("CPU", join(", ", inv.CPU.Model, inv.CPU.Arch, when(inv.CPU.Sockets > 1, fmt.Sprintf("%d sockets", inv.CPU.Sockets)),
 		when(inv.CPU.Threads > 0, fmt.Sprintf("%d threads", inv.CPU.Threads))))
 	t.field("Memory", when(inv.MemoryBytes > 0, byteSize(inv.MemoryBytes)))
+	t.field("GPUs", positive(inv.GPUs()))
 	section(t, inv.NICs, []string{"NIC", "MAC", "LINK", "DRIVER"}, func(n api.NIC) []string {
 		return []string{n.Name, n.MAC, when(n.LinkUp, join(", ", "up", when(n.SpeedMbps > 0, fmt.Sprintf("%d Mb/s", n.SpeedMbps)))), n.Driver}
 	})
@@ -110,6 +111,7 @@ func describeInventory(t *table, inv api.Inventory) {
 		return []string{d.Name, byteSize(d.SizeBytes), join(", ", cmp.Or(when(d.Rotational, "hdd"), "ssd"), when(d.Removable, "removable"), string(d.Restriction)),
 			join(" ", d.Vendor, d.Model), d.Serial, d.WWN, d.BusPath}
 	})
+	describeParts(t, inv)
 	section(t, inv.Firmware, []string{"FIRMWARE", "VERSION"}, func(f api.Firmware) []string { return []string{f.Name, f.Version} })
 	section(t, inv.Ignored, []string{"IGNORED", "REASON"}, func(d api.IgnoredDisk) []string { return []string{d.Name, d.Reason} })
 }

@@ -23,8 +23,13 @@ func (s *selection) register(cmd *cobra.Command) {
 	if cmd.Flags().Lookup(name) != nil { // the object has one of its own
 		name = "matching"
 	}
-	cmd.Flags().FuncP(name, "l", "choose by labels, with a `SELECTOR` such as rack=r1,role!=db", selectorFlag(&s.selector))
+	cmd.Flags().VarP(s, name, "l", "choose by labels, with a `SELECTOR` such as rack=r1,role!=db")
 }
+
+// Set, String and Type make a selection the value of its flag.
+func (s *selection) Set(text string) error { return selectorFlag(&s.selector)(text) }
+func (s *selection) String() string        { return s.selector }
+func (*selection) Type() string            { return "selector" }
 
 // selectorFlag adds the terms of each use to a selector.
 func selectorFlag(selector *string) func(string) error {

@@ -112,7 +112,7 @@ func TestAgentInspectionHasTheBMCsHealthAndFirmware(t *testing.T) {
 			t.Errorf("before %s: %+v", next, inv)
 		}
 		s.expect(0, "health as Critical", "host", "explain", h.Name)
-		s.expect(0, "Critical, at the last inspection", "host", "get", h.Name)
+		s.expect(0, "needs attention: the BMC rates", "host", "get", h.Name)
 		s.fault(h, sim.Faults{})
 		s.ctl("host", next, h.Name, "--wait")
 	}

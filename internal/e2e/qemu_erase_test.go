@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +21,14 @@ import (
 func TestQEMUErasesSeveralDisksAndWritesTo4Kn(t *testing.T) {
 	t.Parallel()
 	const size, imageBytes = 96 << 20, 32 << 20
-	g := startGuest(t, sim.Config{EditHardware: func(hw *api.Inventory) {
+	sata := filepath.Join(t.TempDir(), "sata")
+	check(t, os.WriteFile(sata, make([]byte, 4<<20), 0o600))
+	parts := []string{
+		"-drive", "if=none,id=sata,format=raw,file=" + sata, "-device", "ide-hd,drive=sata,bus=ide.1,serial=SATA",
+		"-global", "nvme.smart_critical_warning=4", "-device", "secondary-vga", "-device", "ati-vga,romfile=",
+		"-smbios", "type=17,loc_pfx=Slot,manufacturer=Maker,serial=M1,part=P1,speed=3200",
+	}
+	g := startGuest(t, sim.Config{QEMUArgs: parts, EditHardware: func(hw *api.Inventory) {
 		hw.Disks = []api.Disk{
 			{Name: "/dev/nvme0n1", Serial: "NVME", SizeBytes: size},
 			{Name: "/dev/nvme1n1", Serial: "NVME4K", SizeBytes: size, SectorSize: 4096},
@@ -36,9 +45,11 @@ func TestQEMUErasesSeveralDisksAndWritesTo4Kn(t *testing.T) {
 	check(t, sim.SampleImage(oldOS, size))
 	check(t, os.WriteFile(kept, must(os.ReadFile(oldOS))(t), 0o600))
 
-	if found := g.enrol("--keep-disk", "serial=KEPT").Disks; len(found) != 5 {
-		t.Fatalf("the disks are %+v", found)
+	inv := g.enrol("--keep-disk", "serial=KEPT")
+	if len(inv.Disks) != 6 {
+		t.Fatalf("the disks are %+v", inv.Disks)
 	}
+	checkQEMUParts(t, inv)
 	g.work("clean", "--mode", "full")
 	status, got := g.daemon.host(g.Name).Status, map[string]string{}
 	for _, entry := range status.Wipe.Disks {
@@ -48,6 +59,7 @@ func TestQEMUErasesSeveralDisksAndWritesTo4Kn(t *testing.T) {
 	}
 	want := map[string]string{
 		"NVME": "wiped nvme-format", "NVME4K": "wiped nvme-format", "VIRTIO": "wiped overwrite", "SCSI4K": "wiped overwrite", "KEPT": "kept",
+		"SATA": "wiped overwrite",
 	}
 	if !maps.Equal(got, want) || status.State != api.StateAvailable || status.Disks != api.DisksUnknown {
 		t.Errorf("the host is %s with %s disks and the report %q, want available, unknown and %q", status.State, status.Disks, got, want)
@@ -78,5 +90,31 @@ func TestQEMUErasesSeveralDisksAndWritesTo4Kn(t *testing.T) {
 	}
 	if n := strings.Count(g.console(), "hostagent: starting on Linux"); n != 1 {
 		t.Errorf("the agent booted %d times, want once", n)
+	}
+}
+
+// checkQEMUParts holds the agent's reading of SMBIOS, PCI and SMART against what QEMU was told to have.
+func checkQEMUParts(t *testing.T, inv api.Inventory) {
+	t.Helper()
+	module := api.DIMM{Slot: "Slot 0", SizeBytes: 512 << 20, SpeedMTs: 3200, Manufacturer: "Maker", PartNumber: "P1", Serial: "M1"}
+	if !slices.Equal(inv.DIMMs, []api.DIMM{module}) {
+		t.Errorf("the DIMMs are %+v", inv.DIMMs)
+	}
+	var found []string
+	for _, d := range inv.PCI {
+		found = append(found, fmt.Sprintf("%s %s:%s %s gpu=%v", d.Class, d.VendorID, d.DeviceID, d.Driver, d.GPU))
+	}
+	for _, d := range inv.DiskHealth {
+		if d.Source == api.InspectAgent {
+			found = append(found, fmt.Sprintf("%s %s %q wear=%v used=%v", d.Serial, d.Health, d.Problem, d.WearPercent != nil, d.PowerOnHours > 0))
+		}
+	}
+	for _, want := range []string{
+		"display 1234:1111  gpu=false", "display 1002:5046  gpu=true", "storage 1b36:0010 nvme gpu=false",
+		`NVME Critical "its reliability is degraded" wear=true used=false`, `SATA OK "" wear=false used=true`,
+	} {
+		if !slices.Contains(found, want) {
+			t.Errorf("%q is not among %q", want, found)
+		}
 	}
 }

@@ -171,6 +171,17 @@ func hardware(c Config, name string, n int) api.Inventory {
 			Vendor: "hostd", Model: "Simulated disk", Serial: fmt.Sprintf("%s-%d", serial, i),
 		})
 	}
+	for i := range c.DIMMs {
+		hw.DIMMs = append(hw.DIMMs, api.DIMM{
+			Slot: fmt.Sprintf("DIMM %d", i+1), SizeBytes: hw.MemoryBytes / int64(c.DIMMs) &^ (1<<20 - 1), Type: "DDR5", SpeedMTs: 4800,
+			Manufacturer: "hostd", PartNumber: "Simulated DIMM", Serial: fmt.Sprintf("%s-M%d", serial, i),
+		})
+	}
+	for i := range c.GPUs {
+		hw.PCI = append(hw.PCI, api.PCIDevice{
+			Address: fmt.Sprintf("0000:%02x:00.0", 0x10+i), Class: api.PCIDisplay, VendorID: "10de", DeviceID: "2331", Model: "Simulated GPU", GPU: true,
+		})
+	}
 	if c.EditHardware != nil {
 		c.EditHardware(&hw)
 	}

@@ -64,6 +64,8 @@ type Config struct {
 	EditHardware func(*api.Inventory)
 	// MemoryBytes defaults to 16 GiB for a light machine and 512 MiB for QEMU.
 	MemoryBytes int64
+	// GPUs and DIMMs are how many each light machine has. The DIMMs share its memory.
+	GPUs, DIMMs int
 	// SecureBoot is for QEMU machines.
 	SecureBoot bool
 	// Taps holds a tap device for each QEMU machine, in place of QEMU's user network.
@@ -142,6 +144,8 @@ func (c *Config) complete() (err error) {
 		return api.Errorf(api.CodeInvalid, "only a light machine takes a boot URL")
 	case len(c.Disks) > MaxDisks:
 		return api.Errorf(api.CodeInvalid, "a host has at most %d disks", MaxDisks)
+	case min(c.GPUs, c.DIMMs) < 0 || max(c.GPUs, c.DIMMs) > 64 || (c.Machine == QEMU && c.GPUs+c.DIMMs > 0):
+		return errors.New("only a light machine can be given GPUs and DIMMs, and from 0 to 64 of each")
 	case slices.ContainsFunc(c.Disks, func(size int64) bool { return size < MinDiskBytes || size%512 != 0 }):
 		return api.Errorf(api.CodeInvalid, "a disk has at least 1 MiB, in whole sectors of 512 bytes")
 	case c.MemoryBytes < 0 || c.MemoryBytes%(1<<20) != 0:

@@ -91,6 +91,8 @@ func boot(log *console) error {
 	devices := newDevices(sys, modules, log)
 	log.keepRunning("loading drivers", devices.watch)
 	log.keepRunning("feeding the watchdog", (&bmcWatchdog{ask: sys.askBMC, log: log}).run)
+	heard := &neighbours{sys: sys, log: log}
+	log.keepRunning("listening for LLDP", heard.listen)
 	log.keepRunning("finding NICs", network.watchLinks)
 	log.keepRunning("choosing a NIC", network.steer)
 
@@ -101,6 +103,7 @@ func boot(log *console) error {
 	case <-deadline:
 	}
 	machine := &machine{sys: sys, devices: devices, namespaces: newNamespaces(sys), token: config.Token, loadModule: modules.load, stayFirst: config.StayFirst}
+	machine.health, machine.neighbours = &healthReader{ask: machine.askDrive, log: log}, heard
 	inv, _ := machine.inventory()
 	devices.describe(inv)
 	log.printf("calling the daemon at %v", config.Servers)

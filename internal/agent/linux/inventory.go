@@ -5,7 +5,6 @@ package linux
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"iter"
 	"net"
 	"runtime"
@@ -29,6 +28,8 @@ func (t tree) inventory() *api.Inventory {
 		CPU:      t.cpu(),
 		// The kernel's count leaves out what firmware and the kernel itself use.
 		MemoryBytes: max(installedMemory(t.bytes(smbiosFile)), t.memTotal()),
+		DIMMs:       dimms(t.bytes(smbiosFile)),
+		PCI:         t.pci(),
 		NICs:        t.nics(),
 	}
 	if t.exists("sys/firmware/efi") {
@@ -81,48 +82,18 @@ func (t tree) memTotal() int64 {
 
 const smbiosFile = "sys/firmware/dmi/tables/DMI"
 
-// smbiosStructures yields each structure of an SMBIOS table, without its strings.
-func smbiosStructures(table []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for len(table) >= 4 && table[1] >= 4 && int(table[1]) <= len(table) && yield(table[:table[1]]) {
+// smbiosStructures yields each structure of an SMBIOS table, and its strings, which have a zero between them.
+func smbiosStructures(table []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(structure, texts []byte) bool) {
+		for len(table) >= 4 && table[1] >= 4 && int(table[1]) <= len(table) {
 			// Strings follow a structure, and end with two zeros.
-			_, table, _ = bytes.Cut(table[table[1]:], []byte{0, 0})
-		}
-	}
-}
-
-// installedMemory adds up the memory modules in an SMBIOS table.
-func installedMemory(table []byte) int64 {
-	const (
-		typeArray, typeModule = 16, 17
-		useSystemMemory       = 3
-	)
-	le := binary.LittleEndian
-	sizes, otherUse := map[uint16]int64{}, map[uint16]bool{} // by the handle of an array
-	for s := range smbiosStructures(table) {
-		switch {
-		case s[0] == typeArray && len(s) > 5:
-			otherUse[le.Uint16(s[2:])] = s[5] != useSystemMemory // the BIOS's flash, for one
-		case s[0] == typeModule && len(s) >= 0x0e:
-			array := le.Uint16(s[4:])
-			switch size := int64(le.Uint16(s[0x0c:])); {
-			case size == 0xffff: // unknown
-			case size == 0x7fff && len(s) >= 0x20:
-				sizes[array] += int64(le.Uint32(s[0x1c:])&0x7fffffff) << 20
-			case size&0x8000 != 0:
-				sizes[array] += (size & 0x7fff) << 10
-			default:
-				sizes[array] += size << 20
+			texts, rest, _ := bytes.Cut(table[table[1]:], []byte{0, 0})
+			if !yield(table[:table[1]], texts) {
+				return
 			}
+			table = rest
 		}
 	}
-	var total int64
-	for array, size := range sizes {
-		if !otherUse[array] {
-			total += size
-		}
-	}
-	return total
 }
 
 // isNIC is true of Ethernet ports, and not of loopback, bonds, VLANs or the link to the BMC.

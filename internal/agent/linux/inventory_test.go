@@ -215,6 +215,7 @@ func TestInventory(t *testing.T) {
 		efivarsDir + "/SecureBoot-" + efiGlobal.String(): "\x06\x00\x00\x00\x01",
 		efivarsDir + "/" + sbatLevelVar:                  "\x06\x00\x00\x00sbat,1,2025021800\nshim,4\ngrub,5\n",
 	}.write(t, sys, "")
+	want.DIMMs = []api.DIMM{{SizeBytes: 16 << 30}, {SizeBytes: 64 << 30}, {SizeBytes: 512 << 10}}
 	want.SBATLevel = "sbat,1,2025021800 shim,4 grub,5"
 	want.BootMode, want.SecureBoot, want.MemoryBytes = api.BootUEFI, new(true), 80<<30+512<<10
 	if got := sys.inventory(); !reflect.DeepEqual(got, want) {

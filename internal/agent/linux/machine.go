@@ -21,6 +21,8 @@ type machine struct {
 	sys        tree
 	devices    *devices
 	namespaces namespaces
+	health     *healthReader
+	neighbours *neighbours
 	token      api.Secret
 	loadModule func(name string)
 	// stayFirst is the boot's StayFirst.

@@ -203,6 +203,8 @@ func (s *site) ownCases(id string) []request {
 		return one("refused, as a fake host has none", "free", invalid, `{"password":"`+strings.Repeat("p", 1024)+`"}`)
 	case "get-host-inventory", "get-host-explanation", "get-host-actions", "get-host-logs":
 		return one(fat, "running", ok, "")
+	case "get-hardware", "get-hardware-of-tenant", "get-hardware-of-namespace":
+		return []request{{name: "every host", status: ok}, {name: "8 KB of selector that matches nothing", query: "selector=" + url.QueryEscape(selector(7500, "none")), status: ok}}
 	case "get-host-events":
 		return one("1,000 of the longest", "free", ok, "")
 

@@ -63,6 +63,8 @@ type Faults struct {
 	// NoSSH turns SSH off, and SSHDenied rejects the account there and nowhere else.
 	NoSSH     bool `json:"noSSH,omitempty"`
 	SSHDenied bool `json:"sshDenied,omitempty"`
+	// FailingDrive is the serial number of a drive whose failure the BMC predicts.
+	FailingDrive string `json:"failingDrive,omitempty"`
 	// Health is the system's: Warning or Critical.
 	Health string `json:"health,omitempty"`
 	// HoldJobs keeps a job running once it has begun, in a POST too. FailJobs fails it in place of its work.

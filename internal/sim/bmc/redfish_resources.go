@@ -73,9 +73,6 @@ func (b *BMC) resource(at string) object {
 	b.addAccounts(t)
 	t.collect(p.drivesPath(), "VirtualMedia", b.driveResources()...)
 	t.addProcessors(system+"/Processors", hw.CPU)
-	t.collect(system+"/Memory", "Memory", resource(system+"/Memory/1", "Memory.v1_7_0", "DIMM", object{
-		"MemoryType": "DRAM", "CapacityMiB": hw.MemoryBytes >> 20, "Status": healthy,
-	}))
 	if !p.noNICs {
 		t.addNICs(p, hw.NICs)
 	}
@@ -84,6 +81,7 @@ func (b *BMC) resource(at string) object {
 	b.addBIOS(t, at)
 	b.addRAID(t)
 	b.addFirmware(t, at)
+	b.addParts(t, hw)
 	return t[at]
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -26,6 +27,8 @@ type Faults struct {
 	HangWipe  bool `json:"hangWipe,omitempty"`
 	// DiskErrors fails every disk write with an I/O error.
 	DiskErrors bool `json:"diskErrors,omitempty"`
+	// FailingDisk is the serial number of a disk that tells the agent that it is failing.
+	FailingDisk string `json:"failingDisk,omitempty"`
 	// WrongMachine shows the agent another UUID, serial number and MACs than the BMC reports.
 	WrongMachine bool `json:"wrongMachine,omitempty"`
 	// WrongSled shows the agent other MACs only, as on the next sled of a chassis.
@@ -114,6 +117,28 @@ func (v *view) Inventory(ctx context.Context) (*api.Inventory, error) {
 		}
 	}
 	return inv, err
+}
+
+// Survey has every disk answer, with the wear that the machine's description gives it.
+func (v *view) Survey(_ context.Context, inv *api.Inventory) {
+	described, failing := v.machine.hardware.DiskHealth, v.machine.Faults().FailingDisk
+	inv.DiskHealth = nil
+	for _, disk := range inv.Disks {
+		var d api.DiskHealth
+		if i := slices.IndexFunc(described, func(d api.DiskHealth) bool { return d.Serial == disk.Serial }); i >= 0 {
+			d = described[i]
+		}
+		d.Name, d.Serial, d.Source, d.Health = disk.Name, disk.Serial, api.InspectAgent, cmp.Or(d.Health, api.HealthOK)
+		if failing != "" && failing == disk.Serial {
+			d.Health, d.Problem = api.HealthCritical, "SMART predicts its failure"
+		}
+		inv.DiskHealth = append(inv.DiskHealth, d)
+	}
+}
+
+// AwaitNeighbours does not wait, since the machine's description has them.
+func (v *view) AwaitNeighbours(context.Context) {
+	v.machine.log("agent: listening for LLDP neighbours")
 }
 
 func (v *view) SetBootEntry(entry agent.BootEntry) error {

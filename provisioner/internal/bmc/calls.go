@@ -99,16 +99,26 @@ func (c Conn) identify(ctx context.Context, m drivers.Machine) (drivers.Identity
 }
 
 // Power reads the power state.
-func (c Conn) Power(ctx context.Context) (power api.Power, err error) {
+func (c Conn) Power(ctx context.Context) (api.Power, error) {
+	power, _, err := c.PowerAndHealth(ctx)
+	return power, err
+}
+
+// PowerAndHealth also returns the BMC's rating of the machine, if the same request shows one.
+func (c Conn) PowerAndHealth(ctx context.Context) (power api.Power, health string, err error) {
 	err = Use(ctx, c, func(ctx context.Context, m drivers.PowerReader) (err error) {
-		power, err = m.Power(ctx)
+		if rater, ok := m.(drivers.HealthReader); ok {
+			power, health, err = rater.PowerAndHealth(ctx)
+		} else {
+			power, err = m.Power(ctx)
+		}
 		return err
 	})
 	if err != nil {
-		return api.PowerUnknown, err
+		return api.PowerUnknown, "", err
 	}
 	c.SawPower()
-	return power, nil
+	return power, health, nil
 }
 
 // SetPower returns once the machine is on or off.

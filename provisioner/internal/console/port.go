@@ -78,7 +78,7 @@ func (p *Port) Sync(h *record.Host) {
 	} else if p.log == nil {
 		p.log = &log{}
 	}
-	p.paused = !h.Life.Registered || h.Spec.Maintenance != "" || h.Repair != nil
+	p.paused = !h.Life.Registered || h.Spec.Maintenance != "" || (h.Repair != nil && !h.Repair.Refreshes())
 	if p.hangUp != nil && h.Spec.BMC.Address != p.bmc.Address {
 		p.hangUp()
 	}

@@ -50,6 +50,7 @@ func Host(f Facts) api.Explanation {
 		a.out.Ref, a.out.Of, a.out.State = c.Ref, api.KindClaim, string(c.Status.State)
 	}
 	a.diagnose()
+	a.addHealth()
 	a.addWarmth()
 	a.addDeletion()
 	next := status.Rollout
@@ -144,14 +145,6 @@ func (a *account) resting() {
 		what = "has been given its OS"
 	}
 	a.say(api.CauseAllWell, api.SeverityOK, fmt.Sprintf("All is well. The host %s. Its power is %s.", what, status.Power))
-	if hw := status.Hardware; hw != nil && (hw.Health == "Warning" || hw.Health == "Critical") {
-		a.say(api.CauseUnhealthy, api.SeverityWarning,
-			fmt.Sprintf("The BMC rated the machine's health as %s at its last inspection. The host %s. Its power is %s.", hw.Health, what, status.Power))
-		a.suggest("Look for the faulty part in the BMC's event log", "")
-		if status.State == api.StateAvailable {
-			a.try("Once it is mended, ask the BMC again", "inspect", "--wait")
-		}
-	}
 	if a.Life.DisksAtBackup != "" && status.State == api.StateAvailable {
 		a.detail("hostd was restored from a backup, and the machine may have been put to use since. Check that before you wipe it.")
 	}

@@ -56,22 +56,27 @@ func (m *Metrics) Collectors(latest func() *record.State) []prometheus.Collector
 }
 
 var (
-	hostsMetric  = prometheus.NewDesc("hostd_hosts", "Hosts in each state.", []string{"state"}, nil)
-	haltedMetric = prometheus.NewDesc("hostd_hosts_halted", "Hosts whose operation has stopped and waits for a person.", nil, nil)
+	hostsMetric     = prometheus.NewDesc("hostd_hosts", "Hosts in each state.", []string{"state"}, nil)
+	haltedMetric    = prometheus.NewDesc("hostd_hosts_halted", "Hosts whose operation has stopped and waits for a person.", nil, nil)
+	unhealthyMetric = prometheus.NewDesc("hostd_hosts_unhealthy", "Hosts whose health is critical.", nil, nil)
 )
 
 func countHosts(s *record.State, out chan<- prometheus.Metric) {
-	inState, halted := map[api.State]float64{}, 0.0
+	inState, halted, unhealthy := map[api.State]float64{}, 0.0, 0.0
 	for h := range record.Hosts.All(s) {
 		inState[h.Life.State]++
 		if h.Life.Task.Halted {
 			halted++
+		}
+		if h.Hardware.Critical() != "" {
+			unhealthy++
 		}
 	}
 	for _, state := range api.States() {
 		out <- prometheus.MustNewConstMetric(hostsMetric, prometheus.GaugeValue, inState[state], string(state))
 	}
 	out <- prometheus.MustNewConstMetric(haltedMetric, prometheus.GaugeValue, halted)
+	out <- prometheus.MustNewConstMetric(unhealthyMetric, prometheus.GaugeValue, unhealthy)
 }
 
 // Committed notes the end of a commit to the store.

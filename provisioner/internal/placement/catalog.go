@@ -15,10 +15,10 @@ type catalog struct {
 	first   int
 	numbers map[string]int // by key
 
-	scopes             map[api.Scope]set
-	names, keys        map[string]set
-	labels             map[label]set
-	cpus, memory, disk map[int64]set
+	scopes                   map[api.Scope]set
+	names, keys              map[string]set
+	labels                   map[label]set
+	cpus, memory, disk, gpus map[int64]set
 	// live hosts can boot a live ISO. For fetching ones hostd, and not a backend, downloads the image.
 	live, fetching set
 }
@@ -33,15 +33,15 @@ type entry struct {
 }
 
 type traits struct {
-	cpus, memory, disk int64
-	live, fetching     bool
+	cpus, memory, disk, gpus int64
+	live, fetching           bool
 }
 
 var liveISO = &record.Deployment{Kind: api.ImageLiveISO}
 
 func entryOf(h *record.Host) *entry {
 	has := h.KnownHardware()
-	t := traits{cpus: int64(has.CPUs), memory: has.MemoryBytes, live: h.CheckRuns(liveISO) == nil, fetching: !h.Link.Capabilities.Deploy}
+	t := traits{cpus: int64(has.CPUs), memory: has.MemoryBytes, gpus: int64(has.GPUs), live: h.CheckRuns(liveISO) == nil, fetching: !h.Link.Capabilities.Deploy}
 	for _, size := range has.DiskBytes {
 		t.disk = max(t.disk, size)
 	}
@@ -51,16 +51,16 @@ func entryOf(h *record.Host) *entry {
 // alike reports whether two versions of a host fit the same claims.
 func alike(a, b *entry) bool { return a.traits == b.traits && maps.Equal(a.labels, b.labels) }
 
-// bySize is the order in which a pool's hosts are handed out. It leaves the large ones for claims that need them.
+// bySize is the order in which a pool's hosts are handed out. It leaves those with GPUs, and then the large ones, for claims that need them.
 func bySize(a, b *entry) int {
-	return cmp.Or(cmp.Compare(a.memory, b.memory), cmp.Compare(a.cpus, b.cpus), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(a.gpus, b.gpus), cmp.Compare(a.memory, b.memory), cmp.Compare(a.cpus, b.cpus), cmp.Compare(a.Name, b.Name))
 }
 
 func newCatalog(entries []*entry, first int) *catalog {
 	c := &catalog{
 		entries: entries, first: first, numbers: make(map[string]int, len(entries)),
 		scopes: map[api.Scope]set{}, names: make(map[string]set, len(entries)), keys: map[string]set{}, labels: map[label]set{},
-		cpus: map[int64]set{}, memory: map[int64]set{}, disk: map[int64]set{},
+		cpus: map[int64]set{}, memory: map[int64]set{}, disk: map[int64]set{}, gpus: map[int64]set{},
 	}
 	for i, e := range entries {
 		n := first + i
@@ -74,6 +74,7 @@ func newCatalog(entries []*entry, first int) *catalog {
 		file(c.cpus, e.cpus, n)
 		file(c.memory, e.memory, n)
 		file(c.disk, e.disk, n)
+		file(c.gpus, e.gpus, n)
 		if e.live {
 			c.live = c.live.add(n)
 		}
@@ -138,6 +139,7 @@ func (c *catalog) fitting(hosts set, claim *record.Claim) set {
 	hosts = atLeast(hosts, c.cpus, int64(spec.MinCPUs))
 	hosts = atLeast(hosts, c.memory, spec.MinMemoryBytes)
 	hosts = atLeast(hosts, c.disk, spec.MinDiskBytes)
+	hosts = atLeast(hosts, c.gpus, int64(spec.MinGPUs))
 	return c.selected(hosts, spec.Selector)
 }
 

@@ -18,6 +18,7 @@ const (
 	Claimed     Availability = "claimed"
 	Quarantined Availability = "quarantined"
 	Unclean     Availability = "not wiped to the pool's level (an operator can run `hostctl host clean`)"
+	Unhealthy   Availability = "with critical health"
 	occupied    Availability = "busy, protected, in maintenance or out of reach"
 	unfit       Availability = "free but not what the claim asks for"
 )
@@ -33,6 +34,8 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return Quarantined
 	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
 		return occupied
+	case h.Hardware.Critical() != "":
+		return Unhealthy
 	case !life.WipedTo(wipe):
 		return Unclean
 	case failure != nil && (failure.FromBMC || failure.Code == api.CodeMissing):
@@ -75,7 +78,7 @@ func Match(s *record.State, c *record.Claim, now time.Time) (picked []*record.Ho
 	st := q.stockOf(pool)
 	free := g.fit.countIn(st.free)
 	if free < g.size {
-		return nil, st.shortage(pool, g.size, free)
+		return nil, st.shortage(pool, g.size, free, c.Spec.MinGPUs)
 	}
 	r := newRound(s, now)
 	for served, numbers := range r.turns {
@@ -90,9 +93,13 @@ func Match(s *record.State, c *record.Claim, now time.Time) (picked []*record.Ho
 }
 
 // shortage says that a group needs more hosts than the free ones that fit it.
-func (st *stock) shortage(pool *record.Pool, need, free int) string {
-	waiting := fmt.Sprintf("%s: pool %q has %s", record.Counted(need, "free host"), pool.Name, record.Counted(st.total, "host"))
-	for _, is := range []Availability{Free, unfit, Claimed, Quarantined, Unclean, occupied} {
+func (st *stock) shortage(pool *record.Pool, need, free, gpus int) string {
+	wanted := record.Counted(need, "free host")
+	if gpus > 0 {
+		wanted += " with at least " + record.Counted(gpus, "GPU")
+	}
+	waiting := fmt.Sprintf("%s: pool %q has %s", wanted, pool.Name, record.Counted(st.total, "host"))
+	for _, is := range []Availability{Free, unfit, Claimed, Quarantined, Unhealthy, Unclean, occupied} {
 		n := st.counts[is]
 		switch is {
 		case Free:

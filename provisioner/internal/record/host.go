@@ -21,6 +21,8 @@ type Host struct {
 	Identity api.System    `json:"identity,omitzero"`
 	BMCMACs  []string      `json:"bmcMACs,omitempty"`
 	Hardware *api.Hardware `json:"hardware,omitempty"`
+	// Parts is a digest of what the inventory says that the machine is made of, so that a fleet is grouped without reading each.
+	Parts uint64 `json:"parts,omitempty,string"`
 	// AllNICs says that Hardware has every NIC that the agent found, and LinkedMACs are those that had a link.
 	AllNICs    bool     `json:"allNICs,omitempty"`
 	LinkedMACs []string `json:"linkedMACs,omitempty"`
@@ -99,6 +101,15 @@ type Repair struct {
 
 // Waiting reports whether there is a repair, and it has done nothing yet because of maintenance.
 func (r *Repair) Waiting() bool { return r != nil && !r.WaitUntil.IsZero() }
+
+// Refreshes reports whether there is a repair, and it is an inspection in service, which only reads the BMC.
+func (r *Repair) Refreshes() bool { return r != nil && r.Verb == api.VerbInspect }
+
+// InService reports whether the host rests in someone's use, so that an inspection must not boot it.
+func (h *Host) InService() bool {
+	claimed := h.Life.State == api.StateAvailable && h.Binding != nil && !h.Binding.Releasing
+	return (h.Life.State == api.StateProvisioned || claimed) && !h.Life.Deleting()
+}
 
 // Arrival is when a host was moved here from another tenant, and its last event
 // there. The new tenant is shown nothing older.

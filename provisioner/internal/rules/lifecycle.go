@@ -122,7 +122,8 @@ func (tx *Tx) advance(h *record.Host, in statemachine.Input) error {
 	tx.putHost(h)
 	// A delete or a release goes ahead during maintenance. A repair that was waiting must not go with
 	// it: it could take the BMC away from the cleanup, or turn the wipe on another machine.
-	if h.Repair.Waiting() && !h.Life.Paused(h.Spec) {
+	// An inspection in service gives way even if it has begun.
+	if (h.Repair.Waiting() && !h.Life.Paused(h.Spec)) || (h.Repair.Refreshes() && !h.InService()) {
 		return tx.EndRepair(h.UID, h.Repair, api.Errorf(api.CodeCancelled, "the %s was withdrawn by a %s", h.Repair.Verb, h.Life.Task.Verb))
 	}
 	return nil

@@ -104,6 +104,7 @@ func Inspected(source api.InspectMode, inv *api.Inventory) Finding {
 func (tx *Tx) putInventory(h *record.Host, source api.InspectMode, found *api.Inventory) {
 	inv := *found
 	inv.Source, inv.At = source, tx.Now
+	hardware.DateNeighbours(&inv, tx.Now)
 	tx.putData(record.InventoryKey(h.UID), record.JSON(inv))
 	hardware.Summarise(h, &inv)
 	h.Verdict = drift.Reinspected(h.Verdict, tx.ProfileOf(h), &inv)

@@ -20,7 +20,7 @@ func (tx *Tx) addRepair(call Call, h *record.Host, verb api.Verb, prepare func()
 	case h.Link.Endpoint == "":
 		return nil, api.Errorf(api.CodeWrongState, "host %q has no BMC address", h.Name)
 	}
-	if _, err := tx.decide(h, statemachine.Request{Verb: verb}); err != nil {
+	if _, err := tx.decide(h, statemachine.Request{Verb: verb, Beside: true}); err != nil {
 		return nil, err
 	}
 	op := tx.startOperation(verb, &h.Meta)

@@ -110,7 +110,7 @@ func ask[Body any](tx *Tx, r Request[Body], h *record.Host, do Action[Body]) (*r
 		c := h.Binding.Claim
 		return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; use `hostctl claim %[1]s %[4]s --tenant %s -n %s`",
 			r.Verb, h.Name, c, c.Name, c.Tenant, c.Namespace)
-	case h.Binding != nil && r.claim == nil && !row.whenClaimed:
+	case h.Binding != nil && r.claim == nil && !row.whenClaimed && (r.Verb != api.VerbInspect || !h.InService()):
 		return nil, api.Errorf(api.CodeInUse, "cannot %s host %q: it is held by claim %s; rebuild, rescue or delete that", r.Verb, h.Name, h.Binding.Claim)
 	}
 	h = record.Edit(h)
@@ -127,7 +127,7 @@ func (tx *Tx) Simple(r Request[struct{}], h *record.Host) (*record.Operation, er
 	switch row := verbRow(r.Verb); {
 	case !row.noBody:
 		return nil, api.Errorf(api.CodeInvalid, "%s takes arguments", r.Verb)
-	case row.repair:
+	case row.repair, r.Verb == api.VerbInspect && h.InService():
 		return tx.addRepair(r.Call, h, r.Verb, nil)
 	case r.Verb == api.VerbRetry:
 		tx.forgetRejections(h.Link.Endpoint)

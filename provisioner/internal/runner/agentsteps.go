@@ -21,10 +21,6 @@ import (
 
 // These steps are jobs for the agent.
 
-func (a *attempt) storedInventory(ctx context.Context) (api.Inventory, error) {
-	return database.Read[api.Inventory](ctx, a.DB, record.InventoryKey(a.uid))
-}
-
 // knownDisks returns the disks that an agent saw last time. A BMC's list is not
 // used, since it shows the drives behind a RAID volume and not the volume.
 func (a *attempt) knownDisks(ctx context.Context) ([]api.Disk, error) {
@@ -35,28 +31,11 @@ func (a *attempt) knownDisks(ctx context.Context) ([]api.Disk, error) {
 	return inv.Disks, err
 }
 
-// withCondition returns an agent's inventory with what only the BMC knows, taken from another.
-func withCondition(seen *api.Inventory, other api.Inventory) *api.Inventory {
-	merged := *seen
-	merged.Health, merged.Firmware, merged.SecureBoot = other.Health, other.Firmware, cmp.Or(seen.SecureBoot, other.SecureBoot)
-	return &merged
-}
-
-// askBMC returns the BMC's inventory. The agent's is worth having without it, so after a failure it returns the stored one.
-func (a *attempt) askBMC(ctx context.Context) (api.Inventory, error) {
-	if a.host.Link.Capabilities.Inventory {
-		inv, err := a.bmcInventory(ctx)
-		if inv != nil && err == nil {
-			return *inv, nil
-		}
-		a.Log.Warn("cannot add the BMC's health and firmware versions to an inspection", "host", a.host.String(), "error", err)
-	}
-	return a.storedInventory(ctx)
-}
-
 // inspect also serves to check the disks, since an agent of any version reports them for it.
 func (a *attempt) inspect(ctx context.Context) error {
-	result, err := a.runAgentJob(ctx, agentapi.Job{Kind: agentapi.JobInspect})
+	// Only someone who asks for an inspection waits for LLDP. An enrolment or a deploy takes what has been heard.
+	job := agentapi.Job{Kind: agentapi.JobInspect, AwaitNeighbours: a.host.Life.Task.Verb == api.VerbInspect}
+	result, err := a.runAgentJob(ctx, job)
 	if err != nil {
 		return err
 	}
@@ -66,11 +45,16 @@ func (a *attempt) inspect(ctx context.Context) error {
 	if a.host.Life.Task.Step != statemachine.StepInspect {
 		return nil
 	}
-	fromBMC, err := a.askBMC(ctx)
-	if err == nil {
-		a.finding = rules.Inspected(api.InspectAgent, withCondition(result.Inventory, fromBMC))
+	fromBMC := a.askBMC(ctx)
+	stored, err := a.storedInventory(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	if job.AwaitNeighbours && a.hearsNeighbours() { // so those that it did not hear are gone
+		stored.Neighbours = nil
+	}
+	a.finding = rules.Inspected(api.InspectAgent, hardware.FromAgent(result.Inventory, fromBMC, stored))
+	return nil
 }
 
 func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
@@ -89,7 +73,7 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 		if err == nil { // this inventory replaces the stored one, and a wipe does not wait for the BMC
 			stored, _ := a.storedInventory(ctx) // a wipe that has worked counts without it
 			report := *result
-			report.Inventory = withCondition(result.Inventory, stored)
+			report.Inventory = hardware.FromAgent(result.Inventory, nil, stored)
 			result = &report
 		}
 		a.finding = rules.Wiped(mode, result, err)

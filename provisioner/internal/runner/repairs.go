@@ -41,7 +41,11 @@ func (w *worker) runRepair(ctx context.Context, repair *record.Repair) (err erro
 	w.BeforeJob(Job{repairJob, w.uid})
 	began := time.Now()
 	for range backoff.Tries(ctx, firstPause, longestPause) {
-		err = w.conn.Repair(ctx, repair)
+		if repair.Refreshes() {
+			err = w.refresh(ctx, repair)
+		} else {
+			err = w.conn.Repair(ctx, repair)
+		}
 		if err == nil || api.AsError(err).Code.Class() != api.ClassTransient || time.Since(began) > repairRetryLimit {
 			break
 		}

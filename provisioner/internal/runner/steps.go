@@ -222,8 +222,12 @@ func (a *attempt) bmcInventory(ctx context.Context) (inv *api.Inventory, err err
 
 func (a *attempt) readInventory(ctx context.Context) error {
 	inv, err := a.bmcInventory(ctx)
-	if err == nil && inv != nil {
-		a.finding = rules.Inspected(api.InspectBMC, inv)
+	if err != nil || inv == nil {
+		return err
+	}
+	stored, err := a.storedInventory(ctx)
+	if err == nil {
+		a.finding = rules.Inspected(api.InspectBMC, hardware.FromBMC(inv, stored))
 	}
 	return err
 }

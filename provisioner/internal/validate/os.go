@@ -131,7 +131,7 @@ func jsonObject(what string, data []byte) error {
 func Claims(request api.NewClaimBatch, confined bool) error {
 	spec, boot := request.Spec, request.FirstBoot
 	switch {
-	case spec.MinCPUs < 0 || spec.MinMemoryBytes < 0 || spec.MinDiskBytes < 0:
+	case spec.MinCPUs < 0 || spec.MinMemoryBytes < 0 || spec.MinDiskBytes < 0 || spec.MinGPUs < 0:
 		return api.Errorf(api.CodeInvalid, "a minimum cannot be negative")
 	case spec.Host != "" && request.Count > 1:
 		return api.Errorf(api.CodeInvalid, "one host cannot serve %d claims", request.Count)

@@ -34,7 +34,7 @@ func NewRedactor[T any]() Redactor[T] {
 // are replaced and never changed.
 func redact(who Caller, reply any) (visible, listed bool) {
 	switch v := reply.(type) {
-	case *api.Image, *api.Pool, *api.Offer, *api.RolloutPlan, **api.Inventory, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
+	case *api.Image, *api.Pool, *api.Offer, *api.RolloutPlan, **api.Inventory, *api.HardwareSummary, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
 		// These have nothing to hide.
 	case *api.Profile:
 		// Its secrets are shown to nobody.

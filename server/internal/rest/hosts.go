@@ -108,7 +108,7 @@ func (a *restAPI) addHostVerbs(host kind) {
 	addAction(a, host.action(api.VerbUnrescue, "End a rescue, and boot the OS"), a.p.Unrescue)
 	addAction(a, host.action(api.VerbBootOnce, "Pick the device of the next boot"), a.p.BootOnce)
 	do(api.VerbDeprovision, "Stop the OS and wipe the disks")
-	do(api.VerbInspect, "Read the hardware again")
+	do(api.VerbInspect, "Read the hardware again, or only the BMC's part of it for a host in service")
 	do(api.VerbRetry, "Go on after an error")
 	do(api.VerbAbort, "Stop the running operation, wiping nothing")
 
@@ -127,11 +127,28 @@ func (a *restAPI) addHosts() {
 	host := addCollection(a, a.p.Hosts(), roles{read: access.OperatorsAndViewers, create: access.AdminOnly, change: access.Operators})
 	a.addHostVerbs(host)
 	addGet(a, host.detail("inventory", "Get what the latest inspection found"), a.p.Inventory)
+	a.addHardwareSummary(host)
 	addReports(a, host, a.p.ExplainHost, a.p.HostActions)
 	addSeq(a, host.detail("events", "Get a host's history, oldest first"), a.p.Events)
 	addSeq(a, host.detail("logs", "Get the agent's log, oldest first"), a.p.Logs)
 	a.addConsole(host.detail("console", "Attach to a host's serial console"), access.Operators, a.p.HostConsole)
 	a.addConsoleLog(host.detail("console-log", "Get what a host's serial console last showed"), access.Operators, a.p.HostConsoleLog)
+}
+
+type selectorInput struct {
+	Request  request
+	Selector string `query:"selector" doc:"As in a list."`
+}
+
+func (a *restAPI) addHardwareSummary(host kind) {
+	for _, scope := range scopes {
+		add(a, route{
+			id: "get-hardware" + scope.idSuffix, method: http.MethodGet, path: scope.path + "/hardware",
+			summary: "Group the hosts" + scope.summarySuffix + " by identical hardware", roles: host.read, reach: access.OwnTenant, load: heavy,
+		}, func(ctx context.Context, in *selectorInput) (api.HardwareSummary, error) {
+			return a.p.HardwareSummary(ctx, in.Request.ref.Scope, in.Selector)
+		})
+	}
 }
 
 // maxWait is the longest that one request waits for an operation.

@@ -99,7 +99,7 @@ func try(s rules.Snapshot, a api.Action, h *record.Host, run func(*rules.Tx) (*r
 	_, err := run(tx)
 	if err == nil && h != nil {
 		// A repair does nothing to the machine, whatever the task beside it may be doing.
-		if after := tx.Host(h.UID); after != nil && !isRepair(a.Verb) {
+		if after := tx.Host(h.UID); after != nil && !isRepair(a.Verb) && (a.Verb != api.VerbInspect || !h.InService()) {
 			a.Effect, err = tx.Effect(after)
 		}
 		a.Summary = summary(a, h)

@@ -21,7 +21,7 @@ export const hosts = {
     'deprovisioning', 'cleaning', 'quarantined', 'deleting'],
   state: (h) => h.status.state,
   // A machine that is found powered on waits for a person, with no error.
-  sick: ({status}) => Boolean(status.error || status.state === 'quarantined' ||
+  sick: ({status}) => Boolean(status.error || status.state === 'quarantined' || status.hardware?.health === 'Critical' || status.hardware?.failingDisks ||
     (status.state === 'registering' && status.waiting && status.power === 'on')),
   refresh: (inSight, signal) => Promise.all(inSight.filter(inProgress).map((h) => request(pathOf('hosts', h), {signal}))),
   searchHint: 'Name, serial, MAC, address, error',

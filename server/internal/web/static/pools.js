@@ -27,7 +27,7 @@ function holdings(pool) {
 function card(pool) {
   const {spec, status} = pool;
   const shares = [['good', status.free, 'free'], ['used', status.claimed, 'claimed'],
-    ['busy', status.unclean, 'not yet wiped'], ['bad', status.quarantined, 'quarantined']];
+    ['busy', status.unclean, 'not yet wiped'], ['bad', status.quarantined, 'quarantined'], ['bad', status.unhealthy ?? 0, 'unhealthy']];
   shares.push(['idle', status.hosts - shares.reduce((sum, [, n]) => sum + n, 0), 'otherwise not free']);
   return el('section.card',
     el('header', el('h2', pool.name), status.state !== 'active' && badge(status.state),
