@@ -95,3 +95,17 @@ func TestGroupsAreLimitedAndReadOnce(t *testing.T) {
 	expect.Equal(t, "the next", got.Groups[1].Parts[0].Name, "needs an inspection")
 	expect.Equal(t, "an odd one", fmt.Sprint(got.Groups[2].Like, got.Groups[2].Differences), "1 [{{memory 100 GiB 1} 0} {{memory 64 GiB 0} 1}]")
 }
+
+// BenchmarkGroup has 10,000 hosts of 20 kinds. It leaves out the store, from which it would read 20 inventories.
+func BenchmarkGroup(b *testing.B) {
+	hosts := make([]*record.Host, 10_000)
+	for i := range hosts {
+		inv := agentsView()
+		inv.MemoryBytes, hosts[i] = int64(1+i%20)<<30, &record.Host{}
+		Summarise(hosts[i], inv)
+	}
+	for b.Loop() {
+		_, err := Group(hosts, func(*record.Host) (api.Inventory, error) { return *agentsView(), nil })
+		expect.NoError(b, err)
+	}
+}
