@@ -2,6 +2,9 @@ package api
 
 import "time"
 
+// MaxBMCRead is the longest that the daemon reads a BMC for one request.
+const MaxBMCRead = 5 * time.Minute
+
 // Drift is how a host differs from its profile.
 type Drift struct {
 	Profile string           `json:"profile"`

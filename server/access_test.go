@@ -47,7 +47,8 @@ func TestEveryRouteOverTCP(t *testing.T) {
 	})
 	for _, viewer := range []string{"acme-viewer", "site-viewer"} {
 		walk(viewer, s.tokens[viewer], func(p endpoint, status int, _ string) bool {
-			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.Contains(p.path, "/console") || p.path == "/v1/leases"
+			private := strings.Contains(p.path, "/credentials") || strings.Contains(p.path, "/tokens") || strings.Contains(p.path, "/console") || p.path == "/v1/leases" ||
+				strings.HasSuffix(p.path, "/profile-draft")
 			siteWide := slices.Contains([]string{"/metrics", "/v1/audit", "/v1/ramdisks", "/v1/tenants", "/v1/watch/tenants"}, p.path)
 			if p.method != http.MethodGet || private || (siteWide && viewer != "site-viewer") {
 				return status == http.StatusForbidden
@@ -104,6 +105,7 @@ func TestNoSecretShows(t *testing.T) {
 		}
 		status, reply := s.ask(s.tokens["admin"], p)
 		if general := !strings.HasPrefix(p.path, "/v1/") || p.path == "/v1/whoami" || p.path == "/v1/erasure-key" || p.path == "/v1/drivers" || p.path == "/v1/ramdisks" || p.path == "/v1/leases" || strings.HasSuffix(p.path, "/inventory") ||
+			strings.HasSuffix(p.path, "/bios") || strings.HasSuffix(p.path, "/firmware") || strings.HasSuffix(p.path, "/profile-draft") ||
 			strings.HasSuffix(p.path, "/events") || strings.HasSuffix(p.path, "/logs"); status != http.StatusOK || len(reply) < 15 ||
 			(!general && !strings.Contains(reply, "acme")) {
 			t.Errorf("%s shows nothing to search: %d %.200s", p, status, reply)

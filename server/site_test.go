@@ -112,6 +112,7 @@ func (s *site) fill() {
 	s.finish(s.create(ns+"/hosts", fmt.Sprintf(host, "acme-locked", s.rack.Hosts[1].BMC, sim.Username, wrongPassword)), api.OperationFailed)
 	s.finish(s.create(ns+"/hosts", `{"name":"acme-gone","spec":{"bmc":{"address":"fake://gone"}}}`), api.OperationSucceeded)
 	hosts := s.client.Hosts(acme)
+	must(hosts.Patch(t.Context(), "acme-host", client.Patch{Spec: map[string]any{"profile": "acme-profile"}}, api.Preconditions{}))(t)
 	s.finish(must(hosts.Delete(t.Context(), "acme-gone", api.DeleteOptions{}, api.Preconditions{}))(t).ID, api.OperationSucceeded)
 	missing := api.Provision{Image: images.URL + "/missing?sig=" + urlSignature, Checksum: fmt.Sprintf("%064d", 0)}
 	s.finish(must(hosts.Provision(t.Context(), "acme-host", missing, api.Preconditions{}))(t).ID, api.OperationFailed)

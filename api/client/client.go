@@ -33,7 +33,7 @@ type Config struct {
 	CACert string
 	// Fingerprint is sha256:HEX of the one certificate to accept. Commas separate those of several daemons.
 	Fingerprint string
-	// Timeout bounds each request. The default is a minute.
+	// Timeout bounds each request. The default is a minute. One that reads a BMC gets api.MaxBMCRead more.
 	Timeout time.Duration
 	// Reconnect is how long a wait, watch or follow keeps trying while the
 	// daemon is down. The default is two minutes.

@@ -83,7 +83,7 @@ func describeHost(t *table, h api.Host) {
 	describeHardware(t, s.Hardware)
 	t.field("Settings", join(", ", prefixed("boot mode ", string(h.Spec.BootMode)), prefixed("inspect ", string(h.Spec.Inspect)),
 		prefixed("cleaning ", string(h.Spec.Cleaning)), when(h.Spec.AllowReboot, "reboot allowed"), when(h.Spec.RecordConsole, "console recorded")))
-	t.field("Profile", h.Spec.Profile)
+	t.field("Profile", join(", ", h.Spec.Profile, conformanceText(s.Conformance)))
 	t.field("Ramdisk", join(", ", h.Spec.Ramdisk, h.Spec.Arch))
 	t.field("Disk hints", hintsText(h.Spec.RootDisk))
 	t.field("Operation", s.Operation)

@@ -15,9 +15,9 @@ func (a *app) profileCommand() *cobra.Command {
 	r := newResource(noun[api.Profile]{
 		app: a, name: "profile", sample: "compute",
 		meta:     func(p api.Profile) api.Meta { return p.Meta },
-		headings: []string{"DECLARES", "HOSTS", "AGE"},
+		headings: []string{"DECLARES", "HOSTS", "CONFORMING", "DRIFTED", "AGE"},
 		cells: func(p api.Profile) []string {
-			return []string{declaredAreas(p.Spec), strconv.Itoa(p.Status.Hosts), age(p.CreatedAt)}
+			return []string{declaredAreas(p.Spec), strconv.Itoa(p.Status.Hosts), strconv.Itoa(p.Status.Conforming), strconv.Itoa(p.Status.Drifted), age(p.CreatedAt)}
 		},
 		describe: describeProfile,
 	}, (*client.Client).Profiles)
@@ -33,13 +33,23 @@ func (a *app) addProfileCommand(r resource[api.Profile, api.NewProfile]) *cobra.
 		Use:   "add NAME",
 		Short: "Declare what machines should be; no machine is changed",
 		Example: `  hostctl profile add compute --bios LogicalProc=Disabled --secure-boot on
+  hostctl profile add golden --from web1
   hostctl profile add storage --volume level=1,name=os --volume level=6,driveCount=8 --expect memory=256GiB
   hostctl profile add current --firmware BIOS=2.19.1,url=https://example.com/bios.exe,checksum=https://example.com/SHA256SUMS`,
 	}
 	var f profileFlags
 	f.register(cmd)
+	var from string
+	cmd.Flags().Func("from", "start from what `HOST` is now; the other flags change that", func(name string) error {
+		from = name
+		return api.ValidateName(name)
+	})
+	_ = cmd.RegisterFlagCompletionFunc("from", a.hosts().completeNames) // the flag exists
 	return r.add(cmd, func(ctx context.Context, meta api.NewMeta) (api.NewProfile, error) {
-		spec, err := f.over(ctx, a, api.ProfileSpec{})
+		spec, err := a.draftProfile(ctx, from)
+		if err == nil {
+			spec, err = f.over(ctx, a, spec)
+		}
 		return api.NewProfile{NewMeta: meta, Spec: spec}, err
 	})
 }
@@ -70,7 +80,7 @@ func declaredAreas(s api.ProfileSpec) string {
 
 func describeProfile(t *table, p api.Profile) {
 	s := p.Spec
-	t.field("Hosts", strconv.Itoa(p.Status.Hosts))
+	t.field("Hosts", join(", ", strconv.Itoa(p.Status.Hosts), countText("conforming: ", p.Status.Conforming), countText("drifted: ", p.Status.Drifted)))
 	t.field("Firmware", mapped(s.Firmware, func(f api.FirmwareFile) string {
 		return join(" ", f.Component+"="+f.Version, prefixed("url=", f.URL), prefixed("checksum=", f.Checksum))
 	})...)

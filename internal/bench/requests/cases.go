@@ -205,6 +205,10 @@ func (s *site) ownCases(id string) []request {
 		return one(fat, "running", ok, "")
 	case "get-hardware", "get-hardware-of-tenant", "get-hardware-of-namespace":
 		return []request{{name: "every host", status: ok}, {name: "8 KB of selector that matches nothing", query: "selector=" + url.QueryEscape(selector(7500, "none")), status: ok}}
+	case "get-host-bios", "get-host-firmware", "get-host-profile-draft":
+		return one(fat, "running", ok, "")
+	case "get-host-drift":
+		return one("refused, as it names no profile", "running", conflict, "")
 	case "get-host-events":
 		return one("1,000 of the longest", "free", ok, "")
 

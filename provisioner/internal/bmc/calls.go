@@ -20,13 +20,18 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 	if h == nil {
 		return rules.ErrHostGone
 	}
-	release, err := p.locks.acquire(ctx, lockName(h.Link), c.yield)
+	release, err := p.locks.acquire(ctx, lockName(h.Link), c.yield, c.poll)
 	if err != nil {
 		return err
 	}
 	defer release()
 	if err := p.permitted(); err != nil {
 		return err
+	}
+	if now := p.DB.State().Host(c.uid); now != nil && c.check != nil {
+		if err := c.check(now); err != nil {
+			return err
+		}
 	}
 
 	open, err := c.open()
@@ -119,6 +124,12 @@ func (c Conn) PowerAndHealth(ctx context.Context) (power api.Power, health strin
 	}
 	c.SawPower()
 	return power, health, nil
+}
+
+// ForPoll returns the connection for a routine look, which waits for a person's read to end.
+func (c Conn) ForPoll() Conn {
+	c.poll = true
+	return c
 }
 
 // SetPower returns once the machine is on or off.

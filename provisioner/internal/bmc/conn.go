@@ -69,7 +69,11 @@ type Conn struct {
 	// credential, if it is set, is the uid of the credential to log in with in place of the host's.
 	credential string
 	// yield, if it is set, makes a call wait until no other wants the BMC, and is called when one does.
-	yield func()
+	yield yielder
+	// poll marks a routine look at the power, which not every call yields to.
+	poll bool
+	// check, if it is set, can refuse a call once its turn has come.
+	check func(*record.Host) error
 	// used, if it is set, is given the settings that a call is made with.
 	used *settings
 }
@@ -169,7 +173,7 @@ func (c Conn) replaceHandle(next *handle) {
 		ctx, cancel := context.WithTimeout(context.Background(), CallTimeout)
 		defer cancel()
 		defer context.AfterFunc(p.ctx, func() { time.AfterFunc(CloseWait, cancel) })()
-		if release, err := p.locks.acquire(ctx, old.endpoint, nil); err == nil {
+		if release, err := p.locks.acquire(ctx, old.endpoint, nil, false); err == nil {
 			defer release()
 		}
 		if err := old.machine.Close(ctx); err != nil {
@@ -198,11 +202,14 @@ type lock struct {
 	// dropped is closed then.
 	dropped chan struct{}
 	// yield asks the first user to give way, if it has offered to.
-	yield func()
+	yield yielder
 }
 
+// yielder is told that another call wants the BMC, and reports whether its own call will give way.
+type yielder func(toPoll bool) bool
+
 // acquire waits for a BMC's lock. With yield it joins no queue, and so is never ahead of a call that waits.
-func (l *locks) acquire(ctx context.Context, bmc string, yield func()) (release func(), err error) {
+func (l *locks) acquire(ctx context.Context, bmc string, yield yielder, poll bool) (release func(), err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -218,9 +225,8 @@ func (l *locks) acquire(ctx context.Context, bmc string, yield func()) (release 
 		case <-one.dropped:
 		case <-ctx.Done():
 		}
-		return l.acquire(ctx, bmc, yield)
-	case one.yield != nil:
-		one.yield()
+		return l.acquire(ctx, bmc, yield, poll)
+	case one.yield != nil && one.yield(poll):
 		one.yield = nil
 	}
 	one.users++

@@ -2,29 +2,14 @@ package bmc
 
 import (
 	"context"
-	"errors"
 	"io"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
-	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
-
-const (
-	// giveWay is how long a console's login may go on once another call wants the BMC. One
-	// that is cut off at once could leave a session behind, or be rejected unnoticed.
-	giveWay = 2 * time.Second
-	// standBack is how long it then leaves the BMC alone, so that it does not come between the steps of a task.
-	standBack = 10 * time.Second
-	// consoleTries is how often a console's login gives way before it gives up.
-	consoleTries = 3
-)
-
-var errGaveWay = api.Errorf(api.CodeBMCBusy, "the BMC is slow, and hostd's other work on it goes before the console")
 
 // Terminal returns the two ends of a console. shell says that the keys could reach the BMC's command line.
 type Terminal func(shell bool) (keys io.Reader, screen io.Writer)
@@ -74,20 +59,9 @@ func (c Conn) consoleWays(ctx context.Context) (ways []drivers.ConsoleWay, used 
 		}
 		return err
 	}
-	for range consoleTries {
-		polite, stop := context.WithCancelCause(ctx)
-		c.yield = func() { time.AfterFunc(giveWay, func() { stop(errGaveWay) }) }
-		c.used = &used
-		err = Use(polite, c, find)
-		gaveWay := errors.Is(context.Cause(polite), errGaveWay)
-		if stop(nil); err == nil || !gaveWay {
-			return ways, used, err
-		}
-		if err := backoff.Sleep(ctx, standBack); err != nil {
-			return nil, used, err
-		}
-	}
-	return nil, used, errGaveWay
+	c.used = &used
+	err = c.politely(ctx, true, func(ctx context.Context, c Conn) error { return Use(ctx, c, find) })
+	return ways, used, err
 }
 
 // attach remembers a rejection for that way alone: an account may use Redfish, and not IPMI or SSH.

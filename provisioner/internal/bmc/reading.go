@@ -18,15 +18,29 @@ const (
 // Read reads the areas that drift.Areas lists. It makes a call for each, so that other work on the BMC gets its turn.
 // An area that the driver lacks, that the BMC refuses or that needs the machine on goes in Unread. Any other failure is the error.
 func (c Conn) Read(ctx context.Context, areas ...api.Area) (*record.Reading, error) {
+	return collect(areas, func(area api.Area, r *record.Reading) error { return c.readArea(ctx, area, r) })
+}
+
+// ReadPolitely is Read for a person's request. Each call gives way to any other but a poll, and check can refuse it when its turn comes.
+func (c Conn) ReadPolitely(ctx context.Context, check func(*record.Host) error, areas ...api.Area) (*record.Reading, error) {
+	c.check = check
+	return collect(areas, func(area api.Area, r *record.Reading) error {
+		return c.politely(ctx, false, func(ctx context.Context, c Conn) error { return c.readArea(ctx, area, r) })
+	})
+}
+
+func collect(areas []api.Area, read func(api.Area, *record.Reading) error) (*record.Reading, error) {
 	r := &record.Reading{At: database.Now()}
 	for _, area := range areas {
-		switch failure := api.AsError(c.readArea(ctx, area, r)); {
+		switch failure := api.AsError(read(area, r)); {
 		case failure == nil:
 		case failure.Code == api.CodeUnsupported, failure.Code == api.CodeBMCRefused, failure.Code == api.CodeNeedsPower, failure.Code == api.CodeTooLarge:
 			if r.Unread == nil {
 				r.Unread = map[api.Area]*api.Error{}
 			}
-			r.Unread[area] = failure
+			if r.Unread[area] = failure; failure.Code == api.CodeUnsupported && !failure.FromBMC {
+				failure.Message = "the host's driver has no way to read it"
+			}
 		default:
 			return nil, failure
 		}

@@ -1,17 +1,23 @@
 package drift
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+
+	"github.com/hostd-project/hostd/internal/base/biosname"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
-// ownName finds the attributes that belong to one machine, which few vendors mark: those about its
-// addresses or the order of its own boot devices, and those with a MAC address in their name.
-var ownName = regexp.MustCompile(`_[0-9A-F]{12}_|(?i:bootseq$|bootseqdev$|^onetime|^setbootorder|bootoption_?\d|serialnumber|assettag$|servicetag$|initiatorname$)`)
+// ownName finds the attributes that belong to one machine, and that a driver may not mark:
+// those that name its own boot devices, and those with a MAC address in their name.
+var ownName = regexp.MustCompile(`_[0-9A-F]{12}_|(?i:bootseq$|bootseqdev$|^onetime|^setbootorder|bootoption_?\d)`)
+
+// MaxComponents is the most versions of firmware that a profile can declare.
+const MaxComponents = 128
 
 // Draft describes a machine as a profile from which neither it nor an identical machine has drift. The inventory can be nil.
 func Draft(reading *record.Reading, inventory *api.Inventory) (d api.ProfileDraft) {
@@ -19,9 +25,13 @@ func Draft(reading *record.Reading, inventory *api.Inventory) (d api.ProfileDraf
 		d.Omitted = append(d.Omitted, string(area)+": "+reading.Unread[area].Message)
 	}
 	mirror := indexStems(reading.BIOS).find(secureBootMirror).attributes
-	for i := range reading.BIOS {
-		switch a := &reading.BIOS[i]; {
-		case !shared(a) || slices.Contains(mirror, a):
+	described := slices.ContainsFunc(reading.BIOS, func(a api.BIOSAttribute) bool { return len(a.Allowed) > 0 })
+	if len(reading.BIOS) > 0 && !described {
+		d.Omitted = append(d.Omitted, "bios: the BMC does not say which attributes can be set, so only those with a portable name are taken")
+	}
+	for i, a := range WithPortableNames(reading.BIOS) {
+		switch a := &a; {
+		case described && !shared(a), !described && a.Portable == "", slices.Contains(mirror, &reading.BIOS[i]):
 		case next(a) != a.Value:
 			d.Omitted = append(d.Omitted, record.Clip(a.Name, record.MaxSummaryText)+": it changes at the next start")
 		case d.Spec.BIOS == nil:
@@ -50,6 +60,9 @@ func Draft(reading *record.Reading, inventory *api.Inventory) (d api.ProfileDraf
 			d.Spec.Firmware = append(d.Spec.Firmware, api.FirmwareFile{Component: component.Name, Version: component.Version})
 		}
 	}
+	if len(d.Spec.Firmware) > MaxComponents {
+		d.Spec.Firmware, d.Omitted = d.Spec.Firmware[:MaxComponents], append(d.Omitted, fmt.Sprintf("firmware: a profile holds only the first %d components", MaxComponents))
+	}
 	if inventory == nil {
 		d.Omitted = append(d.Omitted, "contents: the host has not been inspected")
 	} else {
@@ -61,7 +74,7 @@ func Draft(reading *record.Reading, inventory *api.Inventory) (d api.ProfileDraf
 // shared reports whether an attribute can be set, and means the same on an identical machine. Free text
 // does not: it holds names, addresses and the odd password. Nor is a value kept that could not be set again.
 func shared(a *api.BIOSAttribute) bool {
-	return !a.ReadOnly && !a.Unique && !isSecret(a) && a.Type != api.AttributeString && a.Value != "" && !ownName.MatchString(a.Name) &&
+	return !a.ReadOnly && !a.Unique && !isSecret(a) && !biosname.IsSecret(a.Name) && a.Type != api.AttributeString && a.Value != "" && !ownName.MatchString(a.Name) &&
 		portableNamed(a.Name).name == "" && (len(a.Allowed) == 0 || slices.Contains(a.Allowed, a.Value))
 }
 
@@ -70,8 +83,8 @@ func draftRAID(controllers []api.Controller) *api.RAID {
 	for i := range controllers {
 		c := &controllers[i]
 		for _, v := range c.Volumes {
-			if spec := draftVolume(c, v); CheckDriveCount(v.Level, len(v.Drives)) == nil {
-				raid.Volumes = append(raid.Volumes, spec)
+			if CheckDriveCount(v.Level, len(v.Drives)) == nil {
+				raid.Volumes = append(raid.Volumes, draftVolume(c, v))
 			}
 		}
 	}

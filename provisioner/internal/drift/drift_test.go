@@ -232,7 +232,7 @@ func TestDraftLeavesOutWhatAnIdenticalMachineWouldNotShare(t *testing.T) {
 	t.Parallel()
 	read := func(own string) *record.Reading {
 		return &record.Reading{
-			BIOS: append(dell(), enabled("Mellanox_A088C2C36F6"+own+"__Slot15_Mode"), api.BIOSAttribute{Name: "ServerName", Value: own, Type: api.AttributeString},
+			BIOS: append(dell(), enabled("PasswordPrompt"), enabled("Mellanox_A088C2C36F6"+own+"__Slot15_Mode"), api.BIOSAttribute{Name: "ServerName", Value: own, Type: api.AttributeString},
 				api.BIOSAttribute{Name: "Id", Value: own, Unique: true}, enum("OneTimeUefiBootSeqDev", own, own)),
 			SecureBoot: &api.SecureBoot{}, Firmware: []api.Component{{Name: "BIOS", Version: "1"}, {Name: "Absent"}},
 			Unread: map[api.Area]*api.Error{api.AreaRAID: {Message: "the machine is off"}},

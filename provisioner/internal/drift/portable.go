@@ -67,7 +67,7 @@ var portables = []portable{
 	{"tpm", onOff, switches("TpmSecurity", "TpmVisibility", "SecurityDeviceSupport", "TPMControl", "TPM")},
 }
 
-// secureBootMirror is the attribute in which some vendors repeat the Secure Boot switch. A profile cannot name it.
+// secureBootMirror is the attribute in which some vendors repeat the Secure Boot switch. It has no portable name.
 var secureBootMirror = portable{values: onOff, sources: switches("SecureBoot", "SecureBootConfigurationSecureBootSetting", "SecureBootEnable")}
 
 // PortableValues returns the values that a portable name takes, or nil if the name is not one.

@@ -122,6 +122,14 @@ func Compared(p *record.Profile, reading *record.Reading, result drift.Result) F
 	}
 }
 
+// Find stores a finding that comes from no step, in a host that exists.
+func (tx *Tx) Find(uid string, finding Finding) error {
+	h := record.Edit(tx.Host(uid))
+	err := finding(tx, h)
+	tx.putHost(h)
+	return err
+}
+
 // Wiped is the finding of an agent's wipe. The report of one that failed is kept
 // too, since it may have wiped some of the disks. result can then be nil.
 func Wiped(mode api.CleaningMode, result *agentapi.Result, failure error) Finding {

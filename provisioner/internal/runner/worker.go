@@ -239,7 +239,7 @@ func pollable(h *record.Host) bool {
 
 // pollPower returns nil, so that nothing is stored, when it finds nothing new.
 func (w *worker) pollPower(ctx context.Context, h *record.Host) *rules.Outcome {
-	power, health, err := w.conn.PowerAndHealth(ctx)
+	power, health, err := w.conn.ForPoll().PowerAndHealth(ctx)
 	w.noteHealth(ctx, h, health)
 	poll := statemachine.Poll{Run: h.Life.Run, Power: power, Err: api.AsError(err)}
 	s := w.DB.Snapshot()

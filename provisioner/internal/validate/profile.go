@@ -19,7 +19,7 @@ const (
 	maxVolumes    = 64
 	maxDrives     = 256
 	maxVolumeGiB  = 1 << 24
-	maxComponents = 128
+	maxComponents = drift.MaxComponents
 	maxIDLength   = 256
 	maxPartCount  = 1 << 20
 )

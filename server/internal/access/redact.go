@@ -34,17 +34,29 @@ func NewRedactor[T any]() Redactor[T] {
 // are replaced and never changed.
 func redact(who Caller, reply any) (visible, listed bool) {
 	switch v := reply.(type) {
-	case *api.Image, *api.Pool, *api.Offer, *api.RolloutPlan, **api.Inventory, *api.HardwareSummary, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
+	case *api.Image, *api.Pool, *api.Offer, *api.RolloutPlan, **api.Inventory, *api.HardwareSummary, *api.Component, *api.LogLine, *api.Driver, *api.Caller, *api.ErasureKey, *monitor.Health:
 		// These have nothing to hide.
 	case *api.Profile:
 		// Its secrets are shown to nobody.
-	case *api.Credential, *api.Token, *api.AuditEntry, *api.Ramdisk, *api.Lease:
+	case *api.Credential, *api.Token, *api.AuditEntry, *api.Ramdisk, *api.Lease, *api.ProfileDraft:
 		// No route gives these to a tenant.
 		return false, true
 	case *api.Host:
 		v.Spec.BMC, v.Status.Address, v.Status.Fingerprint = api.BMC{}, "", ""
 		v.Status.Error, v.Status.Deployment = who.publicFailure(v.Status.Error), who.publicDeployment(v.Status.Deployment)
 		v.Status.Running = who.publicDeployment(v.Status.Running)
+	case *api.Drift:
+		v.Items = slices.Clone(v.Items)
+		for i, item := range v.Items {
+			if item.Unknown && item.Area != api.AreaContents { // the reason is a driver's message
+				v.Items[i].Problem = "it could not be read; an administrator can see the details"
+			}
+		}
+	case *api.BIOS:
+		// Free text can hold the site's addresses, or what another tenant left there.
+		v.Attributes = slices.DeleteFunc(slices.Clone(v.Attributes), func(a api.BIOSAttribute) bool {
+			return a.Portable == "" && (a.Type == "" || a.Type == api.AttributeString)
+		})
 	case *api.Claim:
 		v.Status.Running = who.publicDeployment(v.Status.Running)
 		v.Status.Error, v.Status.Deployment = who.publicFailure(v.Status.Error), who.publicDeployment(v.Status.Deployment)

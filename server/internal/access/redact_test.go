@@ -25,3 +25,18 @@ func TestATenantIsNotToldWhatADriverSaid(t *testing.T) {
 		}
 	}
 }
+
+func TestATenantSeesNoFreeTextOfABIOSOrOfItsDriver(t *testing.T) {
+	for tenant, want := range map[string]int{"": 2, "acme": 0} {
+		who := Caller{Caller: api.Caller{Tenant: tenant}}
+		bios := api.BIOS{Attributes: []api.BIOSAttribute{
+			{Name: "HttpDev1Uri", Type: api.AttributeString, Value: "http://site.example"}, {Name: "LogicalProc", Type: api.AttributeEnumeration},
+		}}
+		drift := api.Drift{Items: []api.DriftItem{{Area: api.AreaRAID, Unknown: true, Problem: "bmc.example refused"}}}
+		NewRedactor[api.BIOS]()(who, &bios)
+		NewRedactor[api.Drift]()(who, &drift)
+		if got := fmt.Sprint(bios, drift); strings.Count(got, ".example") != want || !strings.Contains(got, "LogicalProc") || len(drift.Items) != 1 {
+			t.Errorf("tenant %q got %s", tenant, got)
+		}
+	}
+}

@@ -128,6 +128,7 @@ func (a *restAPI) addHosts() {
 	a.addHostVerbs(host)
 	addGet(a, host.detail("inventory", "Get what the latest inspection found"), a.p.Inventory)
 	a.addHardwareSummary(host)
+	a.addDrift(host)
 	addReports(a, host, a.p.ExplainHost, a.p.HostActions)
 	addSeq(a, host.detail("events", "Get a host's history, oldest first"), a.p.Events)
 	addSeq(a, host.detail("logs", "Get the agent's log, oldest first"), a.p.Logs)
