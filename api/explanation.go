@@ -61,6 +61,8 @@ const (
 	CauseDeleted     Cause = "Deleted"
 	// CauseRescue is a host that has been given a live system to boot, in place of its OS.
 	CauseRescue Cause = "Rescue"
+	// CauseUnsettled is a host that is left alone, because a conform may have left a staged change or a running update on its BMC.
+	CauseUnsettled Cause = "Unsettled"
 	// CauseFailed is an error that has no cause of its own.
 	CauseFailed Cause = "Failed"
 

@@ -179,7 +179,7 @@ type Failure struct {
 	Attempts int       `json:"attempts,omitempty"`
 	Boot     BootStage `json:"boot,omitempty" doc:"How far the boot had got, if the agent was waited for."`
 	RetryAt  time.Time `json:"retryAt,omitzero" doc:"Set while hostd will try again by itself."`
-	Undo     *Error    `json:"undo,omitempty" doc:"Powering the agent off or ejecting its media has failed too, and is being retried."`
+	Undo     *Error    `json:"undo,omitempty" doc:"Powering the agent off, ejecting its media or taking back a staged change has failed too, and is being retried."`
 }
 
 // BootStage is the last thing that the daemon saw of a boot of the agent.

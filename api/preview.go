@@ -14,11 +14,12 @@ type Effect struct {
 	Wipe     CleaningMode `json:"wipe,omitempty" enum:"metadata,full" doc:"How the disks are wiped, if they are."`
 	Write    bool         `json:"write,omitempty" doc:"The root disk is overwritten."`
 	LiveISO  bool         `json:"liveISO,omitempty" doc:"The machine is given a live ISO or a rescue system, which is not written but can reach every disk."`
+	Volumes  bool         `json:"volumes,omitempty" doc:"RAID volumes that are not as declared are deleted, and others are made."`
 	PowerOff bool         `json:"powerOff,omitempty" doc:"Whatever the machine runs is stopped, for good or by a restart."`
 }
 
 // RisksData reports whether data on the disks would or could be lost.
-func (e Effect) RisksData() bool { return e.Wipe != "" || e.Write || e.LiveISO }
+func (e Effect) RisksData() bool { return e.Wipe != "" || e.Write || e.LiveISO || e.Volumes }
 
 // ActionOptions are the parts of a request that change what it would do.
 type ActionOptions struct {

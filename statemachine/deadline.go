@@ -13,6 +13,9 @@ func Deadline(h Host, env Env) time.Time {
 	if h.AwaitsOS() {
 		return m.osDeadline()
 	}
+	if h.Settling() && h.Busy() {
+		return m.settleDeadline()
+	}
 	if h.Task.Step == "" || h.Task.Paused || h.Queued() || (h.Task.Halted && !h.Deleting()) || m.unknown() != nil {
 		return time.Time{}
 	}

@@ -1,6 +1,7 @@
 package statemachine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -68,6 +69,7 @@ func (m *machine) delete(r Request) error {
 		}
 	}
 	if first || changed {
+		m.settleNow()
 		m.beginCleanup()
 	}
 	return nil
@@ -107,6 +109,14 @@ func (m *machine) skipWipe(reason string) {
 	if m.wipeDue() != "" {
 		m.recordCleanup(api.CleanupStep{Step: string(StepWipe), Outcome: api.OutcomeSkipped, Reason: reason})
 	}
+}
+
+// leaveOn takes the power-off out of a delete.
+func (m *machine) leaveOn(reason string) {
+	if m.notNeeded(StepPowerOff) == "" {
+		m.recordCleanup(api.CleanupStep{Step: string(StepPowerOff), Outcome: api.OutcomeSkipped, Reason: reason})
+	}
+	m.Deletion.Leave = cmp.Or(m.Deletion.Leave, reason)
 }
 
 // beginCleanup lets a wipe that is under way go on if it is still due, and replaces any other task with cleanup.
@@ -180,12 +190,12 @@ func (m *machine) recordCleanup(step api.CleanupStep) {
 	}
 }
 
-func (m *machine) recorded(step Step) (api.CleanupStep, bool) {
-	i := slices.IndexFunc(m.Deletion.Steps, func(s api.CleanupStep) bool { return s.Step == string(step) })
+func (h Host) recorded(step Step) (api.CleanupStep, bool) {
+	i := slices.IndexFunc(h.Deletion.Steps, func(s api.CleanupStep) bool { return s.Step == string(step) })
 	if i < 0 {
 		return api.CleanupStep{}, false
 	}
-	return m.Deletion.Steps[i], true
+	return h.Deletion.Steps[i], true
 }
 
 // remove completes the record of cleanup. reason is why steps that are still due
@@ -196,8 +206,11 @@ func (m *machine) remove(reason string) {
 	if m.hasBackend() {
 		always = []Step{StepWipe, StepPowerOff, StepLeave}
 	}
+	if m.Settling() {
+		m.skipUnsettled()
+	}
 	var record []api.CleanupStep
-	for _, name := range append(slices.Clip(deletePlan), revokeBoot) {
+	for _, name := range slices.Concat([]Step{StepSettle}, deletePlan, []Step{revokeBoot}) {
 		due := steps[name].cleanup == name && slices.Contains(m.remaining(), name) && m.applies(name)
 		if step, ok := m.recorded(name); ok {
 			record = append(record, step)

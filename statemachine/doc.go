@@ -36,6 +36,11 @@
 //     rescue system never runs beside a token of its own host.
 //   - No wait for the OS runs from its start until hostd has booted the OS again.
 //
+// Conforms:
+//   - Host.Unsettled is stored before the BMC gets a change. From the end of the rounds until the BMC or an
+//     operator clears it, no step boots the machine, and none cuts its power while an update may be running.
+//   - No disk counts as wiped once a change of volumes has been handed out.
+//
 // Deletes:
 //   - A stored delete ends in Decision.Remove by its deadline, whatever else is true
 //     of the host. A deadline that passed during downtime is extended once, by [Grace].

@@ -124,6 +124,8 @@ func (m *machine) abandon(err *api.Error) {
 		m.endBoot() // otherwise a retry would go to the same wrong machine's agent
 	}
 	switch {
+	case m.InRounds():
+		m.failConform(err)
 	case m.Resting():
 		m.note(err, "failed")
 		m.rest(m.State, m.Error)

@@ -52,6 +52,8 @@ type Host struct {
 
 	Rescue   Rescue   `json:"rescue,omitzero"`
 	NextBoot NextBoot `json:"nextBoot,omitzero"`
+
+	Unsettled Unsettled `json:"unsettled,omitzero"`
 }
 
 // Task is the host's current work. A task that writes or wipes is also the user's
@@ -64,6 +66,8 @@ type Task struct {
 	// Rescue is the id of the rescue that the task is to begin, and Device is what a boot-once picks.
 	Rescue string         `json:"rescue,omitempty"`
 	Device api.BootDevice `json:"device,omitempty"`
+	// Conform is the progress of a conform.
+	Conform Conforming `json:"conform,omitzero"`
 	// Release marks the deprovision that deletes a claim.
 	Release bool `json:"release,omitempty"`
 	// From is the state to go back to if the task is dropped. It is empty when

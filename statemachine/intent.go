@@ -20,6 +20,9 @@ func (m *machine) hasIntent() bool {
 	if m.Deleting() {
 		return m.wipeDue() != ""
 	}
+	if m.InRounds() {
+		return m.Task.Conform.MayDestroy
+	}
 	return m.Task.Dropped == nil && slices.ContainsFunc(m.remaining(), func(s Step) bool {
 		// A live ISO can write to the disks, from the moment that it boots.
 		return (steps[s].changesDisks && m.applies(s)) || (m.State == api.StateProvisioning && m.env.Live)
@@ -123,16 +126,15 @@ func (Replaced) apply(m *machine) error {
 		m.expectOS()
 	}
 	m.Power, m.NextBoot = api.PowerUnknown, NextBoot{}
+	m.doubtSettled()
 	m.Park, m.Awake, m.Media, m.FailedWipe = Park{}, false, m.Media && m.LiveMedia, ""
 	switch {
 	case !m.Registered:
 	case m.Deleting():
 		const reason = "the host's hardware was replaced after the delete was asked for"
 		m.skipWipe(reason)
-		if m.notNeeded(StepPowerOff) == "" {
-			m.recordCleanup(api.CleanupStep{Step: string(StepPowerOff), Outcome: api.OutcomeSkipped, Reason: reason})
-		}
-		m.Deletion.Leave = cmp.Or(m.Deletion.Leave, reason)
+		m.leaveOn(reason)
+		m.Unsettled = Unsettled{} // nothing is booted or powered off now
 		m.beginCleanup()
 	case m.Busy():
 		m.Task.Begun = m.Task.Touched // only the disks can have come along, so an abort has nothing else to undo
@@ -161,7 +163,7 @@ func (m *machine) drop(err *api.Error) {
 		if t.Halted { // why it stopped is still what there is to mend
 			m.Error = cause
 		}
-	case !t.Touched && t.From != "" && (t.Wipe != "" || !t.Release):
+	case t.Verb == api.VerbConform, !t.Touched && t.From != "" && (t.Wipe != "" || !t.Release):
 		m.rest(t.From, why)
 	case unfinished || t.Dropped != nil && t.Wipe != "":
 		m.rest(api.StateQuarantined, why)
@@ -179,6 +181,10 @@ func (m *machine) withdraw(err *api.Error) {
 	why := m.cancelStep(err)
 	m.Park = Park{}
 	switch {
+	case m.InRounds():
+		if m.endRounds(why); !m.Settling() {
+			m.advance() // which ends the task at once if there is nothing to undo, even in maintenance
+		}
 	case m.Resting():
 		m.rest(m.State, why)
 	case t.From == api.StateProvisioned && !t.Touched && (t.Begun || (t.Step == StepBootPowerOff && m.Power == api.PowerOn)):

@@ -87,6 +87,8 @@ func (m *machine) move() bool {
 		return true
 	case m.lapse(), m.tendWarm(), m.osLate():
 		return true
+	case m.Settling():
+		return m.settle()
 	case !m.Busy(), m.Task.Halted && !m.Deleting():
 		m.park()
 		return false

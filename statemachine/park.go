@@ -82,13 +82,17 @@ func (h Host) Failure() *api.Failure {
 	if failure == nil && h.State == api.StateQuarantined {
 		failure = h.Quarantine
 	}
+	undo := h.Park
+	if u := h.Unsettled; u.Error != nil {
+		undo = Park{At: u.At, Tries: u.Tries, Error: u.Error}
+	}
 	switch {
-	case h.Park.Error == nil:
+	case undo.Error == nil:
 		return failure
 	case failure == nil:
-		return &api.Failure{Error: *h.Park.Error, At: h.Since, Attempts: h.Park.Tries, RetryAt: h.Park.At}
+		return &api.Failure{Error: *undo.Error, At: h.Since, Attempts: undo.Tries, RetryAt: undo.At}
 	}
 	both := *failure
-	both.Undo = h.Park.Error
+	both.Undo = undo.Error
 	return &both
 }

@@ -25,13 +25,17 @@ func NeedsImage(h Host, env Env) bool {
 	return slices.Contains(m.remaining(), StepWriteImage) && m.applies(StepWriteImage)
 }
 
-// plan is the task's list of steps. Provisioning has three, and every other state has one.
+// plan is the task's list of steps. Provisioning has three and a conform two, and every other state has one.
 func (m *machine) plan() []Step {
 	switch {
 	case !m.Busy():
 		return nil
 	case m.Task.Verb == api.VerbWarm:
 		return warmPlan
+	case m.InRounds():
+		return roundPlan
+	case m.Task.Verb == api.VerbConform:
+		return conformEndPlan
 	case m.State == api.StateProvisioning && m.env.Live:
 		return livePlan
 	case m.State == api.StateProvisioning && m.Task.Verb == api.VerbRebuild:
@@ -61,6 +65,9 @@ func (m *machine) inspectMode() api.InspectMode {
 	mode := m.env.Spec.Inspect
 	if mode == api.InspectNone && m.Task.Verb == api.VerbInspect {
 		mode = api.InspectBMC // a user asked for an inspection, so do the kind that needs no boot
+	}
+	if m.Task.Verb == api.VerbConform {
+		mode = m.inspectAfterConform(mode)
 	}
 	if mode == api.InspectAgent && m.env.Spec.Protected {
 		mode = api.InspectBMC // a protected host cannot be powered off after the agent has run

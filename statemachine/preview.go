@@ -32,6 +32,7 @@ func Preview(h Host, env Env, in Input, now time.Time) (api.Effect, error) {
 		default:
 			addEffect(&effect, d.Step, h.State, env.Driver)
 			effect.LiveISO = effect.LiveISO || (d.Step == StepAttachRescue && h.Task.Verb == api.VerbRescue)
+			effect.PowerOff = effect.PowerOff || h.Task.Conform.Round.OffFirst
 			in = Result{Run: h.Run}
 		}
 	}

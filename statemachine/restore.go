@@ -20,6 +20,10 @@ func (r Restored) apply(m *machine) error {
 	m.endBoot()
 	m.Park, m.Deletion, m.Awake, m.Media = Park{}, Deletion{}, false, false
 	m.Warm = Warm{}
+	if was.InRounds() { // the conform has most likely gone on since
+		m.Unsettled.Staged, m.Unsettled.Flashing = true, m.Unsettled.Flashing || m.env.Driver.Firmware
+	}
+	m.doubtSettled()
 	m.endRescue() // the disks may have gone to someone else since
 	m.NextBoot = NextBoot{}
 	m.stoppedOS()

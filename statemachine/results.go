@@ -23,6 +23,8 @@ type Result struct {
 	Disks *DiskReport
 	// Arriving says that the image is not verified yet, and that the agent could begin to write it.
 	Arriving bool
+	// Round is what a step of a conform has found to be left of its round.
+	Round Round
 	// Refused says that Err is a fault in what was asked for, which no retry would mend.
 	// A rebuild that has not yet stopped the OS is then dropped, and the host is as it was.
 	Refused bool
@@ -32,11 +34,15 @@ func (r Result) apply(m *machine) error {
 	if r.Run != m.Run || m.unknown() != nil {
 		return nil //nolint:nilerr // the result is ignored, and move reports the error on the host
 	}
+	if m.Unsettled.Trying {
+		m.settled(r)
+		return nil
+	}
 	if m.Park.Step != "" {
 		m.parked(r)
 		return nil
 	}
-	if !m.Busy() || m.Task.Step == "" || m.Task.Halted || m.Task.Paused {
+	if !m.Busy() || m.Task.Step == "" || m.Task.Halted || m.Task.Paused || m.Settling() {
 		return nil
 	}
 	if r.Power != "" {
@@ -135,7 +141,7 @@ func (r Mended) apply(m *machine) error {
 	if m.Park.Error != nil {
 		m.Park.At = m.now
 	}
-	if m.Error == nil {
+	if m.settleNow(); m.Error == nil {
 		return nil
 	}
 	stoppedByBMC := m.Error.FromBMC || m.Error.Code == api.CodeMissing

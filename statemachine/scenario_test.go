@@ -82,6 +82,8 @@ type world struct {
 	Decision
 	// found is the power that registration reads.
 	found api.Power
+	// changes are those of a conform's round that are still to be handed out.
+	changes []api.Area
 	// ticket is that of the last agent to take the job of a kexec.
 	ticket string
 }
@@ -128,6 +130,8 @@ func (w *world) do(command string, args []string) []string {
 		_ = w.feed(Result{Run: w.Host.Run, Err: testError(args[0]), Refused: true})
 	case "arriving":
 		_ = w.feed(Result{Run: w.Host.Run, Arriving: true})
+	case "plan":
+		w.plan(args)
 	case "late-success":
 		_ = w.feed(Result{Run: w.Host.Run - 1})
 	case "poll":
@@ -307,6 +311,10 @@ func (w *world) request(verb string, args []string) Request {
 			r.Wipe = api.CleaningMode(key)
 		case "on", "off", "reboot":
 			r.Power.Action = api.PowerAction(key)
+		case "lose-data":
+			r.Conform.AllowDataLoss = true
+		case "allow-reboot":
+			r.Conform.AllowReboot = true
 		case "pooled":
 			r.InWarmPool = true
 		case "id":
@@ -340,9 +348,26 @@ func (w *world) run(until string) (ran []string) {
 				result.Power, result.OwnAgent = api.PowerOn, true
 			}
 		}
+		if w.Step == StepAwaitChange {
+			w.changes = w.changes[1:]
+			result.Round = Round{Next: append(w.changes, "")[0]}
+		}
 		_ = w.feed(result)
 	}
 	return ran
+}
+
+// plan is the result of the step that plans a conform's round.
+func (w *world) plan(args []string) {
+	flags := []string{"fetch", "off-first", "setup", "restart"}
+	has := func(i int) bool { return slices.Contains(args, flags[i]) }
+	w.changes = nil
+	for _, arg := range args {
+		if !slices.Contains(flags, arg) {
+			w.changes = append(w.changes, api.Area(arg))
+		}
+	}
+	_ = w.feed(Result{Run: w.Host.Run, Round: Round{Planned: true, Next: append(w.changes, "")[0], Fetch: has(0), OffFirst: has(1), ToSetup: has(2), Restart: has(3)}})
 }
 
 // wait lets time pass. Steps hang, or, with "failing CODE", fail at once.
@@ -409,6 +434,8 @@ func (w *world) describe() []string {
 	add(h.Boot.On, "agent-up")
 	add(h.Media, "media")
 	add(h.Warmth() != "", "warmth=%s", h.Warmth())
+	add(h.Unsettled.Staged, "staged")
+	add(h.Unsettled.Flashing, "flashing")
 	add(h.Adopted, "adopted")
 	add(h.Rescue.ID != "", "rescue=%s", h.Rescue.ID)
 	add(h.NextBoot.Device != "", "next-boot=%s", h.NextBoot.Device)

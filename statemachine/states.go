@@ -55,7 +55,12 @@ func (m *machine) offAfterCleaning() bool {
 	return !m.Deleting() && (!m.Boot.On || m.Task.wipe() == "")
 }
 
-func (m *machine) stay() { m.rest(m.State, m.Task.Dropped) }
+func (m *machine) stay() {
+	if m.Task.Conform.Started && m.Power == api.PowerOn && m.runsOurOS() { // only now, since an update can make a start take long
+		m.expectOS()
+	}
+	m.rest(m.State, m.Task.Dropped)
+}
 
 // finishCleaning quarantines a host whose cleaning was cut short. The exception
 // is an aborted provision, which only powers off and never owed a wipe.

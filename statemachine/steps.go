@@ -54,6 +54,18 @@ const (
 	StepBootRescue   Step = "boot-rescue"
 	StepEndRescue    Step = "end-rescue"
 	StepSetNextBoot  Step = "set-next-boot"
+
+	StepPlanChanges    Step = "plan-changes"
+	StepFetchFirmware  Step = "fetch-firmware"
+	StepPrepareMachine Step = "prepare-machine"
+	StepFlash          Step = "update-firmware"
+	StepChangeSettings Step = "change-settings"
+	StepChangeVolumes  Step = "change-volumes"
+	StepAwaitChange    Step = "wait-for-change"
+	StepStartMachine   Step = "start-machine"
+	StepReadBack       Step = "read-back"
+	// StepSettle is in no plan. It holds up every task while a host is Settling.
+	StepSettle Step = "settle-changes"
 )
 
 // A plan lists every step that a state can have, and each step's row says whether
@@ -283,6 +295,47 @@ func init() {
 			doing: "hostd is setting the device of the next boot", place: onBMC, limit: shortLimit,
 			applies: func(m *machine) bool { return m.Task.Verb == api.VerbBootOnce },
 			before:  (*machine).settingNextBoot, after: (*machine).setNextBoot,
+		},
+		StepPlanChanges: {
+			doing: "hostd is comparing the machine with its profile", place: onBMC, limit: time.Hour,
+			harmless: true, applies: func(m *machine) bool { return !m.Task.Conform.Round.Planned }, after: (*machine).planned,
+		},
+		StepFetchFirmware: {
+			doing: "hostd is downloading and checking the firmware", place: inDaemon, limit: 6 * time.Hour,
+			harmless: true, applies: func(m *machine) bool { return m.Task.Conform.Round.Fetch }, after: (*machine).planAgain,
+		},
+		StepPrepareMachine: {
+			doing: "hostd is making sure that the machine runs no old OS while it is changed", place: onBMC, limit: shortLimit,
+			applies: func(m *machine) bool { return m.Task.Conform.Round.OffFirst || m.Task.Conform.Round.ToSetup },
+			before:  (*machine).preparing, after: (*machine).prepared,
+		},
+		StepFlash: {
+			doing: "hostd is handing firmware to the BMC", place: onBMC, limit: time.Hour,
+			applies: nextIs(api.AreaFirmware), before: (*machine).changing, after: (*machine).changeAccepted,
+		},
+		StepChangeSettings: {
+			doing: "hostd is handing settings to the BMC", place: onBMC, limit: shortLimit,
+			applies: nextIs(api.AreaBIOS, api.AreaSecureBoot), before: (*machine).changing, after: (*machine).changeAccepted,
+		},
+		StepChangeVolumes: {
+			doing: "hostd is handing a change of RAID volumes to the BMC", place: onBMC, limit: shortLimit,
+			applies: nextIs(api.AreaRAID), before: (*machine).changing, after: (*machine).changeAccepted,
+		},
+		StepAwaitChange: {
+			doing: "The BMC is working on a change", place: onBMC, limit: flashLimit,
+			applies: func(m *machine) bool { return m.Task.Conform.Round.Next != "" }, after: (*machine).changeAwaited,
+		},
+		StepStartMachine: {
+			doing: "hostd is starting the machine, which makes the staged changes", place: onBMC, limit: shortLimit,
+			applies: func(m *machine) bool { return m.Task.Conform.Round.Restart }, before: (*machine).startingMachine, after: (*machine).poweredOn,
+		},
+		StepReadBack: {
+			doing: "hostd is waiting for the changes to show", place: onBMC, limit: flashLimit,
+			applies: (*machine).InRounds, after: (*machine).readBack,
+		},
+		StepSettle: {
+			doing: "hostd is waiting for any update to end, and taking back what a conform has staged", place: onBMC, limit: flashLimit,
+			applies: (*machine).Settling,
 		},
 		StepLeave: {
 			doing: "hostd is taking the machine out of the backend", place: inBackend, limit: shortLimit,

@@ -23,6 +23,8 @@ type Request struct {
 	// Rescue is the id of a rescue, and Device is what a boot-once picks.
 	Rescue string
 	Device api.BootDevice
+	// Conform has the terms of a conform.
+	Conform api.Conform
 	// Deadline is set when a delete is part of a larger one, and replaces Delete's.
 	Deadline time.Time
 	// Beside marks a request that the caller is to run as a repair. An inspection then only reads the BMC.
@@ -35,6 +37,8 @@ type Request struct {
 type verbRow struct {
 	// whenProtected reports whether a protected host allows the request. Nil means never.
 	whenProtected func(*machine, Request) bool
+	// whenConforming is the same for a host that is in a conform, or is Settling after one.
+	whenConforming func(*machine, Request) bool
 	// whenDeleting is set if a host that is being deleted allows the request.
 	whenDeleting bool
 	// accept makes the verb's own checks and starts its work. It is nil if no user can ask for the verb.
@@ -49,7 +53,7 @@ func init() {
 		api.VerbRegister:    {},
 		api.VerbProvision:   {accept: func(m *machine, r Request) error { return m.deploy(r.Verb, api.StateAvailable) }},
 		api.VerbRebuild:     {accept: func(m *machine, r Request) error { return m.deploy(r.Verb, api.StateProvisioned) }},
-		api.VerbDeprovision: {accept: (*machine).deprovision},
+		api.VerbDeprovision: {whenConforming: func(_ *machine, r Request) bool { return r.Wipe != "" }, accept: (*machine).deprovision},
 		api.VerbClean:       {accept: (*machine).clean},
 		api.VerbWarm:        {accept: (*machine).warm},
 		api.VerbInspect:     {whenProtected: allowed, accept: (*machine).inspect},
@@ -57,20 +61,23 @@ func init() {
 			whenProtected: func(_ *machine, r Request) bool { return r.Power.Action == api.TurnOn },
 			accept:        (*machine).setPower,
 		},
-		api.VerbRetry:  {whenProtected: (*machine).retrySparesDisks, whenDeleting: true, accept: (*machine).retry},
-		api.VerbAbort:  {whenProtected: allowed, accept: (*machine).abort},
-		api.VerbDelete: {whenDeleting: true, accept: (*machine).delete},
+		api.VerbRetry:  {whenProtected: (*machine).retrySparesDisks, whenConforming: allowed, whenDeleting: true, accept: (*machine).retry},
+		api.VerbAbort:  {whenProtected: allowed, whenConforming: allowed, accept: (*machine).abort},
+		api.VerbDelete: {whenConforming: allowed, whenDeleting: true, accept: (*machine).delete},
 
 		api.VerbRescue:   {accept: (*machine).rescue},
 		api.VerbUnrescue: {accept: (*machine).unrescue},
 		api.VerbBootOnce: {accept: (*machine).bootOnce},
 
+		api.VerbConform:       {accept: (*machine).conform},
+		api.VerbForgetChanges: {whenProtected: allowed, whenConforming: allowed, whenDeleting: true, accept: (*machine).forgetChanges},
+
 		// Repairs are allowed during a delete, because its cleanup may need the BMC.
 		// A protected host allows the two that cannot disturb the machine.
-		api.VerbVerifyLogin:     {whenProtected: allowed, whenDeleting: true, accept: func(*machine, Request) error { return nil }},
-		api.VerbChangePassword:  {whenProtected: allowed, whenDeleting: true, accept: (*machine).checkChangePassword},
-		api.VerbResetBMC:        {whenDeleting: true, accept: (*machine).checkResetBMC},
-		api.VerbReplaceHardware: {whenDeleting: true, accept: (*machine).checkReplaceHardware},
+		api.VerbVerifyLogin:     {whenProtected: allowed, whenConforming: allowed, whenDeleting: true, accept: func(*machine, Request) error { return nil }},
+		api.VerbChangePassword:  {whenProtected: allowed, whenConforming: (*machine).bmcAtRest, whenDeleting: true, accept: (*machine).checkChangePassword},
+		api.VerbResetBMC:        {whenConforming: (*machine).bmcAtRest, whenDeleting: true, accept: (*machine).checkResetBMC},
+		api.VerbReplaceHardware: {whenConforming: allowed, whenDeleting: true, accept: (*machine).checkReplaceHardware},
 	}
 }
 
@@ -86,6 +93,9 @@ func (r Request) apply(m *machine) error {
 			"the host is protected, so %s is refused; `hostctl host set NAME --protected=false` lifts that", r.Verb)
 	case m.Deleting() && !row.whenDeleting:
 		return api.Errorf(api.CodeWrongState, "the host is being deleted")
+	}
+	if err := m.checkSettled(r, row); err != nil {
+		return err
 	}
 	was := m.Host
 	if err := row.accept(m, r); err != nil {
@@ -126,7 +136,7 @@ func (m *machine) checkResetBMC(Request) error {
 }
 
 func (m *machine) checkReplaceHardware(Request) error {
-	if m.Busy() && m.Error == nil && !m.keptWarm() {
+	if m.Busy() && m.Error == nil && m.Unsettled.Error == nil && !m.keptWarm() {
 		return api.Errorf(api.CodeWrongState, "it is in the middle of a %s; wait for that to end or abort it", m.Task.Verb)
 	}
 	return nil
@@ -218,6 +228,9 @@ func (m *machine) interrupt() {
 	if (m.Task.Step.InAgent(m.env.Driver) && !m.Task.Halted) || m.unknown() != nil {
 		m.endBoot()
 	}
+	if m.InRounds() && m.Task.Touched && !m.Unsettled.Staged { // the agent may not have seen the new volumes
+		m.endBoot()
+	}
 }
 
 // stronger returns the most thorough of the modes, or "" if none wipes.
@@ -239,6 +252,10 @@ func (m *machine) retry(Request) error {
 	switch wipe := stronger(m.Owed, m.FailedWipe); {
 	case m.Withdrawn():
 		return api.Errorf(api.CodeWrongState, "there is nothing to retry: %s", m.Task.Dropped.Message)
+	case m.Settling():
+		if m.settleNow(); !m.Busy() { // a task gives whoever asked something to wait for
+			m.begin(m.State, Task{Verb: api.VerbConform, From: m.State, Conform: Conforming{Ending: true}})
+		}
 	case m.Busy() && m.Error != nil:
 		if m.Error.Code == api.CodeUnknownDisk { // whoever looks after the host leaves the disk to its claim
 			m.setDisks(api.DisksDirty)

@@ -51,7 +51,7 @@ func (a *app) hostCommand() *cobra.Command {
 		h.findCommand(), h.explainCommand(), h.withSummary(h.inventoryCommand()), h.rebuildCommand("provisioned hosts"),
 		h.powerCommand("Turn hosts on or off, or reboot them"),
 		h.rescueCommand("provisioned hosts"), h.unrescueCommand(), h.bootOnceCommand(),
-		h.driftCommand(), h.biosCommand(), h.firmwareCommand(),
+		h.driftCommand(), h.biosCommand(), h.firmwareCommand(), h.conformCommand(), h.forgetChangesCommand(),
 		h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision, "Wipe hosts and make them available again, or withdraw a provision", always),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again; of those in service, only the BMC's part", nil),

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/sim/raid"
 	"github.com/hostd-project/hostd/internal/testkit/daemontest"
 	"github.com/hostd-project/hostd/server"
 )
@@ -102,14 +104,24 @@ func jsonField(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// rack [on] starts one simulated machine, and sets $BMC, $PASSWORD, $IMAGE and $SUM.
+// rack [on|VENDOR] starts one simulated machine, and sets $BMC, $PASSWORD, $IMAGE and $SUM. A vendor's machine
+// has a RAID controller, and $NEW_BIOS and $NEW_BMC are then the url and checksum of files with the version 9.9.
 func rack(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(sim.BuildRamdisk(filepath.Join(ts.Getenv("RAMDISKS"), "default")))
-	r, err := sim.Start(sim.Config{Dir: ts.MkAbs("rack"), Hosts: 1, PoweredOn: len(args) > 0})
+	config := sim.Config{Dir: ts.MkAbs("rack"), Hosts: 1, PoweredOn: slices.Contains(args, "on")}
+	if len(args) > 0 && !config.PoweredOn {
+		config.Profile, config.RAID = sim.Profile(args[0]), raid.Usual
+	}
+	r, err := sim.Start(config)
 	ts.Check(err)
 	ts.Defer(func() { _ = r.Close() })
 	image := filepath.Join(r.ImagesDir, "os.raw")
 	ts.Check(sim.SampleImage(image, sim.MinSampleBytes))
+	for _, part := range []sim.Part{sim.PartBIOS, sim.PartBMC} {
+		file, name := sim.FirmwareFile(part, "9.9", 4096), string(part)+".bin"
+		ts.Check(os.WriteFile(filepath.Join(r.ImagesDir, name), file, 0o600))
+		ts.Setenv("NEW_"+string(part), fmt.Sprintf("url=%s/%s,checksum=sha256:%x", strings.TrimSuffix(r.ImagesURL, "/"), name, sha256.Sum256(file)))
+	}
 	ts.Setenv("BMC", r.Hosts[0].BMC)
 	ts.Setenv("PASSWORD", r.PasswordFile)
 	ts.Setenv("IMAGE", strings.TrimSuffix(r.ImagesURL, "/")+"/os.raw")

@@ -31,7 +31,7 @@ var layers = [][]string{
 	{"provisioner/internal/view", "provisioner/internal/explain"},
 	{"provisioner/internal/rules/catalog", "provisioner/internal/rules/preview"},
 	{"provisioner/internal/rules"},
-	{"provisioner/internal/rollout"},
+	{"provisioner/internal/rollout", "provisioner/internal/conform"},
 	{"provisioner/internal/merge", "provisioner/internal/quota", "provisioner/internal/hardware", "provisioner/internal/origin", "provisioner/internal/hostname"},
 	{"provisioner/internal/validate", "provisioner/internal/placement", "provisioner/internal/stall", "provisioner/internal/disks", "provisioner/internal/erasure"},
 	{"provisioner/internal/readiness", "provisioner/internal/drift"},
@@ -47,7 +47,7 @@ var layers = [][]string{
 var (
 	listedOneByOne = regexp.MustCompile("^" + module + "(server|provisioner)/")
 	// These packages do no I/O. So they import none of the packages that can, and use no clock or goroutine.
-	withoutIO = regexp.MustCompile("^" + module + "(statemachine|internal/identity|provisioner/internal/(rules(/.*)?|drift|rollout|merge|origin|hostname|hardware|quota|record|readiness|validate|placement|stall|disks|erasure|view|explain))$")
+	withoutIO = regexp.MustCompile("^" + module + "(statemachine|internal/identity|provisioner/internal/(rules(/.*)?|conform|drift|rollout|merge|origin|hostname|hardware|quota|record|readiness|validate|placement|stall|disks|erasure|view|explain))$")
 	doesIO    = regexp.MustCompile("^(os(/.*)?|io(/.*)?|net|net/http|syscall|log(/.*)?|context|" + module + "(images|internal/store).*)$")
 	impure    = regexp.MustCompile(`\btime\.(Now|Since|Until|After|AfterFunc|Sleep|NewTimer|NewTicker|Tick)\(|\tgo [\w.]+\(`)
 )

@@ -207,7 +207,9 @@ func (s *site) ownCases(id string) []request {
 		return []request{{name: "every host", status: ok}, {name: "8 KB of selector that matches nothing", query: "selector=" + url.QueryEscape(selector(7500, "none")), status: ok}}
 	case "get-host-bios", "get-host-firmware", "get-host-profile-draft":
 		return one(fat, "running", ok, "")
-	case "get-host-drift":
+	case "forget-changes-host":
+		return one("refused, with nothing to forget", "running", conflict, "")
+	case "get-host-drift", "get-host-conform-plan", "conform-host":
 		return one("refused, as it names no profile", "running", conflict, "")
 	case "get-host-events":
 		return one("1,000 of the longest", "free", ok, "")

@@ -38,7 +38,8 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 	if err != nil {
 		return err
 	}
-	callCtx, cancel := context.WithTimeout(ctx, CallTimeout)
+	timeout := cmp.Or(c.timeout, CallTimeout)
+	callCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
 	if h.Life.Registered && !h.Link.Verified { // its address has been changed
@@ -66,7 +67,7 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 		return err
 	}
 	if api.AsError(err).Code == api.CodeInternal && errors.Is(callCtx.Err(), context.DeadlineExceeded) {
-		err = api.Errorf(api.CodeBMCUnreachable, "the BMC did not answer within %s", CallTimeout)
+		err = api.Errorf(api.CodeBMCUnreachable, "the BMC did not answer within %s", timeout)
 	}
 	failure := fromBMC(err)
 	if !errors.Is(ctx.Err(), context.Canceled) { // a call that hostd cancelled says nothing about the BMC

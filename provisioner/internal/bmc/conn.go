@@ -76,6 +76,8 @@ type Conn struct {
 	check func(*record.Host) error
 	// used, if it is set, is given the settings that a call is made with.
 	used *settings
+	// timeout, if it is set, replaces CallTimeout.
+	timeout time.Duration
 }
 
 type session struct {
@@ -153,7 +155,7 @@ func (c Conn) open() (*handle, error) {
 	}
 	machine, err := driver.Open(drivers.Target{
 		Address: address, System: want.system, Login: login, IPMIKey: want.ipmiKey, Trust: want.trust,
-		LastPower: h.Life.Power, Adopted: want.adopted, Permit: c.pool.Permit,
+		LastPower: h.Life.Power, Adopted: want.adopted, Permit: c.pool.Permit, UpdatingUntil: updatingUntil(h, s.Now),
 		TrustSSHKey: func(ctx context.Context, key string) error { return c.trustSSHKey(ctx, want.endpoint, key) },
 	})
 	if err != nil {

@@ -75,11 +75,7 @@ func (c Conn) readArea(ctx context.Context, area api.Area, r *record.Reading) (e
 
 // readList returns nil only with an error, since in a reading nil means not read.
 func readList[Reader, Item any](ctx context.Context, c Conn, read func(Reader, context.Context) ([]Item, error), limit int) ([]Item, error) {
-	var items []Item
-	err := Use(ctx, c, func(ctx context.Context, m Reader) (err error) {
-		items, err = read(m, ctx)
-		return err
-	})
+	items, err := ask(ctx, c, read)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ const (
 	ForLive  Purpose = "live-url"
 	ForKexec Purpose = "kexec-ticket"
 	// forRescue is known to a tenant's rescue system, and leads to nothing but that system's own files.
-	forRescue Purpose = "rescue-url"
+	forRescue   Purpose = "rescue-url"
+	forFirmware Purpose = "firmware-url"
 )
 
 func (s *Service) secret(purpose Purpose, name string) string {

@@ -98,9 +98,9 @@ func CheckWipe(h *record.Host, result *agentapi.Result, known []api.Disk) error 
 		return nil
 	}
 	const advice = "run `hostctl host clean NAME --accept-missing-disks`"
-	missing := missingDisks(known, wiped)
+	missing := notDestroyed(missingDisks(known, wiped), h.Destroyed)
 	if h.Written != nil {
-		missing = append(missing, missingDisks([]api.Disk{*h.Written}, wiped)...)
+		missing = append(missing, notDestroyed(missingDisks([]api.Disk{*h.Written}, wiped), h.Destroyed)...)
 	}
 	if len(missing) > 0 {
 		return api.Errorf(api.CodeDiskFailed, "the disk that was %.128s (serial %.128q) is not there, so it was not wiped; "+

@@ -173,3 +173,12 @@ func declaresBootMode(bios map[string]string) bool {
 	}
 	return false
 }
+
+// BootMode returns the name of the attribute that sets the boot mode, and the mode that it has now. Both are empty if there is none.
+func BootMode(attributes []api.BIOSAttribute) (name string, mode api.BootMode) {
+	m := indexStems(attributes).find(portableNamed(bootMode))
+	if len(m.attributes) == 0 {
+		return "", ""
+	}
+	return m.attributes[0].Name, api.BootMode(m.toPortable(m.attributes[0].Value))
+}

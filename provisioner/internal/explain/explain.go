@@ -51,6 +51,7 @@ func Host(f Facts) api.Explanation {
 	}
 	a.diagnose()
 	a.addHealth()
+	a.addConform()
 	a.addWarmth()
 	a.addDeletion()
 	next := status.Rollout

@@ -103,7 +103,7 @@ func (a *account) suggestMAC() {
 }
 
 func (a *account) suggestReset() {
-	if !a.Confined {
+	if !a.Confined && !a.Life.InRounds() && !a.Life.Unsettled.Flashing {
 		a.suggest("If the BMC is stuck, restart it", command("bmc", "reset", a.Host.Ref, ""))
 	}
 }

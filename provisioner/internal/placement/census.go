@@ -13,14 +13,14 @@ import (
 type standing struct {
 	// cleared and erased are its availability in a pool of each level.
 	cleared, erased Availability
-	// returning says that it is claimed or being wiped, and so can come free with no operator's help.
+	// returning says that it is claimed, or being wiped or conformed, and so can come free with no operator's help.
 	returning bool
 	warmth    warmth
 }
 
 func standingOf(h *record.Host) standing {
 	life := h.Life
-	wiping := life.State == api.StateCleaning || life.State == api.StateDeprovisioning
+	wiping := life.State == api.StateCleaning || life.State == api.StateDeprovisioning || (life.State == api.StateAvailable && life.Task.Verb == api.VerbConform)
 	return standing{
 		cleared: AvailabilityOf(h, api.CleanMetadata), erased: AvailabilityOf(h, api.CleanFull),
 		returning: (h.Binding != nil || wiping) && !life.Deleting() && !h.Spec.Protected && h.Spec.Maintenance == "",

@@ -36,6 +36,8 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return occupied
 	case h.Hardware.Critical() != "":
 		return Unhealthy
+	case life.Task.Verb == api.VerbConform || life.Unsettled.Staged:
+		return occupied
 	case !life.WipedTo(wipe):
 		return Unclean
 	case failure != nil && (failure.FromBMC || failure.Code == api.CodeMissing):

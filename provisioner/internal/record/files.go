@@ -16,6 +16,8 @@ const (
 	FileISO    File = "rescue.iso"
 	FileKernel File = "vmlinuz"
 	FileInitrd File = "initrd.img"
+	// FileFirmware marks a file that is served under its own name.
+	FileFirmware File = "firmware"
 )
 
 // Blame says which of a netboot image's files an error is about.

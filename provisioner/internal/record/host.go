@@ -41,6 +41,9 @@ type Host struct {
 	// Rescue is the live system that the host boots in place of its OS, and NextRescue the one that is being fetched.
 	Rescue     *Rescue `json:"rescue,omitempty"`
 	NextRescue *Rescue `json:"nextRescue,omitempty"`
+	// Conform is the conform that is under way or unsettled, and Destroyed the disks that conforms have done away with since the last wipe.
+	Conform   *Conform       `json:"conform,omitempty"`
+	Destroyed []api.DataLoss `json:"destroyed,omitempty"`
 	// Written is the last disk that an image was written to. A wipe that misses it does not count.
 	Written *api.Disk `json:"written,omitempty"`
 	// AcceptMissingDisks and WipeShared are the options of the clean that is under way.

@@ -101,6 +101,9 @@ func TextBytes(o Object) int {
 		size += jsonsize.Text(o.Spec.BMC.Address, o.Spec.BMC.CACert, o.Spec.Maintenance, o.Spec.Serial) + hintBytes(o.Spec.RootDisk) +
 			networkBytes(o.Spec.Network) + networkBytes(o.Spec.AgentNetwork) + o.Pending.textBytes() + o.Running.textBytes()
 		size += o.Rescue.textBytes() + o.NextRescue.textBytes()
+		if o.Conform != nil {
+			size += TextBytes(&o.Conform.Profile)
+		}
 		for _, hints := range o.Spec.KeepDisks {
 			size += entryBytes + hintBytes(hints)
 		}

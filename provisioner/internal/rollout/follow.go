@@ -238,6 +238,8 @@ func down(h *record.Host) (why string, isBroken bool) {
 		return "its OS did not come up", true
 	case h.Working():
 		return "it is busy with a " + string(h.Life.Task.Verb) + " request", false
+	case h.Life.Settling():
+		return h.Life.Unsettled.Risk(), false
 	case h.Life.OS.State == api.OSBooting:
 		return "its OS is booting", false
 	}

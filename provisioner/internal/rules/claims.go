@@ -137,6 +137,8 @@ func (tx *Tx) handOver(call Call, scope api.Scope, request api.NewClaim) (*recor
 		return nil, api.Errorf(api.CodeWrongState, "host %q has a keep list, and a release must wipe every disk; empty the list first", h.Name)
 	case h.Life.InRescue():
 		return nil, api.Errorf(api.CodeWrongState, "host %q is in a rescue; end that before it is handed over", h.Name)
+	case h.Conform != nil:
+		return nil, api.Errorf(api.CodeWrongState, "host %q is in the middle of a conform; hand it over when that has ended", h.Name)
 	case !h.Life.Adopted || h.Life.State != api.StateProvisioned:
 		return nil, api.Errorf(api.CodeWrongState, "only a running, adopted host can be handed over as it is; %q is %s and not that", h.Name, h.Life.State)
 	}

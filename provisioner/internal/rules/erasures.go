@@ -16,8 +16,8 @@ func (s Snapshot) asker(call Call, verb api.Verb, target *api.Meta) *record.Aske
 }
 
 // WipedByDriver is the finding that a driver's backend has finished a wipe.
-func WipedByDriver(tx *Tx, _ *record.Host) error {
-	tx.wiped = &erasure.Report{}
+func WipedByDriver(tx *Tx, h *record.Host) error {
+	tx.wiped, h.Destroyed = &erasure.Report{}, nil
 	return nil
 }
 

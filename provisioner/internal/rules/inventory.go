@@ -2,6 +2,7 @@ package rules
 
 import (
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/drift"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
@@ -13,12 +14,23 @@ func (tx *Tx) Refresh(uid string, repair *record.Repair, bmc *api.Inventory, sto
 		return nil
 	}
 	h = record.Edit(h)
-	inv, err := hardware.Refresh(h, bmc, stored, tx.Now)
+	err := Refreshed(bmc, stored)(tx, h)
 	if err == nil {
-		tx.putData(record.InventoryKey(uid), record.JSON(inv))
 		tx.putHost(h)
 	}
 	return tx.EndRepair(uid, repair, api.AsError(err))
+}
+
+// Refreshed is the finding of the BMC's part of an inventory. What only an agent can see stays as it is stored.
+func Refreshed(bmc *api.Inventory, stored api.Inventory) Finding {
+	return func(tx *Tx, h *record.Host) error {
+		inv, err := hardware.Refresh(h, bmc, stored, tx.Now)
+		if err == nil {
+			tx.putData(record.InventoryKey(h.UID), record.JSON(inv))
+			h.Verdict = drift.Reinspected(h.Verdict, tx.ProfileOf(h), inv)
+		}
+		return err
+	}
 }
 
 // Rated stores the BMC's new rating of a machine's health.

@@ -111,6 +111,7 @@ func (tx *Tx) advance(h *record.Host, in statemachine.Input) error {
 		d.Events[i].Error = withName(h, e.Error)
 	}
 	h.Life.Error, h.Life.Quarantine = nameFailure(h, h.Life.Error), nameFailure(h, h.Life.Quarantine)
+	h.Life.Unsettled.Error = withName(h, h.Life.Unsettled.Error)
 	h.Life.Park.Error, h.Life.Warm.Error = withName(h, h.Life.Park.Error), nameFailure(h, h.Life.Warm.Error)
 	tx.addEvents(h, d.Events...)
 	if d.Unbind {
@@ -142,6 +143,7 @@ func dropStale(h *record.Host) {
 		h.Discoverer = ""
 	}
 	h.SettleRescues()
+	h.SettleConform()
 	state := h.Life.State
 	if state != api.StateProvisioning {
 		h.Pending = nil

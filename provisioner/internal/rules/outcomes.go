@@ -139,7 +139,7 @@ func Wiped(mode api.CleaningMode, result *agentapi.Result, failure error) Findin
 			h.Wipe = disks.WipeReport(h, mode, result, tx.Now)
 		}
 		if failure == nil {
-			h.Written, h.EmptyControllers = nil, disks.OpaqueControllers(result.Inventory)
+			h.Written, h.Destroyed, h.EmptyControllers = nil, nil, disks.OpaqueControllers(result.Inventory)
 			tx.putInventory(h, api.InspectAgent, result.Inventory)
 			tx.addStepEvent(h, disks.Summary(h.Wipe))
 		}

@@ -26,6 +26,9 @@ func Rehearse(a api.Action) Action[api.ActionOptions] {
 			return tx.Unrescue(Request[api.Unrescue]{}, h)
 		case a.Verb == api.VerbBootOnce:
 			return tx.BootOnce(Request[api.BootOnce]{Body: api.BootOnce{Device: api.BootDisk}}, h)
+		case a.Verb == api.VerbConform: // with all that its profile could need
+			p := tx.ProfileOf(h)
+			return tx.Conform(Request[api.Conform]{Body: api.Conform{AllowDataLoss: p != nil && p.Spec.RAID != nil, AllowReboot: true}}, h)
 		case a.Verb == api.VerbRebuild:
 			return tx.previewDeploy(r, h, rebuildVerb(r.Call, h), cmp.Or(h.Pending, h.Running))
 		case a.Verb == api.VerbProvision:
@@ -48,5 +51,8 @@ func (tx *Tx) previewDeploy(r Request[api.ActionOptions], h *record.Host, verb a
 
 // Effect is what the rest of the host's current task would do to its machine.
 func (s Snapshot) Effect(h *record.Host) (api.Effect, error) {
+	if terms := h.Life.Task.Conform; h.Life.InRounds() { // without a reading, all that is known is what the conform may do
+		return api.Effect{Volumes: terms.MayDestroy, PowerOff: terms.MayRestart}, nil
+	}
 	return statemachine.Preview(h.Life, s.Env(h), nil, s.Now)
 }

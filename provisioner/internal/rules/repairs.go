@@ -20,7 +20,8 @@ func (tx *Tx) addRepair(call Call, h *record.Host, verb api.Verb, prepare func()
 	case h.Link.Endpoint == "":
 		return nil, api.Errorf(api.CodeWrongState, "host %q has no BMC address", h.Name)
 	}
-	if _, err := tx.decide(h, statemachine.Request{Verb: verb, Beside: true}); err != nil {
+	_, refusal := tx.decide(h, statemachine.Request{Verb: verb, Beside: true})
+	if err := cmp.Or(refusal, tx.checkSharedBMC(h, verb)); err != nil {
 		return nil, err
 	}
 	op := tx.startOperation(verb, &h.Meta)

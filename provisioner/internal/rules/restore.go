@@ -80,6 +80,10 @@ func (tx *Tx) restoreHost(h *record.Host) error {
 	}
 	// The credential of a password change stays, since the BMC may have taken it.
 	h.Life, h.Repair = d.Host, nil
+	if h.Conform != nil {
+		h.Conform = record.Edit(h.Conform)
+		h.Conform.Restored = true
+	}
 	if h.Binding != nil {
 		h.Binding = releasing(h.Binding, false)
 	}

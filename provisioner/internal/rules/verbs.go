@@ -38,6 +38,8 @@ var hostVerbs = []hostVerb{
 	{verb: api.VerbRescue},
 	{verb: api.VerbUnrescue},
 	{verb: api.VerbBootOnce, whenClaimed: true},
+	{verb: api.VerbConform, whenClaimed: true},
+	{verb: api.VerbForgetChanges, noBody: true, whenClaimed: true},
 	{verb: api.VerbMove},
 	{verb: api.VerbResetBMC, noBody: true, whenClaimed: true, repair: true},
 	{verb: api.VerbVerifyLogin, noBody: true, whenClaimed: true, repair: true},

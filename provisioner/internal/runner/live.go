@@ -8,7 +8,6 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/provisioner/internal/boot"
-	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
 
@@ -63,36 +62,6 @@ func (a *attempt) insertLive(ctx context.Context, isoURL string) error {
 	return a.insert(ctx, isoURL)
 }
 
-// holdLive keeps in the cache each ISO that is served to the host, and lets go of any other.
-// The caller holds w.mu, or is the worker's only user.
-func (w *worker) holdLive(h *record.Host) {
-	var held map[string]*images.Lease
-	for _, d := range []*record.Deployment{h.Running, h.Pending} {
-		if !d.Served() || w.dropped || held[d.ID()] != nil {
-			continue
-		}
-		lease := w.live[d.ID()]
-		if lease == nil {
-			source, err := w.Images.SourceOf(d)
-			if err != nil {
-				w.Log.Error("cannot read where a live ISO comes from", "error", err)
-				continue
-			}
-			lease = w.Images.Cache.Acquire(source)
-		}
-		if held == nil {
-			held = map[string]*images.Lease{}
-		}
-		held[d.ID()] = lease
-	}
-	for id, lease := range w.live {
-		if held[id] == nil {
-			lease.Release()
-		}
-	}
-	w.live = held
-}
-
 // LiveISO opens the live ISO in a URL. The caller closes it.
 func (r *Runner) LiveISO(ctx context.Context, name, secret string) (*images.Contents, error) {
 	if err := r.Boots.Verify(boot.ForLive, name, secret); err != nil {
@@ -103,25 +72,5 @@ func (r *Runner) LiveISO(ctx context.Context, name, secret string) (*images.Cont
 	if h == nil || (id != h.Running.ID() && id != h.Pending.ID()) {
 		return nil, api.Errorf(api.CodeGone, "this deployment is over")
 	}
-	w, ok := r.findWorker(uid)
-	if !ok {
-		return nil, errStarting
-	}
-	w.mu.Lock()
-	w.holdLive(h)
-	lease := w.live[id]
-	w.mu.Unlock()
-	if lease == nil {
-		return nil, api.Errorf(api.CodeUnavailable, "the live ISO is not ready")
-	}
-	iso, err := lease.OpenISO(ctx)
-	if err != nil && ctx.Err() == nil {
-		// The next request checks the cache, and fetches the ISO again if need be.
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if lease.Release(); w.live[id] == lease {
-			delete(w.live, id)
-		}
-	}
-	return iso, err
+	return r.openHeld(ctx, uid, heldFile{owner: id})
 }

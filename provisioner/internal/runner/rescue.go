@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
@@ -12,12 +11,6 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
-
-// rescueFile names one file of the rescue with an id.
-type rescueFile struct {
-	rescue string
-	name   record.File
-}
 
 // filesOf returns where a rescue's files come from. Once they have been verified, that is by their digests.
 func (w *worker) filesOf(h *record.Host, r *record.Rescue) ([]record.Origin, error) {
@@ -38,21 +31,14 @@ func (a *attempt) fetchRescue(ctx context.Context) error {
 	}
 	var digests []string
 	for _, file := range files {
-		source := osimage.Source(a.DB.Site, file)
-		lease := a.Images.Acquire(source)
-		defer lease.Release() // not sooner, or the second file could push the first out of the cache
-		a.followDownload(ctx, &imageLease{Lease: lease}, func() bool { return false })
-		pack, err := lease.Wait(ctx)
-		if err == nil {
-			err = osimage.CheckFile(ctx, lease, file, images.Use{Arch: a.host.Arch(), AllowUnbootable: a.host.NextRescue.AllowUnbootable})
-		}
-		if err == nil {
-			_, err = a.Images.Cache.Pin(source, pack)
-		}
+		lease, digest, err := a.fetchFile(ctx, file, func(lease osimage.Lease) error {
+			return osimage.CheckFile(ctx, lease, file, images.Use{Arch: a.host.Arch(), AllowUnbootable: a.host.NextRescue.AllowUnbootable})
+		})
+		defer lease.Release()
 		if err != nil {
 			return file.File.Blame(err)
 		}
-		digests = append(digests, pack.Digest)
+		digests = append(digests, digest)
 	}
 	a.finding = rules.VerifiedRescue(digests)
 	return nil
@@ -89,64 +75,11 @@ func (a *attempt) bootOf(isoURL string) drivers.Boot {
 	return boot
 }
 
-// holdRescues keeps in the cache the verified files of the host's rescues, and lets go of any other.
-// The caller holds w.mu, or is the worker's only user.
-func (w *worker) holdRescues(h *record.Host) {
-	var wanted []rescueFile
-	for _, r := range []*record.Rescue{h.Rescue, h.NextRescue} {
-		if r == nil || r.Digests == nil || w.dropped {
-			continue
-		}
-		files, err := w.filesOf(h, r)
-		if err != nil {
-			w.Log.Error("cannot read where a rescue image comes from", "error", err)
-			continue
-		}
-		if w.rescues == nil {
-			w.rescues = map[rescueFile]osimage.Lease{}
-		}
-		for _, file := range files {
-			key := rescueFile{r.ID, file.File}
-			if wanted = append(wanted, key); w.rescues[key] == nil {
-				w.rescues[key] = w.Images.Acquire(osimage.Source(w.DB.Site, file))
-			}
-		}
-	}
-	for key, lease := range w.rescues {
-		if !slices.Contains(wanted, key) {
-			lease.Release()
-			delete(w.rescues, key)
-		}
-	}
-}
-
 // RescueFile opens a file of the rescue in a URL. The caller closes it.
 func (r *Runner) RescueFile(ctx context.Context, name, secret, file string) (*images.Contents, error) {
 	h, err := r.Boots.Rescued(name, secret)
 	if err != nil {
 		return nil, err
 	}
-	w, ok := r.findWorker(h.UID)
-	if !ok {
-		return nil, errStarting
-	}
-	key := rescueFile{h.Rescue.ID, record.File(file)}
-	w.mu.Lock()
-	w.holdRescues(cmp.Or(r.DB.State().Host(h.UID), &record.Host{})) // h may be out of date by now
-	lease := w.rescues[key]
-	w.mu.Unlock()
-	if lease == nil {
-		return nil, api.Errorf(api.CodeNotFound, "the rescue has no such file")
-	}
-	contents, err := lease.OpenContents(ctx)
-	if err != nil && ctx.Err() == nil {
-		// The next request checks the cache, and fetches the file again if need be.
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.rescues[key] == lease {
-			lease.Release()
-			delete(w.rescues, key)
-		}
-	}
-	return contents, err
+	return r.openHeld(ctx, h.UID, heldFile{h.Rescue.ID, file})
 }

@@ -57,13 +57,10 @@ func Start(ctx context.Context, cfg Config) *Runner {
 	r := &Runner{Config: cfg, ctx: ctx, signals: signals{waiters: map[string]map[chan struct{}]struct{}{}}}
 	r.queue = queue.New(r.runJob)
 	s := r.DB.Snapshot()
-	// Live ISOs and rescue images that hosts are running are held before any download can push them out of the cache.
+	// The files that hosts are served are held before any download can push them out of the cache.
 	for h := range record.Hosts.All(s.State) {
-		if h.Running.Served() || h.Pending.Served() {
-			r.worker(h.UID).holdLive(h)
-		}
-		if h.Life.InRescue() {
-			r.worker(h.UID).holdRescues(h)
+		if h.Running.Served() || h.Pending.Served() || h.Life.InRescue() || h.Conform != nil {
+			r.worker(h.UID).holdFiles(h)
 		}
 	}
 	r.DB.Start(func(s rules.Snapshot, c rules.Change) {

@@ -48,8 +48,8 @@ var steps = map[statemachine.Step]stepRunner{
 	statemachine.StepUndeploy:     {run: (*attempt).undeploy},
 	statemachine.StepWipe:         {run: cleanByBackend(api.CleanMetadata), agent: wipe(api.CleanMetadata)},
 	statemachine.StepErase:        {run: cleanByBackend(api.CleanFull), agent: wipe(api.CleanFull)},
-	statemachine.StepShutdown:     {run: (*attempt).shutDown},
-	statemachine.StepPowerOff:     {run: func(a *attempt, ctx context.Context) error { return a.conn.SetPower(ctx, api.PowerOff) }},
+	statemachine.StepShutdown:     {run: quietFirst((*attempt).shutDown)},
+	statemachine.StepPowerOff:     {run: quietFirst(func(a *attempt, ctx context.Context) error { return a.conn.SetPower(ctx, api.PowerOff) })},
 	statemachine.StepEject:        {run: (*attempt).eject},
 	statemachine.StepAttachLive:   {run: (*attempt).attachLive},
 	statemachine.StepBootOS:       {run: (*attempt).bootOS},
@@ -61,6 +61,17 @@ var steps = map[statemachine.Step]stepRunner{
 	statemachine.StepBootRescue:   {run: (*attempt).bootRescue},
 	statemachine.StepEndRescue:    {run: func(*attempt, context.Context) error { return nil }}, // storing the step has done its work
 	statemachine.StepSetNextBoot:  {run: (*attempt).setNextBoot},
+
+	statemachine.StepPlanChanges:    {run: (*attempt).planChanges},
+	statemachine.StepFetchFirmware:  {run: (*attempt).fetchFirmware, leavesBMCFree: true},
+	statemachine.StepPrepareMachine: {run: (*attempt).prepareMachine},
+	statemachine.StepFlash:          {run: (*attempt).handOver},
+	statemachine.StepChangeSettings: {run: (*attempt).handOver},
+	statemachine.StepChangeVolumes:  {run: (*attempt).handOver},
+	statemachine.StepAwaitChange:    {run: (*attempt).awaitChange},
+	statemachine.StepStartMachine:   {run: (*attempt).startMachine},
+	statemachine.StepReadBack:       {run: (*attempt).readBack},
+	statemachine.StepSettle:         {run: (*attempt).settle},
 }
 
 // runnerOf returns nil if the table has nothing for a step with a driver.
@@ -226,7 +237,11 @@ func (a *attempt) readInventory(ctx context.Context) error {
 		return err
 	}
 	stored, err := a.storedInventory(ctx)
-	if err == nil {
+	switch {
+	case err != nil:
+	case a.host.Life.Task.Verb == api.VerbConform && stored.Source == api.InspectAgent: // the next wipe must miss none of the agent's disks
+		a.finding = rules.Refreshed(inv, stored)
+	default:
 		a.finding = rules.Inspected(api.InspectBMC, hardware.FromBMC(inv, stored))
 	}
 	return err

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/provisioner/internal/bmc"
 	"github.com/hostd-project/hostd/provisioner/internal/console"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
@@ -39,15 +38,13 @@ type worker struct {
 	// dropped is set once the host is gone or the daemon stops, so that nothing is held again.
 	dropped bool
 
-	// pending is the hold on the image that is to be written, and live has those on the served ISOs, by deployment.
+	// pending is the hold on the image that is to be written, and held has those on the files that are served.
 	pending *imageLease
-	live    map[string]*images.Lease
+	held    map[heldFile]osimage.Lease
 	agent   agentSession
 	log     agentLog
 	// console is nil until it is first wanted.
 	console *console.Port
-	// rescues has the holds on the files of the host's rescues.
-	rescues map[rescueFile]osimage.Lease
 }
 
 type call struct {
@@ -98,8 +95,7 @@ func (r *Runner) dropWorker(uid string) {
 	w.poll.stop()
 	w.watch.stop()
 	w.repairCall.stop()
-	w.holdLive(&record.Host{})
-	w.holdRescues(&record.Host{})
+	w.holdFiles(&record.Host{})
 	w.releaseImage()
 	if w.console != nil {
 		w.console.Close(errConsoleLost)
@@ -162,8 +158,7 @@ func (w *worker) syncCalls(h *record.Host, d statemachine.Decision) time.Time {
 	w.syncRepair(h.Repair)
 	w.syncWatch(h)
 	w.syncConsole(h)
-	w.holdLive(h)
-	w.holdRescues(h)
+	w.holdFiles(h)
 	// The download starts now, so that it overlaps the machine's boot.
 	if h.Life.Task.Admitted && statemachine.NeedsImage(h.Life, h.PlanEnv()) {
 		w.holdImage(h)
@@ -230,7 +225,7 @@ func pollable(h *record.Host) bool {
 	if !life.Registered || !h.Link.Capabilities.Power || life.Task.Paused || (h.Spec.Maintenance != "" && !life.Deleting()) {
 		return false
 	}
-	if life.Park.Step != "" || h.Repair != nil {
+	if life.Park.Step != "" || life.Unsettled.Trying || h.Repair != nil {
 		return false
 	}
 	step := life.Task.Step

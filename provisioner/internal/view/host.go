@@ -60,6 +60,10 @@ func (v View) waiting(h *record.Host) string {
 	switch life := &h.Life; {
 	case life.State == api.StateDiscovered:
 		return "a BMC address"
+	case life.Unsettled.Dormant:
+		return "a retry, since " + life.Unsettled.Risk()
+	case life.Settling():
+		return "its BMC, since " + life.Unsettled.Risk()
 	case life.Task.Paused, h.Repair.Waiting():
 		return endOfMaintenance
 	case life.Queued():

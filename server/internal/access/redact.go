@@ -46,12 +46,7 @@ func redact(who Caller, reply any) (visible, listed bool) {
 		v.Status.Error, v.Status.Deployment = who.publicFailure(v.Status.Error), who.publicDeployment(v.Status.Deployment)
 		v.Status.Running = who.publicDeployment(v.Status.Running)
 	case *api.Drift:
-		v.Items = slices.Clone(v.Items)
-		for i, item := range v.Items {
-			if item.Unknown && item.Area != api.AreaContents { // the reason is a driver's message
-				v.Items[i].Problem = "it could not be read; an administrator can see the details"
-			}
-		}
+		v.Items = publicItems(v.Items)
 	case *api.BIOS:
 		// Free text can hold the site's addresses, or what another tenant left there.
 		v.Attributes = slices.DeleteFunc(slices.Clone(v.Attributes), func(a api.BIOSAttribute) bool {
@@ -77,6 +72,8 @@ func redact(who Caller, reply any) (visible, listed bool) {
 	case *api.ConsoleLog:
 		// The provisioner has chosen the lines.
 		v.Error = who.publicError(v.Error)
+	case *api.ConformPlan:
+		v.Refusal, v.Left = publicRefusal(v.Refusal), publicItems(v.Left)
 	case *api.Action:
 		v.Refusal = publicRefusal(v.Refusal)
 	case *api.Explanation:
@@ -112,6 +109,16 @@ func redact(who Caller, reply any) (visible, listed bool) {
 		return false, false
 	}
 	return true, true
+}
+
+func publicItems(items []api.DriftItem) []api.DriftItem {
+	items = slices.Clone(items)
+	for i, item := range items {
+		if item.Unknown && item.Area != api.AreaContents { // the reason is a driver's message
+			items[i].Problem = "it could not be read; an administrator can see the details"
+		}
+	}
+	return items
 }
 
 func withoutCredentials(left []api.Remaining) []api.Remaining {

@@ -13,7 +13,7 @@ import (
 	"github.com/hostd-project/hostd/server/internal/netboot"
 )
 
-// BootHandler serves boot files, live ISOs, rescue images and network loaders. A boot's secret is in the path because
+// BootHandler serves boot files, live ISOs, rescue images, firmware and network loaders. A boot's secret is in the path because
 // some BMCs refuse a URL with a query. An ISO's name ends in .iso because other BMCs refuse any other name.
 func BootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Logger) http.Handler {
 	router := chi.NewRouter()
@@ -49,6 +49,15 @@ func BootHandler(boots provisioner.Boots, service *netboot.Service, log *slog.Lo
 	})
 	get("/rescue/{rescue}/{secret}/{file}", func(w http.ResponseWriter, r *http.Request) error {
 		file, err := boots.RescueFile(r.Context(), chi.URLParam(r, "rescue"), chi.URLParam(r, "secret"), chi.URLParam(r, "file"))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		serveFile(w, r, file)
+		return nil
+	})
+	get("/firmware/{update}/{secret}/{file}", func(w http.ResponseWriter, r *http.Request) error {
+		file, err := boots.FirmwareFile(r.Context(), chi.URLParam(r, "update"), chi.URLParam(r, "secret"))
 		if err != nil {
 			return err
 		}

@@ -107,6 +107,7 @@ func (a *restAPI) addHostVerbs(host kind) {
 	addAction(a, host.action(api.VerbRescue, "Boot a live system in place of the OS"), a.p.Rescue)
 	addAction(a, host.action(api.VerbUnrescue, "End a rescue, and boot the OS"), a.p.Unrescue)
 	addAction(a, host.action(api.VerbBootOnce, "Pick the device of the next boot"), a.p.BootOnce)
+	addAction(a, host.action(api.VerbConform, "Make the machine as its profile declares"), a.p.Conform)
 	do(api.VerbDeprovision, "Stop the OS and wipe the disks")
 	do(api.VerbInspect, "Read the hardware again, or only the BMC's part of it for a host in service")
 	do(api.VerbRetry, "Go on after an error")
@@ -116,6 +117,7 @@ func (a *restAPI) addHostVerbs(host kind) {
 	admin := host
 	admin.change = access.AdminOnly
 	addAction(a, admin.action(api.VerbMove, "Put a host in another namespace"), a.p.Move)
+	addVerb(a, admin.action(api.VerbForgetChanges, "Stop waiting for the BMC to say that a conform has left nothing on it"), a.p.ForgetChanges)
 	addVerb(a, admin.action(api.VerbResetBMC, "Restart the BMC"), a.p.ResetBMC)
 	addVerb(a, admin.action(api.VerbVerifyLogin, "Log in to the BMC once"), a.p.VerifyLogin)
 	addAction(a, admin.action(api.VerbChangePassword, "Change the password on the BMC"), a.p.ChangePassword)
@@ -129,6 +131,7 @@ func (a *restAPI) addHosts() {
 	addGet(a, host.detail("inventory", "Get what the latest inspection found"), a.p.Inventory)
 	a.addHardwareSummary(host)
 	a.addDrift(host)
+	a.addConformPlan(host)
 	addReports(a, host, a.p.ExplainHost, a.p.HostActions)
 	addSeq(a, host.detail("events", "Get a host's history, oldest first"), a.p.Events)
 	addSeq(a, host.detail("logs", "Get the agent's log, oldest first"), a.p.Logs)

@@ -30,6 +30,8 @@ var previewed = []api.Action{
 	{Verb: api.VerbRescue, Summary: "boot a live system that can read and change every disk"},
 	{Verb: api.VerbUnrescue, Summary: "boot the host's own OS"},
 	{Verb: api.VerbBootOnce, Summary: "set the device of the next boot"},
+	{Verb: api.VerbConform, Summary: "make the machine as its profile declares"},
+	{Verb: api.VerbForgetChanges, Summary: "let hostd boot and stop the machine again, although an update may be running or a change staged"},
 	{Verb: api.VerbResetBMC, Summary: "restart the BMC"},
 	{Verb: api.VerbVerifyLogin, Summary: "log in to the BMC once"},
 	{Verb: api.VerbChangePassword, Summary: "change the password on the BMC"},
@@ -37,6 +39,17 @@ var previewed = []api.Action{
 }
 
 func isRepair(verb api.Verb) bool { return slices.Contains(rules.Repairs(), verb) }
+
+// offered leaves out what is an administrator's, and the verbs of profiles for a host that has no use for them.
+func offered(verb api.Verb, h *record.Host, confined bool) bool {
+	switch verb {
+	case api.VerbConform:
+		return h.Spec.Profile != ""
+	case api.VerbForgetChanges:
+		return h.Life.Unsettled.Staged && !confined
+	}
+	return !isRepair(verb) || !confined
+}
 
 // Host says what each request would do to the target host, or why it would be refused.
 func Host(s rules.Snapshot, r rules.Request[api.ActionOptions]) (list []api.Action, _ error) {
@@ -46,7 +59,7 @@ func Host(s rules.Snapshot, r rules.Request[api.ActionOptions]) (list []api.Acti
 	}
 	actions := slices.Clone(powerChanges)
 	for _, a := range previewed {
-		if !isRepair(a.Verb) || !r.Confined {
+		if offered(a.Verb, h, r.Confined) {
 			actions = append(actions, a)
 		}
 	}
@@ -120,6 +133,9 @@ func summary(a api.Action, h *record.Host) string {
 		parts = append(parts, "wipe every disk that is not on the keep list ("+string(a.Effect.Wipe)+")")
 	} else if a.Effect.Wipe != "" {
 		parts = append(parts, "wipe every disk ("+string(a.Effect.Wipe)+")")
+	}
+	if a.Effect.Volumes {
+		parts = append(parts, "destroy any RAID volume that is not as declared")
 	}
 	if a.Effect.Write {
 		parts = append(parts, "overwrite the root disk")

@@ -1,0 +1,126 @@
+package bmc
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/internal/base/backoff"
+	"github.com/hostd-project/hostd/provisioner/internal/record"
+)
+
+const (
+	// uploadTimeout bounds the call that hands firmware over. A delete cancels the call, and so does not wait for it.
+	uploadTimeout = 30 * time.Minute
+	// bmcUpdateTime is how long a BMC may reject a right password while it updates itself.
+	bmcUpdateTime = 30 * time.Minute
+)
+
+// updatingUntil is the drivers.Target's field for a handle that is opened now.
+func updatingUntil(h *record.Host, now time.Time) (until time.Time) {
+	if c := h.Conform; c != nil && h.Life.Unsettled.Flashing &&
+		slices.ContainsFunc(c.Round[:c.Handed], func(change record.Change) bool { return change.Component == api.ComponentBMC }) {
+		until = now.Add(bmcUpdateTime)
+	}
+	return until
+}
+
+// ask is Use for a call that has a result.
+func ask[Capability, Result any](ctx context.Context, c Conn, call func(Capability, context.Context) (Result, error)) (result Result, err error) {
+	err = Use(ctx, c, func(ctx context.Context, m Capability) (err error) {
+		result, err = call(m, ctx)
+		return err
+	})
+	return result, err
+}
+
+// Change hands the BMC a change of settings or volumes. password is the BIOS's.
+func (c Conn) Change(ctx context.Context, change record.Change, password api.Secret) (drivers.Change, error) {
+	switch change.Area {
+	case api.AreaBIOS:
+		return ask(ctx, c, func(m drivers.BIOSWriter, ctx context.Context) (drivers.Change, error) {
+			return m.SetBIOS(ctx, change.BIOS, password)
+		})
+	case api.AreaSecureBoot:
+		return ask(ctx, c, func(m drivers.SecureBootSwitch, ctx context.Context) (drivers.Change, error) {
+			return m.SetSecureBoot(ctx, change.SecureBoot)
+		})
+	}
+	return ask(ctx, c, func(m drivers.RAIDWriter, ctx context.Context) (drivers.Change, error) {
+		switch {
+		case change.Delete != nil:
+			return m.DeleteVolume(ctx, change.Controller, *change.Delete)
+		case change.Create != nil:
+			return m.CreateVolume(ctx, change.Controller, *change.Create)
+		}
+		return m.PrepareDrives(ctx, change.Controller, change.Prepare)
+	})
+}
+
+// Flash starts the update of a component to a version, unless an earlier try whose answer was lost has.
+// The caller has seen no update running before the first try, so one that runs now counts as that.
+func (c Conn) Flash(ctx context.Context, version string, file drivers.FirmwareFile) (drivers.Change, error) {
+	begun := drivers.Change{Area: api.AreaFirmware}
+	if running, err := c.flashing(ctx, true); running || err != nil {
+		return begun, err
+	}
+	components, err := ask(ctx, c, drivers.FirmwareReader.Firmware)
+	if err != nil || slices.ContainsFunc(components, func(is api.Component) bool { return is.Name == file.Component && is.Version == version }) {
+		return begun, err
+	}
+	c.timeout = uploadTimeout
+	return ask(ctx, c, func(m drivers.Flasher, ctx context.Context) (drivers.Change, error) { return m.Flash(ctx, file) })
+}
+
+// flashing reports whether an update runs. A BMC that refuses to say, as for want of a licence, is taken to run none unless one is expected.
+func (c Conn) flashing(ctx context.Context, expected bool) (bool, error) {
+	running, err := ask(ctx, c, drivers.Flasher.Flashing)
+	if api.HasCode(err, api.CodeUnsupported) || (api.HasCode(err, api.CodeBMCRefused) && !expected) {
+		return false, nil
+	}
+	return running, err
+}
+
+// AwaitFlash returns once the BMC says that no update is running. expected says that hostd may have started one.
+func (c Conn) AwaitFlash(ctx context.Context, expected bool) error {
+	return backoff.Until(ctx, 50*time.Millisecond, 5*time.Second, func() (bool, error) {
+		running, err := c.flashing(ctx, expected)
+		return !running, err
+	})
+}
+
+// Progress is running if any of the accepted changes is, or else staged if any is.
+func (c Conn) Progress(ctx context.Context, changes ...record.Change) (drivers.ChangeState, error) {
+	all := drivers.ChangeOver
+	for _, change := range changes {
+		state, running, err := drivers.ChangeOver, false, error(nil)
+		if change.Accepted.ID != "" {
+			state, err = ask(ctx, c, func(m drivers.Follower, ctx context.Context) (drivers.ChangeState, error) {
+				return m.Follow(ctx, *change.Accepted)
+			})
+		}
+		if err == nil && change.Area == api.AreaFirmware { // a BMC can forget the task of an update that goes on
+			running, err = c.flashing(ctx, true)
+		}
+		switch {
+		case err != nil, running, state == drivers.ChangeRunning:
+			return drivers.ChangeRunning, err
+		case state == drivers.ChangeStaged:
+			all = state
+		}
+	}
+	return all, nil
+}
+
+// Discard takes a staged change back.
+func (c Conn) Discard(ctx context.Context, change drivers.Change) error {
+	err := Use(ctx, c, func(ctx context.Context, m drivers.Follower) error { return m.Discard(ctx, change) })
+	// A BMC that lacks the area, or has it only while the machine is on, has staged nothing there unless it said so.
+	// Some cannot take back an image that is written and waits for a start, which then does no more than run it.
+	if (api.HasCode(err, api.CodeUnsupported) || api.HasCode(err, api.CodeNeedsPower)) && (!change.Restart || change.Area == api.AreaFirmware) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,342 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/base/backoff"
+	"github.com/hostd-project/hostd/provisioner/internal/conform"
+	"github.com/hostd-project/hostd/provisioner/internal/database"
+	"github.com/hostd-project/hostd/provisioner/internal/drift"
+	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/rules"
+	"github.com/hostd-project/hostd/statemachine"
+)
+
+const (
+	// showPatience is how long a change has to show once the BMC reports no work on it. A server can take ten minutes to start.
+	showPatience = 20 * time.Minute
+	// readPause is the longest pause between two readings, each of which can be a hundred requests.
+	readPause = 30 * time.Second
+	// powerWait is how long a person who asks for a plan waits for the power to be read.
+	powerWait = 30 * time.Second
+)
+
+// PlanConform reads a host's BMC, and says what a request to conform it would do.
+func (r *Runner) PlanConform(ctx context.Context, request rules.Request[api.Conform]) (api.ConformPlan, error) {
+	s := r.DB.Snapshot()
+	h, err := record.Hosts.Lookup(s.State, request.Target, request.UID)
+	if err != nil {
+		return api.ConformPlan{}, err
+	}
+	_, refusal := rules.AskHost(s.Begin(), request, (*rules.Tx).Conform)
+	c, err := conform.New(s.State, h, "", request.Body)
+	if err != nil {
+		return api.ConformPlan{}, refusal
+	}
+	reading, err := r.Read(ctx, h, conform.ToRead(c.Profile.Spec)...)
+	if err != nil {
+		return api.ConformPlan{}, err
+	}
+	power := h.Life.Power
+	if w, ok := r.findWorker(h.UID); ok && refusal == nil { // the last poll can be a minute old
+		limited, cancel := context.WithTimeout(ctx, powerWait)
+		defer cancel()
+		if power, err = w.readPower(limited, h); err != nil {
+			return api.ConformPlan{}, err
+		}
+	}
+	facts, err := r.conformFacts(ctx, h, c, reading, power)
+	if err != nil {
+		return api.ConformPlan{}, err
+	}
+	plan := conform.Make(facts).ConformPlan
+	plan.Refusal = cmp.Or(api.AsError(refusal), plan.Refusal)
+	return plan, nil
+}
+
+func (w *worker) readPower(ctx context.Context, h *record.Host) (api.Power, error) {
+	if !h.Link.Capabilities.Power {
+		return api.PowerUnknown, nil
+	}
+	return w.conn.Power(ctx)
+}
+
+func (r *Runner) conformFacts(ctx context.Context, h *record.Host, c *record.Conform, reading *record.Reading, power api.Power) (conform.Facts, error) {
+	inventory, err := database.Read[*api.Inventory](ctx, r.DB, record.InventoryKey(h.UID))
+	return conform.Facts{Host: h, Conform: c, Reading: reading, Drift: drift.Compare(c.Profile.Spec, reading, inventory), Power: power}, err
+}
+
+// checkQuiet waits until no update runs, whoever started it, and makes sure that the BMC is still in front of the host's machine.
+func (a *attempt) checkQuiet(ctx context.Context) error {
+	if err := a.conn.AwaitFlash(ctx, a.host.Life.Unsettled.Flashing); err != nil {
+		return err
+	}
+	_, err := a.conn.Identify(ctx)
+	return err
+}
+
+// quietFirst asks the BMC right before a conform, or a delete after one, stops the machine. That may have restarted by itself into a staged update.
+func quietFirst(stop func(*attempt, context.Context) error) func(*attempt, context.Context) error {
+	return func(a *attempt, ctx context.Context) error {
+		if a.host.Life.InRounds() || a.host.Life.Unsettled.Staged {
+			if err := a.checkQuiet(ctx); err != nil {
+				return err
+			}
+		}
+		return stop(a, ctx)
+	}
+}
+
+func (a *attempt) planChanges(ctx context.Context) (err error) {
+	if err := a.checkQuiet(ctx); err != nil {
+		return err
+	}
+	if a.result.Power, err = a.readPower(ctx, a.host); err != nil {
+		return err
+	}
+	c := a.host.Conform
+	reading, err := a.conn.Read(ctx, conform.ToRead(c.Profile.Spec)...)
+	if err != nil {
+		return err
+	}
+	facts, err := a.conformFacts(ctx, a.host, c, reading, a.result.Power)
+	if err != nil {
+		return err
+	}
+	a.finding = rules.Compared(&c.Profile, reading, facts.Drift).And(rules.Booting(c.Profile.Spec, reading))
+	next, err := conform.Make(facts).Next()
+	if err == nil {
+		a.finding, a.result.Round = a.finding.And(rules.Conformed(next.Conform, next.Notes...)), next.Round
+	}
+	return err
+}
+
+// fetchFirmware verifies every file that the plan needs, so that a wrong one is found before anything changes.
+func (a *attempt) fetchFirmware(ctx context.Context) error {
+	c := record.Edit(a.host.Conform)
+	spec, err := c.Spec(a.DB.Site.Key)
+	if err != nil {
+		return err
+	}
+	digests := map[string]string{}
+	maps.Copy(digests, c.Digests)
+	for _, file := range spec.Firmware {
+		if !slices.Contains(c.Unverified, file.Component) {
+			continue
+		}
+		lease, digest, err := a.fetchFile(ctx, c.Origin(file), nil)
+		defer lease.Release()
+		if err != nil {
+			return fmt.Errorf("the firmware of %s: %w", file.Component, err)
+		}
+		digests[file.Component] = digest
+	}
+	c.Digests, c.Unverified = digests, nil
+	a.finding = rules.Conformed(c)
+	return nil
+}
+
+// prepareMachine picks the next boot before anything is staged, since a Dell takes no override after that.
+func (a *attempt) prepareMachine(ctx context.Context) error {
+	round := a.host.Life.Task.Conform.Round
+	err := a.checkQuiet(ctx)
+	if err == nil && round.OffFirst {
+		err = a.conn.SetPower(ctx, api.PowerOff)
+	}
+	if err == nil && round.ToSetup {
+		err = othersPending(a.bootToSetup(ctx))
+	}
+	return err
+}
+
+// bootToSetup names no boot mode, which could undo the one that is staged.
+func (a *attempt) bootToSetup(ctx context.Context) error {
+	err := a.setBoot(ctx, drivers.Boot{Device: drivers.DeviceSetup})
+	switch {
+	case !api.HasCode(err, api.CodeUnsupported) && !api.HasCode(err, api.CodeBMCRefused):
+		return err
+	case conform.HasOldOS(a.host):
+		return conform.ErrOldOS
+	}
+	return nil
+}
+
+// othersPending ends a conform that is in the way of someone else's staged job. Waiting is of no use, since nothing would start the machine.
+func othersPending(err error) error {
+	if api.HasCode(err, api.CodeSettingsPending) {
+		return api.Errorf(api.CodeWrongState, "the BMC holds someone else's change, which waits for the machine to start; reboot the host, or take that back on the BMC")
+	}
+	return err
+}
+
+// handOver gives the BMC the round's next change.
+func (a *attempt) handOver(ctx context.Context) error {
+	c := record.Edit(a.host.Conform)
+	spec, err := c.Spec(a.DB.Site.Key)
+	if err != nil {
+		return err
+	}
+	if _, err = a.conn.Identify(ctx); err != nil {
+		return err
+	}
+	var accepted drivers.Change
+	if change := c.Round[c.Next]; change.Area == api.AreaFirmware {
+		accepted, err = a.flash(ctx, spec, change)
+	} else if err = a.checkVolumes(ctx, change); err == nil {
+		accepted, err = a.conn.Change(ctx, change, spec.BIOSPassword)
+	}
+	switch {
+	case err == nil:
+		c.Round = slices.Clone(c.Round)
+		c.Round[c.Next].Accepted = &accepted
+	case api.HasCode(err, api.CodeNeedsPower) && !c.NeedsPower: // the round ends here, with a start
+		c.Round, c.Handed, c.NeedsPower, err = c.Round[:c.Next], c.Next, true, nil
+	case api.HasCode(err, api.CodeSettingsPending) && a.host.Life.Task.Attempts == 0: // what is staged there is not hostd's to take back
+		c.Round, c.Handed = c.Round[:c.Next], c.Next
+	default:
+		return othersPending(err)
+	}
+	a.finding = rules.Conformed(c)
+	return othersPending(err)
+}
+
+// checkVolumes makes sure that a round destroys only what it was planned to. So its first change of volumes takes back any that someone else has staged.
+func (a *attempt) checkVolumes(ctx context.Context, change record.Change) error {
+	c := a.host.Conform
+	if slices.IndexFunc(c.Round, func(change record.Change) bool { return change.Area == api.AreaRAID }) == c.Next {
+		if err := a.conn.Discard(ctx, drivers.Change{Area: api.AreaRAID}); err != nil {
+			return err
+		}
+	}
+	if len(change.Drives) == 0 {
+		return nil
+	}
+	reading, err := a.conn.Read(ctx, api.AreaRAID)
+	switch {
+	case err != nil:
+		return err
+	case reading.Unread[api.AreaRAID] != nil:
+		return reading.Unread[api.AreaRAID]
+	}
+	return conform.CheckDrives(change, reading.Controllers)
+}
+
+func (a *attempt) flash(ctx context.Context, spec api.ProfileSpec, change record.Change) (drivers.Change, error) {
+	contents, err := a.openHeld(ctx, a.uid, heldFile{a.host.Conform.ID, change.Component})
+	if err != nil {
+		return drivers.Change{}, err
+	}
+	defer contents.Close()
+	name := conform.FileName(spec, change.Component)
+	return a.conn.Flash(ctx, change.Version, drivers.FirmwareFile{
+		Component: change.Component, Name: name, URL: a.Boots.FirmwareURL(a.host, change.Component, name), Contents: contents.SectionReader,
+	})
+}
+
+// FirmwareFile opens the file of the update in a URL. The caller closes it.
+func (r *Runner) FirmwareFile(ctx context.Context, name, secret string) (*images.Contents, error) {
+	h, component, err := r.Boots.Flashed(name, secret)
+	if err != nil {
+		return nil, err
+	}
+	return r.openHeld(ctx, h.UID, heldFile{h.Conform.ID, component})
+}
+
+// awaitChange waits until the BMC has made the change that it was last given, or has staged it.
+func (a *attempt) awaitChange(ctx context.Context) error {
+	c := record.Edit(a.host.Conform)
+	restart := c.Next == len(c.Round) // the change was turned down, because the machine is off
+	if c.Next < len(c.Round) {
+		change := c.Round[c.Next]
+		err := backoff.Until(ctx, firstPause, longestPause, func() (bool, error) {
+			state, err := a.conn.Progress(ctx, change)
+			restart = restart || change.Accepted.Restart || state == drivers.ChangeStaged
+			return state != drivers.ChangeRunning, err
+		})
+		if err != nil {
+			return err
+		}
+		c.Next++
+	}
+	if refusal := conform.CheckRestart(a.host, c); restart && refusal != nil {
+		return refusal
+	}
+	a.finding, a.result.Round = rules.Conformed(c), statemachine.Round{Next: conform.NextArea(c), Restart: restart}
+	return nil
+}
+
+// startMachine only ever switches the power on, since the machine may begin an update at once. A provisioned host boots as it always does.
+func (a *attempt) startMachine(ctx context.Context) error {
+	if _, err := a.conn.Identify(ctx); err != nil {
+		return err
+	}
+	power, err := a.conn.Power(ctx)
+	if err != nil || power == api.PowerOn {
+		return err
+	}
+	// Some BMCs forget an override within a minute. One that takes none now has kept the one from before the changes.
+	if conform.StartsInSetup(a.host, a.host.Conform) {
+		if err := a.bootToSetup(ctx); err != nil && !api.HasCode(err, api.CodeSettingsPending) {
+			return err
+		}
+	}
+	return a.conn.SetPower(ctx, api.PowerOn)
+}
+
+// readBack waits until the BMC has finished with the round's changes, and each has shown or never will. The next plan judges the result.
+func (a *attempt) readBack(ctx context.Context) error {
+	c, started := a.host.Conform, a.host.Life.Task.Conform.Round.Restart
+	busyAt := database.Now()
+	return backoff.Until(ctx, firstPause, readPause, func() (bool, error) {
+		state, err := a.conn.Progress(ctx, c.Round...)
+		if err != nil || state == drivers.ChangeRunning {
+			busyAt = database.Now()
+			return false, err
+		}
+		awaited := api.Errorf(api.CodeChangeFailed, "the BMC accepted the changes, and still has them staged although the machine has started")
+		if state == drivers.ChangeOver {
+			reading, err := a.conn.Read(ctx, conform.ToReadBack(c, started)...)
+			if err != nil {
+				return false, err
+			}
+			if awaited = conform.Awaited(c, reading, started); awaited == nil {
+				a.finding = rules.Booting(c.Profile.Spec, reading)
+				return true, a.conn.AwaitFlash(ctx, a.host.Life.Unsettled.Flashing)
+			}
+		}
+		if a.DB.Since(busyAt) > showPatience {
+			return false, awaited
+		}
+		return false, nil
+	})
+}
+
+// settle waits for any update to end, and takes back what the conform may have staged.
+func (a *attempt) settle(ctx context.Context) error {
+	c := a.host.Conform
+	if err := a.checkQuiet(ctx); err != nil {
+		return err
+	}
+	for _, change := range conform.ToDiscard(c) {
+		if err := a.conn.Discard(ctx, change); err != nil {
+			return err
+		}
+	}
+	// A change that could no longer be taken back may have been to how the machine boots. A delete need not wait to find out.
+	if slices.Contains(drift.Areas(c.Profile.Spec), api.AreaSecureBoot) && !a.host.Life.Deleting() {
+		reading, err := a.conn.Read(ctx, api.AreaBIOS, api.AreaSecureBoot)
+		if err != nil {
+			return err
+		}
+		a.finding = rules.Booting(c.Profile.Spec, reading)
+	}
+	return a.conn.AwaitFlash(ctx, a.host.Life.Unsettled.Flashing) // a staged update can have begun meanwhile
+}
