@@ -169,6 +169,8 @@ type HostStatus struct {
 type Progress struct {
 	Done  int64 `json:"done"`
 	Total int64 `json:"total" doc:"Zero if it is not known."`
+
+	Seconds bool `json:"seconds,omitempty" doc:"The numbers are seconds, not bytes."`
 }
 
 // Failure is the latest error of a host.

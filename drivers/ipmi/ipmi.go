@@ -43,7 +43,7 @@ func (driver) Locate(u *url.URL) (drivers.Location, error) {
 		return drivers.Location{}, err
 	}
 	return drivers.Location{Endpoint: a.endpoint(), NeedsLogin: true, Capabilities: api.Capabilities{
-		Power: true, BootDevice: true, Inventory: true, Boot: api.BootByNetwork, Console: true, Reset: true, Password: true,
+		Power: true, BootDevice: true, Inventory: true, Boot: api.BootByNetwork, Console: true, Reset: true, Password: true, EventLog: true, Locator: true,
 	}}, nil
 }
 

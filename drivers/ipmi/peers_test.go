@@ -82,6 +82,19 @@ func TestPeerOpenIPMI(t *testing.T) {
 	}
 }
 
+func TestPeerOpenIPMIEventLogAndLocator(t *testing.T) {
+	o := startOpenIPMI(t, "")
+	m := open(t, quick, o.address, o.login)
+	log, err := m.EventLog(t.Context())
+	expect.NoError(t, err)
+	expect.Equal(t, "entries", len(log), 2)
+	expect.Text(t, fmt.Sprint(log), "Critical Memory sensor 0x07: Uncorrectable ECC", "type 0xe1: 01 02 03")
+	for on, interval := range map[bool]string{true: "255 1", false: "0 0"} {
+		expect.NoError(t, m.SetLocator(t.Context(), on))
+		expect.Equal(t, "identify", o.setting("identify"), interval)
+	}
+}
+
 func TestPeerOpenIPMIWithABMCKey(t *testing.T) {
 	const key = "a-key-for-the-bmc"
 	o := startOpenIPMI(t, `bmc_key "`+key+`"`)
@@ -109,6 +122,10 @@ func TestPeerIpmitool(t *testing.T) {
 	says("-C 3 power status", "is off")
 	says("-C 17 fru print 0", h.Hardware().System.Serial)
 	says("mc guid smbios", h.Hardware().System.UUID)
+	expect.NoError(t, h.AddEvent(bmc.Event{Message: "bad memory"}))
+	says("sel list", "Uncorrectable ECC")
+	says("chassis identify force", "indefinite")
+	expect.Equal(t, "the light", h.Locator(), true)
 	says("chassis bootdev cdrom options=persistent,efiboot", "cdrom")
 	says("raw 0 8 5 0xe0 0x14 0 0 0", "")
 	expect.Equal(t, "override", h.Override(), bmc.Override{Device: drivers.DeviceCD, Mode: api.BootUEFI, Span: bmc.Continuous})

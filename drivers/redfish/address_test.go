@@ -23,7 +23,7 @@ func TestEverySchemeLeadsToTheSameEndpoint(t *testing.T) {
 	for _, scheme := range all {
 		got, err := locate(t, scheme+"://BMC.example")
 		want := drivers.Location{Endpoint: "bmc.example", NeedsLogin: true, Capabilities: api.Capabilities{
-			Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Firmware: true, Boot: api.BootByNetwork,
+			Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Firmware: true, EventLog: true, Locator: true, Boot: api.BootByNetwork,
 		}}
 		if strings.Contains(scheme, "virtualmedia") {
 			want.Capabilities.Boot = api.BootByVirtualMedia

@@ -44,7 +44,7 @@ func (*Driver) Locate(u *url.URL) (drivers.Location, error) {
 		Endpoint:     a.endpoint(),
 		System:       a.system,
 		NeedsLogin:   true,
-		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Firmware: true, Boot: a.boot},
+		Capabilities: api.Capabilities{Power: true, BootDevice: true, Inventory: true, Console: true, Reset: true, Password: true, BIOS: true, SecureBoot: true, RAID: true, Firmware: true, EventLog: true, Locator: true, Boot: a.boot},
 	}, nil
 }
 
@@ -109,6 +109,8 @@ var _ interface {
 	drivers.Console
 	drivers.ConsoleFinder
 	drivers.Resetter
+	drivers.EventLogReader
+	drivers.Locator
 	drivers.LoginChecker
 	drivers.PasswordChanger
 } = (*handle)(nil)

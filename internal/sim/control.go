@@ -18,6 +18,7 @@ type Status struct {
 	Power       api.Power    `json:"power"`
 	Media       string       `json:"media,omitempty"`
 	Override    bmc.Override `json:"override"`
+	Locator     bool         `json:"locator,omitempty"`
 	Fingerprint string       `json:"fingerprint,omitempty"`
 	Faults      Faults       `json:"faults"`
 	Counters    Counters     `json:"counters"`
@@ -27,7 +28,7 @@ type Status struct {
 // Status returns the host's state as it is now.
 func (h *Host) Status() Status {
 	s := Status{
-		Name: h.Name, Power: h.Power(), Media: h.Media(), Override: h.Override(),
+		Name: h.Name, Power: h.Power(), Media: h.Media(), Override: h.Override(), Locator: h.Locator(),
 		Fingerprint: h.Fingerprint(), Faults: h.Faults(), Counters: h.Counters(),
 	}
 	if h.raid != nil {
@@ -73,6 +74,7 @@ func (r *Rack) routes() http.Handler {
 		return nil
 	}))
 	onHost("PUT /hosts/{name}/bios", withBody((*Host).ChangeBIOS))
+	onHost("POST /hosts/{name}/events", withBody((*Host).AddEvent))
 	onHost("PUT /hosts/{name}/raid", withBody((*Host).SetRAID))
 	onHost("GET /hosts/{name}/raid", func(h *Host, _ *http.Request) error {
 		_, err := h.RAID()

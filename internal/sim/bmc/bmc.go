@@ -117,6 +117,8 @@ type BMC struct {
 	post          *post
 	bios          biosState
 	firmware      firmwareState
+	events        []LoggedEvent // oldest first
+	locator       bool
 	failedInARow  int
 	lockedUntil   time.Time
 	backAt        time.Time // the end of a restart

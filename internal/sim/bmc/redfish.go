@@ -86,7 +86,7 @@ func (p *profile) routes() *http.ServeMux {
 	public("POST "+sessionsPath, CallLogin, withBody(exchange.logIn))
 	public("POST "+sessionsPath+"/Members", CallLogin, withBody(exchange.logIn))
 	private("DELETE "+sessionsPath+"/{id}", CallLogout, exchange.logOut)
-	private("PATCH "+p.systemPath(), CallBoot, exchange.checkETag, exchange.assertPresence, withBody(exchange.patchBoot))
+	private("PATCH "+p.systemPath(), CallBoot, exchange.checkETag, exchange.patchLocator, exchange.assertPresence, withBody(exchange.patchBoot))
 	if p.settings != "" {
 		private("PATCH "+p.settingsPath(), CallBoot, exchange.checkETag, withBody(exchange.patchBoot))
 	}
@@ -105,6 +105,7 @@ func (p *profile) routes() *http.ServeMux {
 	p.biosRoutes(private)
 	p.raidRoutes(private)
 	p.firmwareRoutes(private)
+	private("GET "+p.entriesPath(), CallRead, exchange.readEntries)
 	private("/", CallRead, exchange.read)
 	return mux
 }

@@ -82,6 +82,7 @@ func (b *BMC) resource(at string) object {
 	b.addRAID(t)
 	b.addFirmware(t, at)
 	b.addParts(t, hw)
+	b.addLogs(t, at)
 	return t[at]
 }
 
@@ -163,6 +164,7 @@ func (b *BMC) system(hw api.Inventory) object {
 	b.describeBIOS(system)
 	b.describeRAID(system)
 	b.describeFirmware(system)
+	b.describeLog(system)
 	return system
 }
 

@@ -71,6 +71,10 @@ func (s *Server) commands() *handlers.Registry {
 	add(types.CommandSetSystemBootOptions, 2, s.setBootOption)
 	add(types.CommandGetSystemBootOptions, 1, s.bootOption)
 	add(types.CommandColdReset, 0, s.reset)
+	add(types.CommandChassisIdentify, 0, s.identify)
+	add(types.CommandGetSELInfo, 0, s.selInfo)
+	add(types.CommandReserveSEL, 0, s.reserveSEL)
+	add(types.CommandGetSELEntry, 6, s.selEntry)
 	add(types.CommandSetUserPassword, 18, s.setPassword)
 	add(types.CommandGetSystemGUID, 0, func([]byte) ([]byte, types.CompletionCode) { return s.core.GUID[:], done })
 	if s.has(WrongAuthCaps) { // no way to log in, and no IPMI 2.0

@@ -71,8 +71,9 @@ type Server struct {
 	busyLogin, busyCommand, lostCommand turn
 
 	// chassis orders the commands that switch power, which can be slow.
-	chassis sync.Mutex
-	boot    bootOptions
+	chassis  sync.Mutex
+	boot     bootOptions
+	reserved reservation
 	// staleReads more reads of the power will give stalePower.
 	staleReads int
 	stalePower api.Power
