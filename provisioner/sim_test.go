@@ -26,7 +26,7 @@ var (
 
 // simGoals are what the seeds must reach between them, or the checks prove little.
 var simGoals = []string{
-	"claim bound", "claim bound to a used machine", "batch bound", "hand-over", "move", "eviction", "BMC reset",
+	"claim bound", "claim bound to a used machine", "batch bound", "hand-over", "move", "eviction", "BMC reset", "burn-in run",
 	"agent write", "agent metadata", "agent full", "backend write", "backend metadata", "backend full",
 	"erase allowed in the first pass", "state quarantined", "queued for a slot", "deadline hit", "minute after downtime",
 	"wipe done", "wipe skipped", "power-off skipped", "eject done", "eject skipped",

@@ -202,6 +202,12 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 	switch {
 	case order.Kind == agentapi.JobInspect:
 		return job, result
+	case order.Kind == agentapi.JobBurnIn:
+		if a.s.reached["burn-in run"] = true; a.old {
+			a.s.failf("the old agent of %s is given a burn-in", a.name)
+		}
+		result.BurnIn = &api.BurnInFindings{}
+		return job, result
 	case len(a.disks)-len(free) < len(order.Keep):
 		return refuse(api.CodeDiskFailed)
 	case len(order.Keep) > 0:

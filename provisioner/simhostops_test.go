@@ -95,6 +95,9 @@ func (s *simulation) useHost(host *simObject) {
 }
 
 func (s *simulation) ask(host *simObject, verb api.Verb) {
+	if verb == api.VerbInspect && s.chanceNow("burn-in of "+host.Name).IntN(2) == 0 {
+		verb = api.VerbBurnIn
+	}
 	order, power, shown := s.order(), s.powerRequest(), host.shown.code
 	if host.machine.backend { // which refuses a kexec
 		order.Handover = api.HandoverReboot
@@ -109,6 +112,8 @@ func (s *simulation) ask(host *simObject, verb api.Verb) {
 			return p.Provision(ctx, Call{}, host.Ref, order)
 		case api.VerbRebuild:
 			return p.Rebuild(ctx, Call{}, host.Ref, order)
+		case api.VerbBurnIn:
+			return p.BurnIn(ctx, Call{}, host.Ref, api.BurnIn{})
 		case api.VerbPower:
 			return p.SetPower(ctx, Call{}, host.Ref, power)
 		default:
@@ -125,6 +130,8 @@ func (s *simulation) ask(host *simObject, verb api.Verb) {
 		if s.maybeInterrupt(); s.oneIn(3) {
 			s.next(onHost((*simulation).editCleaning))
 		}
+	case verb == api.VerbBurnIn:
+		s.maybeInterrupt()
 	case verb == api.VerbRetry:
 		if c := s.claimOn(host); c != nil && shown == api.CodeUnknownDisk { // the operator leaves the disks to the claim
 			for _, d := range host.machine.disks {

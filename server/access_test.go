@@ -105,7 +105,7 @@ func TestNoSecretShows(t *testing.T) {
 		}
 		status, reply := s.ask(s.tokens["admin"], p)
 		if general := !strings.HasPrefix(p.path, "/v1/") || p.path == "/v1/whoami" || p.path == "/v1/erasure-key" || p.path == "/v1/drivers" || p.path == "/v1/ramdisks" || p.path == "/v1/leases" || strings.HasSuffix(p.path, "/inventory") ||
-			strings.HasSuffix(p.path, "/bios") || strings.HasSuffix(p.path, "/firmware") || strings.HasSuffix(p.path, "/profile-draft") ||
+			strings.HasSuffix(p.path, "/burn-in-report") || strings.HasSuffix(p.path, "/bios") || strings.HasSuffix(p.path, "/firmware") || strings.HasSuffix(p.path, "/profile-draft") ||
 			strings.HasSuffix(p.path, "/events") || strings.HasSuffix(p.path, "/logs"); status != http.StatusOK || len(reply) < 15 ||
 			(!general && !strings.Contains(reply, "acme")) {
 			t.Errorf("%s shows nothing to search: %d %.200s", p, status, reply)

@@ -22,6 +22,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/api/client"
 	"github.com/hostd-project/hostd/internal/sim"
+	"github.com/hostd-project/hostd/internal/sim/bmc"
 	"github.com/hostd-project/hostd/internal/testkit/daemontest"
 	"github.com/hostd-project/hostd/server"
 )
@@ -118,6 +119,8 @@ func (s *site) fill() {
 	s.finish(must(hosts.Provision(t.Context(), "acme-host", missing, api.Preconditions{}))(t).ID, api.OperationFailed)
 	s.finish(s.create(ns+"/hosts/acme-host/abort", ""), api.OperationSucceeded)
 	s.finish(s.create(ns+"/hosts/acme-host/clean", `{"mode":"metadata"}`), api.OperationSucceeded)
+	s.finish(s.create(ns+"/hosts/acme-host/burn-in", `{"seconds":1}`), api.OperationSucceeded)
+	check(t, s.rack.Hosts[0].AddEvent(bmc.Event{Message: "acme's BMC is at " + s.rack.Hosts[0].BMC}))
 
 	// A release leaves the second erasure record, which is acme's.
 	s.finish(s.create(ns+"/claims", `{"name":"acme-released","spec":{"image":"acme-image"}}`), api.OperationSucceeded)

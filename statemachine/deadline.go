@@ -41,6 +41,9 @@ func (m *machine) stepStart() time.Time { return m.clockStart(m.Task.StepSince) 
 // than its limit, but it has to leave time for the steps after it.
 func (m *machine) stepDeadline() time.Time {
 	since, limit := m.stepStart(), steps[m.Task.Step].limit
+	if m.Task.Step == StepBurnIn {
+		limit += m.Task.BurnIn
+	}
 	if m.Task.Step == StepWaitAgent && m.env.Driver.ByHand() {
 		limit = IntentLifetime
 	}

@@ -40,6 +40,8 @@ func (m *machine) fail(err *api.Error) {
 	switch p, known := policies[err.Code.Class()]; {
 	case m.inKexec() && !m.retriesKexec(err):
 		m.giveUpKexec(err)
+	case m.failsBurnIn(err):
+		m.failBurnIn(err)
 	case err.Code == api.CodeAgentLost:
 		m.reboot(err)
 	case m.mayPass(err):

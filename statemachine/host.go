@@ -34,6 +34,8 @@ type Host struct {
 	FailedWipe api.CleaningMode `json:"failedWipe,omitempty"`
 	// Quarantine is why the host is quarantined. Unlike Error, it outlasts a change of power.
 	Quarantine *api.Failure `json:"quarantine,omitempty"`
+	// FailedBurnIn keeps the host out of pools until a burn-in passes, the hardware is replaced or a retry accepts it.
+	FailedBurnIn *api.Failure `json:"failedBurnIn,omitempty"`
 	// DisksAtBackup is what was known of the disks before a restore. It is kept until they are wiped.
 	DisksAtBackup api.DiskState `json:"disksAtBackup,omitempty"`
 	// Doubted is set if a restore or new hardware has come since the disks were wiped or a claim got them. They then
@@ -68,6 +70,8 @@ type Task struct {
 	Device api.BootDevice `json:"device,omitempty"`
 	// Conform is the progress of a conform.
 	Conform Conforming `json:"conform,omitzero"`
+	// BurnIn is how long a burn-in runs.
+	BurnIn time.Duration `json:"burnIn,omitempty"`
 	// Release marks the deprovision that deletes a claim.
 	Release bool `json:"release,omitempty"`
 	// From is the state to go back to if the task is dropped. It is empty when

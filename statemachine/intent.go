@@ -45,7 +45,7 @@ func (m *machine) tooOldToStart() bool {
 // lapsesAt is when the task will have waited too long. It is zero if the task can go on for ever.
 func (m *machine) lapsesAt() time.Time {
 	switch t := m.Task; {
-	case !m.canLapse():
+	case !m.canLapse(), t.Step == StepBurnIn && !t.Paused:
 	case !t.Touched && !t.Halted:
 		return t.At.Add(IntentLifetime)
 	case !m.hasIntent():
@@ -117,6 +117,7 @@ func (e Edited) apply(m *machine) error {
 type Replaced struct{}
 
 func (Replaced) apply(m *machine) error {
+	m.FailedBurnIn = nil
 	m.Doubted = m.Doubted || m.env.Claim != "" || m.WipedTo(api.CleanMetadata)
 	m.forgetWipe()
 	m.endBoot()

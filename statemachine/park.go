@@ -79,6 +79,9 @@ func (m *machine) parked(r Result) {
 // Failure is the error to show beside the state, or nil.
 func (h Host) Failure() *api.Failure {
 	failure := h.Error
+	if failure == nil && h.State == api.StateAvailable && !h.Busy() {
+		failure = h.FailedBurnIn
+	}
 	if failure == nil && h.State == api.StateQuarantined {
 		failure = h.Quarantine
 	}

@@ -30,6 +30,8 @@ func (m *machine) plan() []Step {
 	switch {
 	case !m.Busy():
 		return nil
+	case m.BurningIn():
+		return burnInPlan
 	case m.Task.Verb == api.VerbWarm:
 		return warmPlan
 	case m.InRounds():

@@ -323,6 +323,8 @@ func (w *world) request(verb string, args []string) Request {
 			r.Device = api.BootDevice(key)
 		case "hard":
 			r.Power.Hard = true
+		case "for":
+			r.BurnIn = w.duration(value)
 		case "deadline":
 			r.Delete.Deadline = w.duration(value)
 		case "force":
@@ -436,6 +438,7 @@ func (w *world) describe() []string {
 	add(h.Warmth() != "", "warmth=%s", h.Warmth())
 	add(h.Unsettled.Staged, "staged")
 	add(h.Unsettled.Flashing, "flashing")
+	add(h.FailedBurnIn != nil, "failed-burn-in")
 	add(h.Adopted, "adopted")
 	add(h.Rescue.ID != "", "rescue=%s", h.Rescue.ID)
 	add(h.NextBoot.Device != "", "next-boot=%s", h.NextBoot.Device)

@@ -26,6 +26,9 @@ const (
 	StepInspect    Step = "inspect"
 	StepInspectBMC Step = "inspect-bmc"
 
+	StepBeginBurnIn Step = "begin-burn-in"
+	StepBurnIn      Step = "burn-in"
+
 	StepFetchImage Step = "fetch-image"
 	StepCheckDisks Step = "check-disks"
 	StepSelectDisk Step = "select-disk"
@@ -182,6 +185,14 @@ func init() {
 			doing: "hostd is reading the inventory from the BMC", place: onBMC, limit: shortLimit,
 			applies:  func(m *machine) bool { return m.inspectMode() == api.InspectBMC },
 			optional: func(err *api.Error) bool { return err.Code == api.CodeUnsupported },
+		},
+		StepBeginBurnIn: {
+			doing: "hostd is noting what the BMC's event log holds before the burn-in", place: onBMC, limit: shortLimit,
+			applies: (*machine).hasNoBackend,
+		},
+		StepBurnIn: {
+			doing: "The agent is testing the CPUs, the memory and the disks under load", place: inAgent, limit: time.Hour, // on top of Task.BurnIn
+			applies: (*machine).hasNoBackend, after: func(m *machine, _ Result) { m.FailedBurnIn = nil },
 		},
 		StepFetchImage: {
 			doing: "hostd is downloading and checking the image", place: inDaemon, limit: 6 * time.Hour,

@@ -42,9 +42,9 @@ func TestTablesAreWhole(t *testing.T) {
 	checkRows(t, steps, declared[Step](t, ".", "Step"), revokeBoot)
 	// The exceptions are verbs that a host's lifecycle is never asked for.
 	checkRows(t, verbs, declared[api.Verb](t, "../api", "Verb"),
-		api.VerbClaim, api.VerbMove, api.VerbCreate, api.VerbEdit, api.VerbBackup, api.VerbRestore, api.VerbPause, api.VerbResume, api.VerbBurnIn, api.VerbLocate)
+		api.VerbClaim, api.VerbMove, api.VerbCreate, api.VerbEdit, api.VerbBackup, api.VerbRestore, api.VerbPause, api.VerbResume, api.VerbLocate)
 
-	planned := slices.Concat(roundPlan, conformEndPlan, []Step{StepSettle}, rebuildPlan, livePlan)
+	planned := slices.Concat(roundPlan, conformEndPlan, []Step{StepSettle}, rebuildPlan, livePlan, burnInPlan)
 	for state, row := range states {
 		planned = append(planned, row.plan...)
 		if row.end == nil || (row.turnsOff != nil) != slices.Contains(row.plan, StepPowerOff) {

@@ -20,6 +20,8 @@ type Request struct {
 	Wipe   api.CleaningMode
 	Power  api.SetPower
 	Delete api.DeleteOptions
+	// BurnIn is how long a burn-in runs.
+	BurnIn time.Duration
 	// Rescue is the id of a rescue, and Device is what a boot-once picks.
 	Rescue string
 	Device api.BootDevice
@@ -56,6 +58,7 @@ func init() {
 		api.VerbDeprovision: {whenConforming: func(_ *machine, r Request) bool { return r.Wipe != "" }, accept: (*machine).deprovision},
 		api.VerbClean:       {accept: (*machine).clean},
 		api.VerbWarm:        {accept: (*machine).warm},
+		api.VerbBurnIn:      {accept: (*machine).burnIn},
 		api.VerbInspect:     {whenProtected: allowed, accept: (*machine).inspect},
 		api.VerbPower: {
 			whenProtected: func(_ *machine, r Request) bool { return r.Power.Action == api.TurnOn },
@@ -154,6 +157,9 @@ func requireDriver(capable bool, action string) error {
 func (m *machine) start(state api.State, t Task, from ...api.State) error {
 	if !slices.Contains(from, m.State) {
 		return m.wrongState(t.Verb)
+	}
+	if m.BurningIn() {
+		return api.Errorf(api.CodeWrongState, "cannot %s: the host is in a burn-in; wait for that to end or abort it", t.Verb)
 	}
 	t.From = m.State
 	m.begin(state, t)
@@ -273,6 +279,7 @@ func (m *machine) retry(Request) error {
 		m.Error = nil
 		m.expectOS()
 	default:
+		m.acceptBurnIn()
 		m.Error = nil
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/agent/burnin"
 	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/internal/base/backoff"
 )
@@ -50,6 +51,8 @@ type Options struct {
 	Machine Machine
 	// Kexec is nil for a machine that cannot do it.
 	Kexec KexecMachine
+	// BurnIn is nil for a machine that cannot run one.
+	BurnIn *burnin.Hardware
 	// Console also gets the log. It may be nil.
 	Console io.Writer
 	// FollowLog, if set, is given a function that sends a line of the machine's own log on to the daemon.
@@ -69,6 +72,7 @@ func Run(parent context.Context, o Options) error {
 	a := &agent{
 		machine: o.Machine,
 		kexec:   o.Kexec,
+		burnIn:  o.BurnIn,
 		client:  client,
 		log:     newReporter(client, o.Console),
 		runs:    map[string]*run{},
@@ -90,6 +94,7 @@ func Run(parent context.Context, o Options) error {
 type agent struct {
 	machine Machine
 	kexec   KexecMachine
+	burnIn  *burnin.Hardware
 	client  *client
 	log     *reporter
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/agent/burnin"
 	"github.com/hostd-project/hostd/internal/agentapi"
 )
 
@@ -53,6 +54,12 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 			}
 		}
 		return nil
+	case agentapi.JobBurnIn:
+		if a.burnIn == nil {
+			return api.Errorf(api.CodeUnsupported, "this machine cannot run a burn-in")
+		}
+		result.BurnIn, err = burnin.Run(ctx, *a.burnIn, inv, time.Duration(job.Seconds)*time.Second, a.log.setProgress, a.log.printf)
+		return err
 	case agentapi.JobWipe:
 		if result.Wiped, err = a.wipeAll(ctx, job, inv); err == nil {
 			a.survey(ctx, job, inv) // afterwards, so that a query that hangs is not in the wipe's way

@@ -95,6 +95,8 @@ const (
 	// JobKexec touches no disk. If the boot ends with no job after it, the agent
 	// loads the kernel of the OS that it has just written, and sends Loaded.
 	JobKexec JobKind = "kexec"
+	// JobBurnIn tests the hardware for Job.Seconds, and returns Result.BurnIn. It only reads disks.
+	JobBurnIn JobKind = "burn-in"
 )
 
 // Job is one piece of work. The agent runs an id once.
@@ -131,6 +133,9 @@ type Job struct {
 	Own        []api.Disk `json:"own,omitempty"`
 	WipeShared bool       `json:"wipeShared,omitempty"`
 
+	// Seconds is how long a JobBurnIn runs.
+	Seconds int `json:"seconds,omitempty"`
+
 	// Ticket is JobKexec's secret for PathKexec. It is good for nothing else.
 	Ticket api.Secret `json:"ticket,omitempty"`
 }
@@ -146,7 +151,7 @@ func (j Job) MinVersion() int {
 	if j.Draft != nil {
 		return DraftVersion
 	}
-	if len(j.VendorData) > 0 {
+	if len(j.VendorData) > 0 || j.Kind == JobBurnIn {
 		return 3
 	}
 	if len(j.Keep) > 0 {
@@ -178,6 +183,8 @@ type Result struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Wiped has an entry for every disk, also when Error is set, unless the wipe never began.
 	Wiped []WipedDisk `json:"wiped,omitempty"`
+	// BurnIn is what a JobBurnIn covered and found.
+	BurnIn *api.BurnInFindings `json:"burnIn,omitempty"`
 }
 
 // WipedDisk is the result of wiping one disk.

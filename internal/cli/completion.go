@@ -50,6 +50,9 @@ func (n noun[T]) completeNames(cmd *cobra.Command, args []string, typed string) 
 	if cmd.Name() == "power" && len(args) > 0 {
 		names = append(names, string(api.TurnOn), string(api.TurnOff), string(api.Reboot))
 	}
+	if cmd.Name() == "locate" && len(args) > 0 {
+		names = []string{"on", "off"}
+	}
 	if cmd.Name() == "boot-once" && len(args) > 0 {
 		names = append(names, mapped(bootDevices, func(d api.BootDevice) string { return string(d) })...)
 	}

@@ -52,6 +52,7 @@ func (a *app) hostCommand() *cobra.Command {
 		h.powerCommand("Turn hosts on or off, or reboot them"),
 		h.rescueCommand("provisioned hosts"), h.unrescueCommand(), h.bootOnceCommand(),
 		h.driftCommand(), h.biosCommand(), h.firmwareCommand(), h.conformCommand(), h.forgetChangesCommand(),
+		h.burnInCommand(), h.burnInReportCommand(), h.selCommand(), h.locateCommand(),
 		h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision, "Wipe hosts and make them available again, or withdraw a provision", always),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again; of those in service, only the BMC's part", nil),

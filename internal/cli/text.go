@@ -99,6 +99,8 @@ func progressText(p *api.Progress) string {
 	switch {
 	case p == nil:
 		return ""
+	case p.Seconds:
+		return fmt.Sprintf("%d%% of %v", percent(*p), time.Duration(p.Total)*time.Second)
 	case p.Total <= 0:
 		return byteSize(p.Done)
 	default:

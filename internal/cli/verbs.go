@@ -98,6 +98,8 @@ type action[T any] struct {
 	// did says what was done, for a verb that starts the kind's own work and no operation.
 	did  string
 	send func(context.Context, *task) (api.Operation, error)
+	// ended, which may be nil, adds to the task once its operation is over.
+	ended func(context.Context, *task) error
 }
 
 func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command {
@@ -122,6 +124,14 @@ func (r resource[T, N]) action(cmd *cobra.Command, act action[T]) *cobra.Command
 			t.op, err = act.send(ctx, t)
 			return err
 		}}
+		if finish := j.finish; act.ended != nil {
+			j.finish = func(ctx context.Context, t *task) error {
+				if err := finish(ctx, t); err != nil || t.op.State == api.OperationRunning {
+					return err
+				}
+				return act.ended(ctx, t)
+			}
+		}
 		if act.did != "" {
 			j.wait = r.wait
 		}

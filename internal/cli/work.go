@@ -66,6 +66,7 @@ type task struct {
 	op      api.Operation // the work to wait for, if it has an id
 	doc     any           // what -o json prints
 	summary string        // what a table prints
+	draw    func(*table)  // what it prints in place of that, even after a failure
 	next    []string      // what to do about err
 	console []string      // the last lines before err
 	err     error
@@ -172,7 +173,9 @@ func (a *app) report(s selection, tasks []*task) error {
 	if len(docs) > 0 || s.several {
 		err := a.print(document(s, docs), func(out *table) {
 			for _, t := range tasks {
-				if t.err == nil {
+				if t.draw != nil {
+					t.draw(out)
+				} else if t.err == nil {
 					out.row(t.label + ": " + t.summary)
 				}
 			}

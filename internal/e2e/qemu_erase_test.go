@@ -50,6 +50,12 @@ func TestQEMUErasesSeveralDisksAndWritesTo4Kn(t *testing.T) {
 		t.Fatalf("the disks are %+v", inv.Disks)
 	}
 	checkQEMUParts(t, inv)
+	g.work("burn-in", "--for", "15s")
+	burnIn := g.daemon.burnInReport(g.Name)
+	t.Logf("the burn-in: %+v", burnIn)
+	if burnIn.CPURounds == 0 || burnIn.MemoryTested == 0 || slices.ContainsFunc(burnIn.Disks, func(d api.BurnInDisk) bool { return d.ReadBytes == 0 && d.SizeBytes > 0 }) {
+		t.Error("the burn-in has left a part untested")
+	}
 	g.work("clean", "--mode", "full")
 	status, got := g.daemon.host(g.Name).Status, map[string]string{}
 	for _, entry := range status.Wipe.Disks {

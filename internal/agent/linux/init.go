@@ -111,6 +111,7 @@ func boot(log *console) error {
 		Boot:      config,
 		Machine:   machine,
 		Kexec:     machine,
+		BurnIn:    sys.burnInHardware(),
 		Console:   log,
 		FollowLog: log.follow,
 	})

@@ -189,6 +189,14 @@ func (s *site) ownCases(id string) []request {
 		return one("refused, with no rescue", "running", conflict, "")
 	case "boot-once-host":
 		return one("refused, as a fake host has no boot device", "running", invalid, `{"device":"setup"}`)
+	case "burn-in-host":
+		return one("refused, as a fake host has no agent", "free", invalid, `{"seconds":60}`)
+	case "get-host-burn-in-report":
+		return one("refused, as there is none", "free", http.StatusNotFound, "")
+	case "get-host-sel":
+		return one(fat, "running", ok, "")
+	case "locate-host":
+		return one(fat, "running", ok, `{"on":true}`)
 	case "move-host":
 		return one(fat, "free", accepted, `{"tenant":"`+fresh+`","namespace":"default"}`)
 	case "verify-login-host", "replace-hardware-host":

@@ -81,7 +81,7 @@ func (m *Machine) bootAgent(ctx context.Context, boot machine.Boot, bootURL stri
 	}
 	m.count(func(c *Counters) { c.AgentBoots++ })
 	hardware := m.agentsView(boot)
-	err = agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Kexec: hardware, Console: hardware})
+	err = agent.Run(ctx, agent.Options{Boot: config, Machine: hardware, Kexec: hardware, BurnIn: m.burnInHardware(), Console: hardware})
 	if config.Reboot && errors.Is(err, agent.ErrBootOver) {
 		return errRestart
 	}

@@ -44,6 +44,8 @@ type Faults struct {
 	HangOS bool `json:"hangOS,omitempty"`
 	// IgnorePowerButton makes the OS stay up when asked to shut down.
 	IgnorePowerButton bool `json:"ignorePowerButton,omitempty"`
+
+	BurnInFaults
 }
 
 // Faults returns the faults in force.

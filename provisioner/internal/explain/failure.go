@@ -89,6 +89,8 @@ func (a *account) passwordAdvice() string {
 func (a *account) cause(f *api.Failure) (resumes bool) {
 	say := func(cause api.Cause, summary string) { a.out.Cause, a.out.Summary = cause, summary }
 	switch code := f.Code; {
+	case code == api.CodeBurnInFailed:
+		a.burnInFailed()
 	case code == api.CodeBMCUnreachable:
 		say(api.CauseBMCUnreachable, "hostd cannot reach the BMC.")
 		a.tryProbe("Run this on hostd's machine, to see how far a connection gets")

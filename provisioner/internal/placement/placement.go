@@ -18,7 +18,7 @@ const (
 	Claimed     Availability = "claimed"
 	Quarantined Availability = "quarantined"
 	Unclean     Availability = "not wiped to the pool's level (an operator can run `hostctl host clean`)"
-	Unhealthy   Availability = "with critical health"
+	Unhealthy   Availability = "with critical health or a failed burn-in"
 	occupied    Availability = "busy, protected, in maintenance or out of reach"
 	unfit       Availability = "free but not what the claim asks for"
 )
@@ -34,7 +34,9 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return Quarantined
 	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
 		return occupied
-	case h.Hardware.Critical() != "":
+	case life.BurningIn():
+		return occupied
+	case h.Hardware.Critical() != "", life.FailedBurnIn != nil:
 		return Unhealthy
 	case life.Task.Verb == api.VerbConform || life.Unsettled.Staged:
 		return occupied

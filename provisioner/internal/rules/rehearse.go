@@ -19,6 +19,8 @@ func Rehearse(a api.Action) Action[api.ActionOptions] {
 			return tx.SetPower(Request[api.SetPower]{Body: api.SetPower{Action: a.Power}}, h)
 		case a.Verb == api.VerbClean:
 			return tx.Clean(Request[api.Clean]{Body: api.Clean{Mode: r.Body.Mode}}, h)
+		case a.Verb == api.VerbBurnIn:
+			return tx.BurnIn(Request[api.BurnIn]{Body: api.BurnIn{Seconds: 1}}, h)
 		case a.Verb == api.VerbRescue:
 			next, err := tx.finder(r.Call, targetOf(r.Call, h)).RescueOfKind("preview", r.Body, h)
 			return tx.rescue(r.Call, h, false, next, err)

@@ -52,6 +52,7 @@ func (tx *Tx) startWaitingRepair(h *record.Host) error {
 			h.Spec.Serial, h.AllNICs, h.LinkedMACs, h.Twin = "", false, nil, false
 			h.Verdict = nil
 			tx.putData(record.ReadingKey(h.UID), nil)
+			tx.putData(record.BurnInKey(h.UID), nil)
 			if h.Hardware != nil {
 				h.Hardware = record.Edit(h.Hardware)
 				h.Hardware.System, h.Hardware.MACs = api.System{}, nil

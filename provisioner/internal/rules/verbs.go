@@ -32,6 +32,7 @@ var hostVerbs = []hostVerb{
 	{verb: api.VerbDeprovision, noBody: true, mayBoot: true},
 	{verb: api.VerbClean, mayBoot: true},
 	{verb: api.VerbInspect, noBody: true, mayBoot: true},
+	{verb: api.VerbBurnIn, mayBoot: true},
 	{verb: api.VerbRetry, noBody: true, whenClaimed: true},
 	{verb: api.VerbAbort, noBody: true, whenClaimed: true},
 	{verb: api.VerbPower, whenClaimed: true},

@@ -35,6 +35,8 @@ var steps = map[statemachine.Step]stepRunner{
 	statemachine.StepWaitAgent:    {run: (*attempt).waitForAgent, leavesBMCFree: true},
 	statemachine.StepInspect:      {run: (*attempt).inspectByBackend, agent: (*attempt).inspect},
 	statemachine.StepInspectBMC:   {run: (*attempt).readInventory},
+	statemachine.StepBeginBurnIn:  {run: (*attempt).beginBurnIn},
+	statemachine.StepBurnIn:       {agent: (*attempt).burnIn},
 	statemachine.StepFetchImage:   {run: (*attempt).fetchImage, leavesBMCFree: true},
 	statemachine.StepCheckDisks:   {agent: (*attempt).inspect},
 	statemachine.StepSelectDisk:   {agent: (*attempt).selectDisk},

@@ -52,6 +52,15 @@ func redact(who Caller, reply any) (visible, listed bool) {
 		v.Attributes = slices.DeleteFunc(slices.Clone(v.Attributes), func(a api.BIOSAttribute) bool {
 			return a.Portable == "" && (a.Type == "" || a.Type == api.AttributeString)
 		})
+	case *api.Locate:
+	case *api.SELEntry:
+		// A message can hold the site's addresses and user names.
+		v.Message = "an administrator can see the details"
+	case *api.BurnInReport:
+		v.EventLogError, v.Events = who.publicError(v.EventLogError), slices.Clone(v.Events)
+		for i := range v.Events {
+			redact(who, &v.Events[i])
+		}
 	case *api.Claim:
 		v.Status.Running = who.publicDeployment(v.Status.Running)
 		v.Status.Error, v.Status.Deployment = who.publicFailure(v.Status.Error), who.publicDeployment(v.Status.Deployment)

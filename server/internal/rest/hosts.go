@@ -128,6 +128,7 @@ func (a *restAPI) addHosts() {
 	// Only an administrator may create a host, because that sets a BMC address.
 	host := addCollection(a, a.p.Hosts(), roles{read: access.OperatorsAndViewers, create: access.AdminOnly, change: access.Operators})
 	a.addHostVerbs(host)
+	a.addBurnIn(host)
 	addGet(a, host.detail("inventory", "Get what the latest inspection found"), a.p.Inventory)
 	a.addHardwareSummary(host)
 	a.addDrift(host)

@@ -25,6 +25,7 @@ var previewed = []api.Action{
 	{Verb: api.VerbDeprovision, Summary: "make the host available"},
 	{Verb: api.VerbClean, Summary: "make the host available"},
 	{Verb: api.VerbInspect, Summary: "read the hardware again"},
+	{Verb: api.VerbBurnIn, Summary: "test the CPUs, the memory and the disks under load"},
 	{Verb: api.VerbRetry, Summary: "finish any work that had failed"},
 	{Verb: api.VerbAbort, Summary: "drop the work in hand"},
 	{Verb: api.VerbRescue, Summary: "boot a live system that can read and change every disk"},

@@ -22,7 +22,7 @@ export const section = (title, ...body) => body.some(Boolean) && el('section', e
 export function progress(p) {
   if (!p) return null;
   if (!p.total) return el('span.muted', ` ${bytes(p.done)}`);
-  return el('span.progress', {title: `${bytes(p.done) || 0} of ${bytes(p.total)}`},
+  return el('span.progress', {title: p.seconds ? `${p.done} of ${p.total} seconds` : `${bytes(p.done) || 0} of ${bytes(p.total)}`},
     el('progress', {value: p.done, max: p.total, 'aria-label': 'Progress'}), `${Math.floor((100 * p.done) / p.total)}%`);
 }
 
