@@ -14,6 +14,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/stmcginnis/gofish/schemas"
+
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
 )
@@ -215,7 +217,7 @@ func (h *handle) stageBIOS(ctx context.Context, b biosState, w biosWrite) (strin
 			if missing = now.unstaged(w.free); len(missing) > 0 || v.maker != makerDell {
 				return len(missing) == 0, nil
 			}
-			if id := changeOf(api.AreaBIOS, last).ID; id != "" { // the list can hold hundreds
+			if id := jobOf(last); id != "" { // the list can hold hundreds
 				j, err = h.readJob(ctx, id)
 			} else {
 				j, err = h.biosJob(ctx, v)
@@ -283,19 +285,19 @@ func heldByJob(err error) error {
 }
 
 func (h *handle) patchBIOS(ctx context.Context, v vendorInfo, b biosState, values attributes) (reply, error) {
-	type applyTime struct{ ApplyTime string }
+	type settingsTime struct{ ApplyTime schemas.SettingsApplyTime }
 	body := struct {
 		Attributes attributes
-		ApplyTime  *applyTime `json:"@Redfish.SettingsApplyTime,omitempty"`
+		ApplyTime  *settingsTime `json:"@Redfish.SettingsApplyTime,omitempty"`
 	}{Attributes: values}
 	if v.maker == makerDell { // iDRAC makes no job without it, and Lenovo refuses the very one that it lists
-		body.ApplyTime = &applyTime{"OnReset"}
+		body.ApplyTime = &settingsTime{schemas.OnResetSettingsApplyTime}
 	}
 	r := request{method: http.MethodPatch, link: b.settingsPath, body: body}
 	if r.link == "" || v.maker == makerSupermicro {
 		r.link = b.path
 	}
-	if token := h.biosToken(); token != "" && v.maker == "HPE" {
+	if token := h.biosToken(); token != "" && v.maker == makerHPE {
 		r.header = map[string]string{tokenHeader: token}
 	}
 	rep, err := h.sendMatching(ctx, r.link, r)

@@ -54,6 +54,13 @@ func (h *handle) components(ctx context.Context, sys system) ([]component, error
 	if err != nil {
 		return nil, err
 	}
+	others, err := h.otherHosts(ctx, sys)
+	if err != nil {
+		return nil, err
+	}
+	parts = slices.DeleteFunc(parts, func(p firmwarePart) bool {
+		return len(p.RelatedItem) > 0 && !slices.ContainsFunc(p.RelatedItem, func(l link) bool { return !within(l.Path, others...) })
+	})
 	// The system and the manager say what runs, while the inventory may have what is flashed.
 	var all []component
 	for _, main := range []api.Component{{Name: api.ComponentBIOS, Version: tidy(sys.BiosVersion)}, {Name: api.ComponentBMC, Version: v.firmware}} {

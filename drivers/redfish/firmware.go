@@ -63,6 +63,7 @@ type firmwarePart struct {
 	ID, Name, Description, Version string
 	Updateable                     toggle
 	Status                         status
+	RelatedItem                    []link
 	Oem                            struct {
 		Hpe struct{ DeviceContext string }
 	}

@@ -2,6 +2,7 @@ package redfish
 
 import (
 	"context"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -112,7 +113,7 @@ func (h *handle) flash(ctx context.Context, file drivers.FirmwareFile) (none dri
 		}
 	}
 	rep, err := h.handOver(ctx, requests)
-	if isBMC && (err == nil || !answered(err) && !classify(err).badLogin) {
+	if isBMC && (err == nil || mayHaveBegun(err)) {
 		id.until = time.Now().Add(h.driver.limits.update)
 		h.expectRestart(id.until)
 	}
@@ -122,18 +123,45 @@ func (h *handle) flash(ctx context.Context, file drivers.FirmwareFile) (none dri
 		}
 		return none, err
 	}
-	if id.job = changeOf(api.AreaFirmware, rep).ID; id.job == "" { // Supermicro names no task
-		after, _ := h.updates(ctx) // with no job, Follow goes by what is running
-		for _, j := range after.jobs {
-			if !slices.ContainsFunc(before.jobs, func(old job) bool { return old.id == j.id }) {
-				id.job = j.id
-			}
-		}
-		if rep.lost && id.job == "" && !after.running {
-			return none, failf(api.CodeBMCUnreachable, "the BMC did not answer, and shows no update yet")
-		}
+	if id.job, err = h.findUpdate(ctx, rep, before, isBMC); err != nil {
+		return none, err
 	}
 	return id.change(), nil
+}
+
+// mayHaveBegun reports whether a request that failed may have started an update. A web server that has given
+// up waiting for the service behind it answers 500, 502 or 504.
+func mayHaveBegun(err error) bool {
+	return !answered(err) && !classify(err).badLogin ||
+		refusal(err, http.StatusInternalServerError, http.StatusBadGateway, http.StatusGatewayTimeout) != nil
+}
+
+// findUpdate returns the job of an update that was just handed over, or "" if none shows. It waits for
+// the update to show, since one that does not passes for over, and the machine may then be switched off.
+func (h *handle) findUpdate(ctx context.Context, rep reply, before updates, isBMC bool) (id string, _ error) {
+	// No failure of a read may hide that the BMC has taken the file.
+	if id = jobOf(rep); id != "" {
+		if !isBMC { // which runs until the BMC has restarted, whatever its job says
+			_, _ = h.awaitJob(ctx, id)
+		}
+		return id, nil
+	}
+	err := h.confirm(ctx, reply{}, change{awaited: "an update", limit: h.briefly(), shows: func(bool) (bool, error) {
+		after, err := h.updates(ctx)
+		for _, j := range after.jobs { // Supermicro names no task
+			if !slices.ContainsFunc(before.jobs, func(old job) bool { return old.id == j.id }) {
+				id = j.id
+			}
+		}
+		if id != "" || after.running || isBMC && !rep.lost {
+			return true, nil
+		}
+		return false, err
+	}})
+	if err != nil && rep.lost {
+		return "", failf(api.CodeBMCUnreachable, "the BMC did not answer, and shows no update yet")
+	}
+	return id, nil
 }
 
 func (h *handle) planFlash(ctx context.Context, file drivers.FirmwareFile) (flash, error) {
@@ -153,7 +181,7 @@ func (h *handle) planFlash(ctx context.Context, file drivers.FirmwareFile) (flas
 		return flash{}, failf(api.CodeInvalid, "the BMC lists no such component; `hostctl host firmware` shows their names")
 	}
 	v, err := h.vendor(ctx)
-	return flash{file: file, component: all[i], vendor: v, system: sys.path}, err
+	return flash{file: file, component: all[i], vendor: v, system: sys.path, off: sys.power() == api.PowerOff}, err
 }
 
 func (f flash) check() error {

@@ -97,6 +97,8 @@ func (h *handle) followFlash(ctx context.Context, c drivers.Change) (drivers.Cha
 	switch upgraded := version != "" && !strings.HasPrefix(id.boot, version+"@"); {
 	case err != nil:
 		return "", err
+	case !upgraded && state == drivers.ChangeStaged && !h.updating(): // the BMC has put it off, so it can be taken back
+		return state, nil
 	case !upgraded && (state != drivers.ChangeOver || (boot == id.boot || version == "") && h.updating()):
 		return drivers.ChangeRunning, nil
 	}
@@ -108,12 +110,9 @@ func (h *handle) followFlash(ctx context.Context, c drivers.Change) (drivers.Cha
 
 // followUpdate reads an update's job. Without one it goes by all updates.
 func (h *handle) followUpdate(ctx context.Context, id string) (drivers.ChangeState, error) {
-	var j job
-	if id != "" {
-		var err error
-		if j, err = h.readUpdate(ctx, id); err != nil {
-			return "", err
-		}
+	j, err := h.readUpdate(ctx, id)
+	if err != nil {
+		return "", err
 	}
 	// With RED014, iDRAC says that it has a job for the device already, as it does when a Flash is repeated.
 	state, failed := h.updateProgress(j)
@@ -183,8 +182,11 @@ func (h *handle) discardFlash(ctx context.Context, c drivers.Change) error {
 	if err != nil {
 		return err
 	}
-	own := parseFlashID(c).job
-	if i := slices.IndexFunc(u.staged, func(j job) bool { return j.id == own }); i >= 0 {
+	own, err := h.readUpdate(ctx, parseFlashID(c).job)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(u.staged, func(j job) bool { return j.id == own.id }); i >= 0 {
 		u.staged = u.staged[i : i+1]
 	} else if u.running {
 		return errAtWork()

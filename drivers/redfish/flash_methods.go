@@ -15,24 +15,21 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 )
 
-// updateService is narrower than gofish's, which hides the action's target and fails whole on one odd field.
 type updateService struct {
 	ServiceEnabled                    toggle
 	FirmwareInventory                 link
 	MaxImageSizeBytes                 number
 	MultipartHTTPPushURI, HTTPPushURI string
-	MultipartTimes                    applyTimeSupport `json:"MultipartHttpPushUri@Redfish.OperationApplyTimeSupport"`
+	MultipartTimes                    applyTimes `json:"MultipartHttpPushUri@Redfish.OperationApplyTimeSupport"`
 	Actions                           struct {
 		Simple struct {
 			action
 			Protocols []schemas.TransferProtocolType `json:"TransferProtocol@Redfish.AllowableValues"`
-			Times     applyTimeSupport               `json:"@Redfish.OperationApplyTimeSupport"`
+			Times     applyTimes                     `json:"@Redfish.OperationApplyTimeSupport"`
 		} `json:"#UpdateService.SimpleUpdate"`
 	}
 	Oem struct{ Hpe struct{ State string } }
 }
-
-type applyTimeSupport struct{ SupportedValues []schemas.OperationApplyTime }
 
 // updateService returns an empty one if the BMC has none.
 func (h *handle) updateService(ctx context.Context) (updateService, error) {
@@ -60,6 +57,7 @@ type flash struct {
 	service   updateService
 	vendor    vendorInfo
 	system    string
+	off       bool // the machine
 }
 
 // targets is empty for the BMCs that tell the component from the file, and refuse to be told.
@@ -76,16 +74,17 @@ func (f flash) targets() []string {
 	return []string{}
 }
 
-// applyTime asks to wait for a reset wherever it can, because iDRAC and Supermicro take Immediate as leave to reboot the machine.
-func (f flash) applyTime(times applyTimeSupport) schemas.OperationApplyTime {
-	listed := times.SupportedValues
+// applyTime asks to wait for a reset wherever it can. iDRAC and Supermicro take Immediate as leave
+// to reboot the machine, so while that is on they must wait, or else refuse.
+func (f flash) applyTime(times applyTimes) applyTime {
+	wouldReboot := !f.off && (f.vendor.maker == makerDell || f.vendor.maker == makerSupermicro)
 	switch {
-	case len(listed) == 0 && f.vendor.maker == makerAMI:
-		return ""
-	case f.component.Name == api.ComponentBMC, len(listed) > 0 && !slices.Contains(listed, schemas.OnResetOperationApplyTime):
-		return schemas.ImmediateOperationApplyTime
+	case !times.listed() && f.vendor.maker == makerAMI:
+		return applyTime{}
+	case f.component.Name == api.ComponentBMC, times.listed() && !times.onReset() && !wouldReboot:
+		return applyTime{schemas.ImmediateOperationApplyTime}
 	}
-	return schemas.OnResetOperationApplyTime
+	return onResetIf(true)
 }
 
 // requests returns the ways to hand the file over, best first. An upload comes before
@@ -99,11 +98,11 @@ func (f flash) requests() ([]request, error) {
 	if u, err := url.Parse(f.file.URL); err == nil && u.Host != "" && simple.Target != "" {
 		body := struct {
 			schemas.UpdateServiceSimpleUpdateParameters
-			ApplyTime schemas.OperationApplyTime `json:"@Redfish.OperationApplyTime,omitempty"`
+			applyTime
 		}{}
 		body.ImageURI, body.Targets, body.TransferProtocol = f.file.URL, f.targets(), schemas.TransferProtocolType(strings.ToUpper(u.Scheme))
-		if len(simple.Times.SupportedValues) > 0 {
-			body.ApplyTime = f.applyTime(simple.Times)
+		if simple.Times.listed() {
+			body.applyTime = f.applyTime(simple.Times)
 		}
 		// A download takes none of Supermicro's options.
 		if f.vendor.maker != makerSupermicro && (len(simple.Protocols) == 0 || slices.Contains(simple.Protocols, body.TransferProtocol)) {
@@ -142,9 +141,9 @@ func (f flash) multipart() ([]request, error) {
 	var all []request
 	for _, oem := range oems {
 		fields := []formField{{"UpdateParameters", struct {
-			Targets   []string
-			ApplyTime schemas.OperationApplyTime `json:"@Redfish.OperationApplyTime,omitempty"`
-			Oem       options                    `json:",omitempty"`
+			Targets []string
+			applyTime
+			Oem options `json:",omitempty"`
 		}{f.targets(), f.applyTime(f.service.MultipartTimes), oem}}}
 		if f.vendor.maker == makerAMI {
 			fields = append(fields, formField{"OemParameters", struct{ ImageType string }{f.component.Name}})

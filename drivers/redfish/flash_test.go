@@ -362,6 +362,7 @@ func TestFlashWithLostReplyIsSentOnce(t *testing.T) {
 	r.flashedUndisturbed(1)
 
 	r = newFlashRig(t, "", on(http.MethodPost, "/upload", cutOff))
+	r.driver.limits.confirm = 0
 	_, err := r.h.Flash(t.Context(), r.file(bmc.PartBIOS))
 	r.fails(err, api.CodeBMCUnreachable)
 	r.flashedUndisturbed(0)
@@ -394,4 +395,79 @@ func TestExpandedJobsAreNotReadOneByOne(t *testing.T) {
 	flashing, err := r.h.Flashing(t.Context())
 	r.must(err)
 	expect.Equal(t, "flashing", flashing, true)
+}
+
+func TestUpdateWhoseTaskComesLateIsNotOver(t *testing.T) {
+	for _, profile := range []bmc.Profile{"", "supermicro"} { // the second names no task
+		var hide atomic.Int32
+		r := newFlashRig(t, profile, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			if matches(req, http.MethodPost, "/upload") {
+				hide.Store(4)
+			}
+			if matches(req, http.MethodGet, "/Tasks/1") || matches(req, http.MethodGet, "/Tasks") {
+				if hide.Add(-1) >= 0 {
+					answer(http.StatusNotFound, "")(w, req, next)
+					return
+				}
+			}
+			next.ServeHTTP(w, req)
+		})
+		r.bmc.SetFaults(bmc.Faults{HoldJobs: true})
+		r.is(r.flash(bmc.PartBIOS), drivers.ChangeRunning)
+	}
+}
+
+func TestRunningMachineIsNotRebootedByItsBMC(t *testing.T) {
+	r := newFlashRig(t, "supermicro", edit("/UpdateService", func(d doc) {
+		d["MultipartHttpPushUri@Redfish.OperationApplyTimeSupport"] = doc{"SupportedValues": []string{"Immediate"}}
+	}), on(http.MethodPost, "/upload", refuseIf(func(body string) bool { return strings.Contains(body, "OnReset") }, 400, "")))
+	_, err := r.h.Flash(t.Context(), r.file(bmc.PartBIOS))
+	r.fails(err, api.CodeBMCRefused)
+	r.must(r.bmc.SetPower(api.PowerOff))
+	r.flash(bmc.PartBIOS)
+}
+
+func TestGatewayErrorMayHideTheBMCsOwnUpdate(t *testing.T) {
+	r := newFlashRig(t, "", on(http.MethodPost, "/upload", func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		next.ServeHTTP(httptest.NewRecorder(), req)
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}))
+	r.fault(bmc.FirmwareFaults{HoldRestart: bmc.Restart401})
+	_, err := r.h.Flash(t.Context(), r.file(bmc.PartBMC))
+	r.fails(err, api.CodeBMCBusy)
+	r.holdRestart(bmc.Restart401)
+	r.fails(r.power(r.h), api.CodeBMCBusy)
+}
+
+func TestBMCUpdateThatIsPutOffCanBeDiscarded(t *testing.T) {
+	r := newFlashRig(t, "")
+	staged := r.flash(bmc.PartNIC)
+	r.reaches(staged, drivers.ChangeStaged)
+	boot, err := r.h.bmcBoot(t.Context())
+	r.must(err)
+	r.must(r.h.Discard(t.Context(), flashID{job: parseFlashID(staged).job, boot: boot, until: time.Now()}.change()))
+	r.is(staged, drivers.ChangeOver)
+}
+
+func TestDiscardOfAnUpdateThatWasHandedOverLeavesTheOthers(t *testing.T) {
+	r := newFlashRig(t, "", withResources(map[string]doc{simTasks + "first": {"TaskState": "Completed", "Messages": []doc{
+		{"MessageId": "Update.1.0.OperationTransitionedToJob", "MessageArgs": []string{simTasks + "2"}},
+	}}}))
+	var changes []drivers.Change
+	for _, part := range []bmc.Part{bmc.PartBIOS, bmc.PartNIC} {
+		changes = append(changes, r.flash(part))
+		r.reaches(changes[len(changes)-1], drivers.ChangeStaged)
+	}
+	r.must(r.h.Discard(t.Context(), flashID{job: simTasks + "first"}.change()))
+	r.is(changes[0], drivers.ChangeStaged)
+	r.is(changes[1], drivers.ChangeOver)
+}
+
+func TestAnotherHostsBIOSIsNeitherListedNorFlashed(t *testing.T) {
+	r := newFlashRig(t, "", withOtherHost,
+		edit("/FirmwareInventory", func(d doc) { d["Members"] = append([]any{"/theirs"}, d["Members"].([]any)...) }),
+		edit("/FirmwareInventory/BIOS", func(d doc) { d["RelatedItem"] = []string{systemsPath + "/1/Bios"} }),
+		withResources(map[string]doc{"/theirs": {"Id": "Node10", "Name": "BIOS", "Version": "1", "RelatedItem": []string{systemsPath + "/10/Bios"}}}))
+	expect.Equal(t, "components", strings.Count(r.versions(), "{"), 3)
+	r.reaches(r.flash(bmc.PartBIOS), drivers.ChangeStaged) // the simulator refuses any other target
 }

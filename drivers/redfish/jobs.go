@@ -91,16 +91,19 @@ func jobID(link string) string {
 	return ""
 }
 
-// changeOf describes a write that the BMC has accepted. The caller knows whether it needs a restart.
+// jobOf returns the id of the job that the reply to a write names, or "".
 // The body's task comes before the header's monitor, a read of which deletes the task on Lenovo XCC.
-func changeOf(area api.Area, write reply) drivers.Change {
+func jobOf(write reply) string {
 	var body taskResource
 	_ = decode(write.body, &body) // the header may do
-	return drivers.Change{Area: area, ID: cmp.Or(jobID(body.Self), jobID(write.header.Get("Location")))}
+	return cmp.Or(jobID(body.Self), jobID(write.header.Get("Location")))
 }
 
-// readJob reads the job with an id from changeOf or unfinishedJobs.
+// readJob reads the job with an id from jobOf or unfinishedJobs. With no id there is none.
 func (h *handle) readJob(ctx context.Context, id string) (job, error) {
+	if id == "" {
+		return job{}, nil
+	}
 	paths := []string{id}
 	if dellJobID.MatchString(id) {
 		v, err := h.vendor(ctx)
@@ -178,14 +181,39 @@ func (h *handle) jobsIn(ctx context.Context, collection link) ([]job, error) {
 	return jobs, nil
 }
 
-// unfinishedJobs lists an area's jobs that are running or staged, whoever started them. A write that
-// may be a repeat looks here first.
+// unfinishedJobs lists this machine's jobs of an area that are running or staged, whoever started them.
+// A write that may be a repeat looks here first.
 func (h *handle) unfinishedJobs(ctx context.Context, owns func(job) bool) ([]job, error) {
 	jobs, err := h.jobs(ctx)
-	return slices.DeleteFunc(jobs, func(j job) bool {
+	jobs = slices.DeleteFunc(jobs, func(j job) bool {
 		state, _ := j.progress()
 		return state == drivers.ChangeOver || !owns(j)
-	}), err
+	})
+	if !slices.ContainsFunc(jobs, func(j job) bool { return j.Payload.TargetURI != "" }) {
+		return jobs, err
+	}
+	sys, err := h.system(ctx)
+	if err != nil {
+		return nil, err
+	}
+	others, err := h.otherHosts(ctx, sys)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(jobs, func(j job) bool { return within(j.Payload.TargetURI, others...) }), nil
+}
+
+// awaitJob waits a moment for a new job to show, since Follow takes one that does not for over.
+func (h *handle) awaitJob(ctx context.Context, id string) (job, error) {
+	j := job{id: id}
+	err := h.confirm(ctx, reply{}, change{awaited: "its job", limit: h.briefly(), shows: func(bool) (bool, error) {
+		read, err := h.readJob(ctx, id)
+		if err == nil {
+			j = read
+		}
+		return j.state() != "", err
+	}})
+	return j, err
 }
 
 // deleteJob deletes one job. Clearing iDRAC's whole queue would take other people's jobs too.

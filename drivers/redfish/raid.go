@@ -40,6 +40,9 @@ func (h *handle) PrepareDrives(ctx context.Context, controller string, ids []str
 			if raw == nil {
 				return noRAIDChange, &failure{code: api.CodeUnsupported, what: "this BMC has no known way to free a direct drive; do it in the BMC's own pages", quote: d.ID}
 			}
+			if others := c.others(ids, raw.holds); len(others) > 0 {
+				return noRAIDChange, &failure{code: api.CodeConflict, what: "a drive shares its data with other drives, which would lose it too", quote: strings.Join(others, ", ")}
+			}
 			if change, err := c.delete(ctx, *raw); err != nil || change != noRAIDChange {
 				return change, err
 			}
@@ -65,7 +68,7 @@ func (c raidCall) clearForeign(ctx context.Context, ids []string) (drivers.Chang
 
 // volumeBody is the portable body, and the vendors' own fields.
 type volumeBody struct {
-	raidApplyTime
+	applyTime
 	Name          string             `json:",omitempty"`
 	DisplayName   string             `json:",omitempty"`
 	RAIDType      schemas.RAIDType   `json:",omitempty"`
@@ -175,7 +178,7 @@ func (s storage) checkVolume(want drivers.NewVolume, named []raidDrive) error {
 
 // volumeBodies returns the bodies to try, best first.
 func (c raidCall) volumeBodies(want drivers.NewVolume, named []raidDrive) (bodies []any) {
-	body := volumeBody{raidApplyTime: onResetIf(c.staged()), Name: want.Name, RAIDType: raidType(want.Level)}
+	body := volumeBody{applyTime: onResetIf(c.staged()), Name: want.Name, RAIDType: raidType(want.Level)}
 	for _, d := range named {
 		body.Links.Drives = append(body.Links.Drives, reference{d.path})
 	}
@@ -242,7 +245,7 @@ func (h *handle) EraseDrive(ctx context.Context, controller, id string) (drivers
 		if !d.erasable() {
 			return noRAIDChange, cannot
 		}
-		staged := d.Actions.Erase.has(schemas.OnResetOperationApplyTime)
+		staged := d.Actions.Erase.Times.onReset()
 		change, err := c.write(ctx, raidWrite{
 			method: http.MethodPost, target: d.Actions.Erase.Target, bodies: []any{onResetIf(staged)}, staged: staged, unreadable: true,
 		})

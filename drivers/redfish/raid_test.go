@@ -482,3 +482,45 @@ func TestControllerIsNeverShownInPart(t *testing.T) {
 		})
 	}
 }
+
+// withOtherHost gives the BMC a second system. It has no boot override, so an address still means the first.
+func withOtherHost(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if matches(r, http.MethodGet, "/Systems/10") {
+		answer(http.StatusOK, "{}")(w, r, next)
+	} else {
+		edit("/Systems", func(d doc) { d["Members"] = append(d["Members"].([]any), systemsPath+"/10") })(w, r, next)
+	}
+}
+
+func TestAnotherHostsStagedVolumeIsNotDiscarded(t *testing.T) {
+	r := newRAIDRig(t, "", raid.Usual, withOtherHost, edit("/Tasks/1", func(d doc) {
+		d["Payload"] = doc{"TargetUri": systemsPath + "/10/Storage/RAID/Volumes"}
+	}))
+	theirs := r.accepts(r.create(r.mirror(0, 1)))
+	r.must(r.h.Discard(t.Context(), noRAIDChange))
+	r.makes(theirs, nil)
+	r.wantVolumes(1)
+}
+
+func TestRawVolumeOfSeveralDrivesNeedsThemAllNamed(t *testing.T) {
+	r := newRAIDRig(t, "hpe", raid.Usual, edit("/Volumes/239", func(d doc) { d["RAIDType"] = "None" }))
+	r.has(firstMirror)
+	r.fails(errorOf(r.prepare(0, 2)), api.CodeConflict, "other drives")
+	r.wantVolumes(1)
+	r.makes(r.prepare(0, 1))
+	r.wantVolumes(0)
+}
+
+func TestAmbiguousIDsStopEveryChange(t *testing.T) {
+	const storage = systemsPath + "/1/Storage/DE00A000"
+	twin := func(collection, member string) quirk { // a second path to the same resource
+		return edit(collection, func(d doc) { d["Members"] = append(d["Members"].([]any), member+"?twin") })
+	}
+	for name, q := range map[string]quirk{"two controllers": twin("/Storage", storage), "two volumes": twin("/Volumes", storage+"/Volumes/239")} {
+		t.Run(name, func(t *testing.T) {
+			r := newRAIDRig(t, "hpe", raid.Usual, q)
+			r.has(firstMirror)
+			r.fails(errorOf(r.create(r.mirror(2, 3))), api.CodeUnsupported, name)
+		})
+	}
+}

@@ -40,10 +40,7 @@ func (s storage) owns(j job) bool {
 	if j.Payload.TargetURI == "" {
 		return strings.HasSuffix(j.Name, s.ID)
 	}
-	under := func(path string) bool {
-		return strings.HasPrefix(strings.ToLower(j.Payload.TargetURI), strings.ToLower(strings.TrimSuffix(path, "/")+"/"))
-	}
-	return under(s.path) || slices.ContainsFunc(s.drives, func(d raidDrive) bool { return under(d.path) })
+	return within(j.Payload.TargetURI, link{s.path}) || within(j.Payload.TargetURI, s.Drives...)
 }
 
 // changeRAID frames a change. It reads the jobs before the volumes, so that work which ends in between shows in one of them.
@@ -67,17 +64,6 @@ func (h *handle) changeRAID(
 		return err
 	})
 	return change, err
-}
-
-type raidApplyTime struct {
-	When schemas.OperationApplyTime `json:"@Redfish.OperationApplyTime,omitempty"`
-}
-
-func onResetIf(staged bool) (t raidApplyTime) {
-	if staged {
-		t.When = schemas.OnResetOperationApplyTime
-	}
-	return t
 }
 
 // raidWrite is one request to a controller.
@@ -142,22 +128,15 @@ func (c raidCall) write(ctx context.Context, w raidWrite) (drivers.Change, error
 	return noRAIDChange, first
 }
 
-// accepted waits for the job to show, since Follow takes one that does not for over.
 func (c raidCall) accepted(ctx context.Context, rep reply, w raidWrite) (drivers.Change, error) {
-	j := job{id: changeOf(api.AreaRAID, rep).ID}
-	if j.id == "" {
+	id := jobOf(rep)
+	if id == "" {
 		if w.unreadable && rep.status == http.StatusAccepted {
 			return noRAIDChange, failf(api.CodeBMCRefused, "the BMC accepted the request but named no task, so its end cannot be known")
 		}
 		return drivers.Change{Area: api.AreaRAID, Restart: w.staged}, nil
 	}
-	err := c.h.confirm(ctx, reply{}, change{awaited: "its job", limit: c.h.briefly(), shows: func(bool) (bool, error) {
-		read, err := c.h.readJob(ctx, j.id)
-		if err == nil {
-			j = read
-		}
-		return j.state() != "", err
-	}})
+	j, err := c.h.awaitJob(ctx, id)
 	if ignored(err) && !w.unreadable {
 		err = nil // it may have ended already, which reading back will show
 	}

@@ -7,11 +7,34 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stmcginnis/gofish/schemas"
+
 	"github.com/hostd-project/hostd/api"
 )
 
 type action struct {
 	Target string `json:"target"`
+}
+
+// applyTimes lists when an operation can take effect.
+type applyTimes struct{ SupportedValues []schemas.OperationApplyTime }
+
+func (a applyTimes) listed() bool { return len(a.SupportedValues) > 0 }
+
+func (a applyTimes) onReset() bool {
+	return slices.Contains(a.SupportedValues, schemas.OnResetOperationApplyTime)
+}
+
+// applyTime is the part of a request that picks one of them.
+type applyTime struct {
+	When schemas.OperationApplyTime `json:"@Redfish.OperationApplyTime,omitempty"`
+}
+
+func onResetIf(staged bool) (t applyTime) {
+	if staged {
+		t.When = schemas.OnResetOperationApplyTime
+	}
+	return t
 }
 
 type status struct{ State, Health, HealthRollup string }
@@ -37,7 +60,8 @@ func (h *handle) send(ctx context.Context, r request) (reply, error) {
 	return rep, err
 }
 
-// get reads a resource into a narrow struct.
+// get reads a resource into a narrow struct. Such structs use gofish's enumerations and plain types, but not its
+// resources, which fail whole on one odd field, and keep links, actions' targets and pending settings to themselves.
 func get[T any](ctx context.Context, h *handle, path string) (T, error) {
 	var resource T
 	rep, err := h.send(ctx, request{method: http.MethodGet, link: path})
@@ -116,4 +140,19 @@ func declined(err error) bool {
 // state is worth a read. A rejected login is not: the read would cost another.
 func answered(err error) bool {
 	return declined(err) || err != nil && classify(err).code == api.CodeBMCBusy
+}
+
+// sameResource ignores case, as iLO does.
+func sameResource(a, b string) bool { return samePath(strings.ToLower(a), strings.ToLower(b)) }
+
+func linksTo(links []link, path string) bool {
+	return slices.ContainsFunc(links, func(l link) bool { return sameResource(l.Path, path) })
+}
+
+// within reports whether a path is that of one of the owners, or lies below one.
+func within(path string, owners ...link) bool {
+	folder := func(path string) string { return strings.ToLower(strings.TrimRight(path, "/")) + "/" }
+	return slices.ContainsFunc(owners, func(owner link) bool {
+		return owner.Path != "" && strings.HasPrefix(folder(path), folder(owner.Path))
+	})
 }

@@ -68,15 +68,6 @@ type storageController struct {
 	SupportedRAIDTypes []schemas.RAIDType
 }
 
-// applyTimes lists when an operation can take effect.
-type applyTimes struct {
-	Support struct{ SupportedValues []schemas.OperationApplyTime } `json:"@Redfish.OperationApplyTimeSupport"`
-}
-
-func (a applyTimes) has(t schemas.OperationApplyTime) bool {
-	return slices.Contains(a.Support.SupportedValues, t)
-}
-
 type raidDrive struct {
 	ID, Model, SerialNumber string
 	MediaType               schemas.MediaType
@@ -87,7 +78,7 @@ type raidDrive struct {
 	Actions                 struct {
 		Erase struct {
 			action
-			applyTimes
+			Times applyTimes `json:"@Redfish.OperationApplyTimeSupport"`
 		} `json:"#Drive.SecureErase"`
 	}
 	Oem struct {
@@ -100,7 +91,6 @@ type raidDrive struct {
 	path string
 }
 
-// volume has gofish's types but is not its Volume, which hides the links and fails whole on one odd field.
 type volume struct {
 	ID, Name, DisplayName string
 	RAIDType              schemas.RAIDType
@@ -155,6 +145,9 @@ func (h *handle) raidStorage(ctx context.Context, sys system) (storageSystem, []
 		}
 		if err := s.checkWhole(host); err != nil {
 			return host, nil, err
+		}
+		if slices.ContainsFunc(found, func(other storage) bool { return other.ID == s.ID }) {
+			return host, nil, &failure{code: api.CodeUnsupported, what: "two controllers have the same id", quote: s.ID}
 		}
 		found = append(found, s)
 	}
@@ -268,13 +261,13 @@ func (h *handle) readVolumes(ctx context.Context, s *storage) error {
 		return nil
 	}
 	collection, err := getListed[struct {
-		applyTimes
-		Count number `json:"Members@odata.count"`
+		Times applyTimes `json:"@Redfish.OperationApplyTimeSupport"`
+		Count number     `json:"Members@odata.count"`
 	}](ctx, h, s.Volumes.Path)
 	if err != nil {
 		return err
 	}
-	s.applyTimes = collection.applyTimes
+	s.applyTimes = collection.Times
 	links, err := h.members(ctx, s.Volumes)
 	if err != nil {
 		return err
@@ -331,19 +324,15 @@ func (s storage) checkWhole(host storageSystem) error {
 			return &failure{code: api.CodeUnsupported, what: "two drives of a controller have the same id", quote: d.ID}
 		}
 	}
-	for _, v := range s.volumes {
+	for i, v := range s.volumes {
+		if slices.ContainsFunc(s.volumes[:i], func(other volume) bool { return other.ID == v.ID }) {
+			return &failure{code: api.CodeUnsupported, what: "two volumes of a controller have the same id", quote: v.ID}
+		}
 		if len(s.driveIDs(v)) == 0 && v.Status.Health != "Critical" { // one that has failed may have lost them all
 			return &failure{code: api.CodeBMCBusy, what: "the BMC does not show the drives of a volume", quote: v.ID}
 		}
 	}
 	return nil
-}
-
-// sameResource ignores case, as iLO does.
-func sameResource(a, b string) bool { return samePath(strings.ToLower(a), strings.ToLower(b)) }
-
-func linksTo(links []link, path string) bool {
-	return slices.ContainsFunc(links, func(l link) bool { return sameResource(l.Path, path) })
 }
 
 // holds believes either side's link.
@@ -429,7 +418,7 @@ func (s storage) direct(d raidDrive) bool {
 }
 
 // staged prefers the next start where there is a choice, so that BIOS settings can share it.
-func (s storage) staged() bool { return s.applyTimes.has(schemas.OnResetOperationApplyTime) }
+func (s storage) staged() bool { return s.applyTimes.onReset() }
 
 func (s storage) describe() api.Controller {
 	c := api.Controller{

@@ -173,3 +173,17 @@ func hostsAmong(all []system) []system {
 	}
 	return hosts
 }
+
+// otherHosts lists the BMC's other machines, whose jobs and firmware it shows among this one's.
+// If the list does not have this one, it may be there under another name, and none counts as another.
+func (h *handle) otherHosts(ctx context.Context, sys system) ([]link, error) {
+	all, err := h.members(ctx, link{systemsPath})
+	own := func(l link) bool { return sameResource(systemID(l.Path), sys.path) || sameResource(l.Path, sys.Self) }
+	switch {
+	case err != nil && !declined(err):
+		return nil, err
+	case !slices.ContainsFunc(all, own):
+		return nil, nil
+	}
+	return slices.DeleteFunc(all, func(l link) bool { return own(l) || system{path: l.Path}.isBaseboard() }), nil
+}
