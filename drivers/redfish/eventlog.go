@@ -90,38 +90,20 @@ func (h *handle) findLog(ctx context.Context, owner string, ids []string) (strin
 	return "", nil
 }
 
-func (h *handle) readLog(ctx context.Context, collection string) ([]api.SELEntry, error) {
-	var log []api.SELEntry
+func (h *handle) readLog(ctx context.Context, collection string) (log []api.SELEntry, _ error) {
 	seen := map[logEntry]bool{} // a new entry pushes an old one on to the next page
-	for next, pages := collection, 0; next != ""; pages++ {
-		if pages == maxLogPages {
-			return nil, failf(api.CodeBMCRefused, "the BMC's log has more than %d pages; clear it", maxLogPages)
+	err := eachMember(ctx, h, link{collection}, maxLogPages, func(entry logEntry) (_ bool, err error) {
+		if seen[entry] {
+			return false, nil
 		}
-		page, err := get[struct {
-			Members []logEntry
-			Next    link `json:"Members@odata.nextLink"`
-		}](ctx, h, next)
-		if err != nil {
-			return nil, err
+		if seen[entry] = true; entry.Self != "" && entry == (logEntry{Self: entry.Self}) { // only a link
+			entry, err = get[logEntry](ctx, h, entry.Self)
 		}
-		before := len(log)
-		for _, entry := range page.Members {
-			if seen[entry] {
-				continue
-			}
-			if seen[entry] = true; entry.Self != "" && entry == (logEntry{Self: entry.Self}) { // only a link
-				if entry, err = get[logEntry](ctx, h, entry.Self); err != nil {
-					return nil, err
-				}
-			}
-			log = append(log, entry.show())
-		}
-		if len(log) == before {
-			break
-		}
-		if next = page.Next.Path; strings.HasPrefix(next, "?") {
-			next = collection + next
-		}
+		log = append(log, entry.show())
+		return true, err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return log, nil
 }

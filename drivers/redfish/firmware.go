@@ -26,20 +26,16 @@ var (
 
 // addOtherFirmware reads the update service's inventory, for as long as the BMC keeps up.
 func (h *handle) addOtherFirmware(ctx context.Context, list *firmwareList) error {
-	var links []link
-	err := h.optional(ctx, func(ctx context.Context) (err error) {
-		links, err = h.firmwareLinks(ctx)
-		return err
-	})
-	for batch := range slices.Chunk(links, firmwareBatch) {
-		var failed error
-		if err = h.optional(ctx, func(ctx context.Context) error {
-			failed = h.readFirmware(ctx, batch, list)
-			return failed
-		}); err != nil || failed != nil {
-			break
+	_, err := h.inBatches(ctx, firmwareBatch, h.firmwareLinks, func(ctx context.Context, l link) error {
+		part, err := h.firmwarePart(ctx, l)
+		if err != nil && !answered(err) {
+			return err
 		}
-	}
+		if part.present() {
+			list.add(cmp.Or(part.Name, part.ID), shortName(l.Path), part.Version)
+		}
+		return nil
+	})
 	return err
 }
 
@@ -79,19 +75,6 @@ func (h *handle) firmwarePart(ctx context.Context, l link) (firmwarePart, error)
 
 // present is false for an empty bay, and for Supermicro's empty backup slot.
 func (p firmwarePart) present() bool { return !p.Status.absent() && p.Version != "Not Present" }
-
-func (h *handle) readFirmware(ctx context.Context, links []link, list *firmwareList) error {
-	for _, l := range links {
-		part, err := h.firmwarePart(ctx, l)
-		if err != nil && !answered(err) {
-			return err
-		}
-		if part.present() {
-			list.add(cmp.Or(part.Name, part.ID), shortName(l.Path), part.Version)
-		}
-	}
-	return nil
-}
 
 // firmwareList has each name once. Parts that are alike and have the same version share an entry.
 type firmwareList struct {

@@ -39,41 +39,25 @@ func (l *links) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func (h *handle) follow(ctx context.Context, l links) ([]link, error) {
+func (h *handle) linked(ctx context.Context, l links) ([]link, error) {
 	if len(l.listed) > 0 {
 		return unique(l.listed[:min(len(l.listed), maxMembers)]), nil // iDRAC lists a device once for each function
 	}
 	return h.members(ctx, l.collection)
 }
 
-// readParts reads a list in batches, for as long as the BMC keeps up. It returns all of the list or none,
-// since half of one would look like missing hardware. Its error is one that ends the whole call.
+// readParts returns all of a list or none, since half of one would look like missing hardware.
 func readParts[T any](ctx context.Context, h *handle, list links, read func(context.Context, link) ([]T, error)) (parts []T, _ error) {
-	var all []link
-	var failed error
-	err := h.optional(ctx, func(ctx context.Context) error {
-		all, failed = h.follow(ctx, list)
-		return failed
+	all := func(ctx context.Context) ([]link, error) { return h.linked(ctx, list) }
+	whole, err := h.inBatches(ctx, partBatch, all, func(ctx context.Context, l link) error {
+		found, err := read(ctx, l)
+		parts = append(parts, found...)
+		return err
 	})
-	for batch := range slices.Chunk(all, partBatch) {
-		if err != nil || failed != nil {
-			break
-		}
-		err = h.optional(ctx, func(ctx context.Context) error {
-			for _, l := range batch {
-				var found []T
-				if found, failed = read(ctx, l); failed != nil {
-					break
-				}
-				parts = append(parts, found...)
-			}
-			return failed
-		})
-	}
-	if failed != nil {
+	if !whole {
 		return nil, err
 	}
-	return parts, err
+	return parts, nil
 }
 
 // chassisParts is what a chassis lists of the parts in it.
@@ -155,7 +139,7 @@ func (h *handle) card(ctx context.Context, l link) ([]card, error) {
 	if err != nil || device.Status.absent() {
 		return nil, err
 	}
-	functions, err := h.follow(ctx, links{device.Links.PCIeFunctions, device.PCIeFunctions})
+	functions, err := h.linked(ctx, links{device.Links.PCIeFunctions, device.PCIeFunctions})
 	if err != nil && !declined(err) {
 		return nil, err
 	}

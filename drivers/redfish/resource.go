@@ -99,10 +99,27 @@ func (h *handle) members(ctx context.Context, collection link) ([]link, error) {
 // membersAs is members for a collection that may show more of each than its path.
 func membersAs[T any](ctx context.Context, h *handle, collection link, pathOf func(T) string) ([]T, error) {
 	var all []T
+	err := eachMember(ctx, h, collection, maxPages, func(m T) (bool, error) {
+		if at := pathOf(m); at == "" || slices.ContainsFunc(all, func(other T) bool { return samePath(pathOf(other), at) }) {
+			return false, nil
+		}
+		if all = append(all, m); len(all) > maxMembers {
+			return false, failf(api.CodeBMCRefused, "the BMC's list has more than %d members", maxMembers)
+		}
+		return true, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// eachMember goes through a collection's pages. take reports whether a member is new to it.
+func eachMember[T any](ctx context.Context, h *handle, collection link, pageLimit int, take func(T) (bool, error)) error {
 	var pages []string
 	for next := collection.Path; next != "" && !slices.Contains(pages, next); {
-		if pages = append(pages, next); len(pages) > maxPages {
-			return nil, failf(api.CodeBMCRefused, "the BMC's list has more than %d pages", maxPages)
+		if pages = append(pages, next); len(pages) > pageLimit {
+			return failf(api.CodeBMCRefused, "the BMC's list has more than %d pages", pageLimit)
 		}
 		page, err := get[struct {
 			Members []T
@@ -110,25 +127,51 @@ func membersAs[T any](ctx context.Context, h *handle, collection link, pathOf fu
 			OldNext link `json:"@odata.nextLink"`
 		}](ctx, h, next)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		before := len(all)
+		repeated := len(page.Members) > 0
 		for _, m := range page.Members {
-			if at := pathOf(m); at != "" && !slices.ContainsFunc(all, func(other T) bool { return samePath(pathOf(other), at) }) {
-				all = append(all, m)
+			isNew, err := take(m)
+			if err != nil {
+				return err
 			}
-			if len(all) > maxMembers {
-				return nil, failf(api.CodeBMCRefused, "the BMC's list has more than %d members", maxMembers)
-			}
+			repeated = repeated && !isNew
 		}
-		if len(page.Members) > 0 && len(all) == before {
+		if repeated {
 			break // the same page under a new name
 		}
 		if next = cmp.Or(page.Next.Path, page.OldNext.Path); strings.HasPrefix(next, "?") {
 			next = collection.Path + next
 		}
 	}
-	return all, nil
+	return nil
+}
+
+// inBatches reads each member of a list that a call can do without, for as long as the BMC keeps up. Each batch
+// has a time limit of its own. whole says that nothing was missed, and err is one that ends the call.
+func (h *handle) inBatches(
+	ctx context.Context, size int, list func(context.Context) ([]link, error), read func(context.Context, link) error,
+) (whole bool, err error) {
+	var all []link
+	var failed error
+	err = h.optional(ctx, func(ctx context.Context) error {
+		all, failed = list(ctx)
+		return failed
+	})
+	for batch := range slices.Chunk(all, size) {
+		if err != nil || failed != nil {
+			break
+		}
+		err = h.optional(ctx, func(ctx context.Context) error {
+			for _, l := range batch {
+				if failed = read(ctx, l); failed != nil {
+					break
+				}
+			}
+			return failed
+		})
+	}
+	return err == nil && failed == nil, err
 }
 
 // declined reports whether the BMC is there, and will not serve this one thing.

@@ -57,9 +57,10 @@ func (b *BMC) nextSetting(name string) string {
 	return b.setting(name)
 }
 
-func put(values *map[string]string, name, value string) {
+// put makes the map only when it is needed, since most BMCs never change.
+func put[Name ~string](values *map[Name]string, name Name, value string) {
 	if *values == nil {
-		*values = map[string]string{}
+		*values = map[Name]string{}
 	}
 	(*values)[name] = value
 }

@@ -99,17 +99,10 @@ func (b *BMC) FirmwareVersion(part Part) string {
 // RestartStage returns "" unless the BMC is restarting for its own update.
 func (b *BMC) RestartStage() RestartStage { return load(b, &b.firmware.stage) }
 
-func setVersion(versions *map[Part]string, part Part, version string) {
-	if *versions == nil {
-		*versions = map[Part]string{}
-	}
-	(*versions)[part] = version
-}
-
 // activateFirmware runs what was flashed while the machine was up. It needs b.mu.
 func (b *BMC) activateFirmware() {
 	for part, version := range b.firmware.flashed {
-		setVersion(&b.firmware.running, part, version)
+		put(&b.firmware.running, part, version)
 	}
 	b.firmware.flashed = nil
 }
@@ -177,7 +170,6 @@ func (b *BMC) flash(j *job, u update) error {
 	ways := firmwareWaysOf[b.profile.name]
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	j.now = nil // which holds the file
 	if ways.taskName == "" {
 		j.name += ": " + string(part)
 	}
@@ -203,14 +195,14 @@ func (b *BMC) flash(j *job, u update) error {
 		j.atPOST = func() error {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			setVersion(&b.firmware.running, part, version)
+			put(&b.firmware.running, part, version)
 			return nil
 		}
 		if u.applyTime != "OnReset" && ways.rebootsHost {
 			b.serving.Go(b.rebootHost)
 		}
 	default:
-		setVersion(&b.firmware.flashed, part, version)
+		put(&b.firmware.flashed, part, version)
 	}
 	return nil
 }
@@ -227,7 +219,7 @@ func (b *BMC) restartFor(version string, losesPassword bool) {
 	for _, stage := range restartStages {
 		b.mu.Lock()
 		if b.firmware.stage = stage; stage == RestartDrop {
-			setVersion(&b.firmware.running, PartBMC, version)
+			put(&b.firmware.running, PartBMC, version)
 			b.sessions, b.firmware.restarted = nil, time.Now()
 			if losesPassword {
 				b.login.Password = "ADMIN"

@@ -110,6 +110,7 @@ func (b *BMC) runNow(j *job) {
 		j.settle(nil)
 	default:
 		j.settle(b.work(b.life, j, j.now))
+		j.now = nil // which can hold a firmware file
 	}
 }
 
