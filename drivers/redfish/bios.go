@@ -3,52 +3,19 @@ package redfish
 import (
 	"context"
 	"encoding/json"
-	"maps"
-	"regexp"
-	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers/redfish/internal/bios"
 )
 
-// Limits on a BIOS. The largest that is known has about 700 attributes.
-const (
-	maxAttributes = 8192
-	maxValueRunes = 1024
-)
-
-var (
-	// secretName finds what registries call plain strings, such as Dell's password hashes and CHAP secrets.
-	secretName = regexp.MustCompile(`(?i)passw|passphrase|pwd|secret|salt`)
-	// uniqueName finds what belongs to one machine, which only HPE marks. Lenovo puts MAC addresses into
-	// names, and Supermicro ends each name with four digits.
-	uniqueName = regexp.MustCompile(`_[0-9A-F]{12}_|(?i:ServiceTag|AssetTag|SerialNumber|UUID|(Server|Host|Initiator|iSCSI)Name|` +
-		`(MAC|_IP|IPv[46])Address|(Dev|Con)\dIp)([_#][0-9A-F]{4})?$`)
-)
-
-// attributes holds values as the BMC sent them, which keeps their JSON types and every digit.
-type attributes map[string]json.RawMessage
-
-// valueText spells a value as the API does. A null is empty.
-func valueText(value json.RawMessage) string {
-	var text string
-	if json.Unmarshal(value, &text) != nil {
-		text = string(value)
-	}
-	return printable(text)
-}
-
-// printable bounds a name or value. Unlike tidy it keeps spaces and URLs, since the text may be written back.
-func printable(text string) string {
-	runes := slices.DeleteFunc([]rune(text), func(r rune) bool { return !unicode.IsPrint(r) })
-	return string(runes[:min(len(runes), maxValueRunes)])
-}
+// maxAttributes is far above the largest BIOS that is known, which has about 700.
+const maxAttributes = 8192
 
 // biosResource is a Bios, or its settings object.
 type biosResource struct {
 	AttributeRegistry string
-	Attributes        attributes
+	Attributes        bios.Values
 	Settings          struct {
 		SettingsObject link
 		// These two describe the last time that settings were applied.
@@ -64,19 +31,11 @@ type biosState struct {
 	current, settings  biosResource
 }
 
-// pending returns the staged values that differ from the current ones. Some settings objects list
-// every attribute, and Supermicro's keeps its keys for ever.
-func (b biosState) pending() map[string]string {
-	values := map[string]string{}
-	for name, staged := range b.settings.Attributes {
-		now, ok := b.current.Attributes[name]
-		hidden := string(staged) == "null" || string(now) == "null" && secretName.MatchString(name) // a password never compares equal
-		if ok && !hidden && valueText(staged) != valueText(now) {
-			values[name] = valueText(staged)
-		}
-	}
-	return values
+func (b biosState) values() bios.Settings {
+	return bios.Settings{Current: b.current.Attributes, Staged: b.settings.Attributes}
 }
+
+func (b biosState) pending() map[string]string { return b.values().Pending() }
 
 func (h *handle) readBIOS(ctx context.Context, sys system) (b biosState, err error) {
 	if b.path = sys.Bios.Path; b.path != "" {
@@ -124,43 +83,9 @@ func (h *handle) describeBIOS(ctx context.Context, sys system, b biosState) ([]a
 	if err != nil {
 		return nil, err
 	}
-	pending, list := b.pending(), make([]api.BIOSAttribute, 0, len(b.current.Attributes))
-	var secrets []string
-	for _, name := range slices.Sorted(maps.Keys(b.current.Attributes)) {
-		if name != printable(name) || strings.Contains(name, "@") { // the second is an annotation
-			continue
-		}
-		a, value := known[name], b.current.Attributes[name]
-		if a.Type == "" {
-			a.Type = typeOf(value)
-		}
-		a.Name, a.Unique = name, a.Unique || uniqueName.MatchString(name)
-		if a.Type == api.AttributeString && secretName.MatchString(name) {
-			a.Type = api.AttributeSecret
-		}
-		if staged, ok := pending[name]; a.Type == api.AttributeSecret {
-			secrets = append(secrets, valueText(value), staged)
-		} else if a.Value = valueText(value); ok {
-			a.Pending = &staged
-		}
-		list = append(list, a)
-	}
+	list, secrets := b.values().Describe(known)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.biosSecrets = unique(secrets)
 	return list, nil
 }
-
-// typeOf tells an attribute's type from its value.
-func typeOf(value json.RawMessage) api.AttributeType {
-	switch text := string(value); {
-	case text == "true", text == "false":
-		return api.AttributeBoolean
-	case isInteger(text):
-		return api.AttributeInteger
-	}
-	return api.AttributeString
-}
-
-// isInteger takes any number of digits, since Dell has values that fit no int64.
-var isInteger = regexp.MustCompile(`^(0|-?[1-9]\d*)$`).MatchString

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/redfish/internal/bios"
 )
 
 func (h *handle) followBIOS(ctx context.Context, c drivers.Change) (drivers.ChangeState, error) {
@@ -19,19 +20,19 @@ func (h *handle) followBIOS(ctx context.Context, c drivers.Change) (drivers.Chan
 	if err != nil {
 		return "", err
 	}
-	s, pending := parseSettingsChange(c.ID), b.pending()
+	s, pending := bios.ParseChange(c.ID), b.pending()
 	if f := b.rejection(s); f != nil {
 		return drivers.ChangeOver, f
 	}
-	if slices.ContainsFunc(s.free, func(name string) bool { _, ok := pending[name]; return ok }) {
+	if slices.ContainsFunc(s.Free, func(name string) bool { _, ok := pending[name]; return ok }) {
 		return drivers.ChangeStaged, nil
 	}
 	return drivers.ChangeOver, nil
 }
 
 // rejection returns what the BIOS had against a change when it last started, or nil.
-func (b biosState) rejection(s settingsChange) *failure {
-	if printable(b.current.Settings.Time) == s.after {
+func (b biosState) rejection(s bios.Change) *failure {
+	if !s.Tried(b.current.Settings.Time) {
 		return nil
 	}
 	var all []struct {
@@ -45,7 +46,7 @@ func (b biosState) rejection(s settingsChange) *failure {
 		for _, arg := range slices.Concat(m.MessageArgs, m.RelatedProperties) {
 			name := arg[strings.LastIndex(arg, "/")+1:]
 			_, known := b.current.Attributes[name]
-			ours, others = ours || slices.Contains(s.free, name), others || known
+			ours, others = ours || slices.Contains(s.Free, name), others || known
 		}
 		// iLO gives no severity.
 		if m.Severity != "OK" && m.MessageSeverity != "OK" && !strings.HasSuffix(m.MessageID, ".Success") && (ours || !others) {
@@ -74,11 +75,11 @@ func (h *handle) discardBIOS(ctx context.Context, c drivers.Change) error {
 	if err != nil && classify(err).code == api.CodeUnsupported {
 		return nil
 	}
-	back := attributes{}
+	back := bios.Values{}
 	for name := range b.pending() {
 		back[name] = b.current.Attributes[name]
 	}
-	if ours := parseSettingsChange(c.ID).all; c.ID != "" {
+	if ours := bios.ParseChange(c.ID).All; c.ID != "" {
 		maps.DeleteFunc(back, func(name string, _ json.RawMessage) bool { return !slices.Contains(ours, name) })
 	}
 	if err != nil || len(back) == 0 {
@@ -96,7 +97,7 @@ func (h *handle) discardBIOS(ctx context.Context, c drivers.Change) error {
 		},
 		shows: func(bool) (bool, error) {
 			now, err := h.rereadBIOS(ctx)
-			return err == nil && len(now.unstaged(back)) == 0, err
+			return err == nil && len(now.values().Unstaged(back)) == 0, err
 		},
 	})
 }

@@ -3,7 +3,6 @@ package redfish
 import (
 	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
+	"github.com/hostd-project/hostd/drivers/redfish/internal/upload"
 )
 
 type updateService struct {
@@ -111,7 +111,7 @@ func (f flash) requests() ([]request, error) {
 	}
 	// For these makers a plain upload is one step of a protocol of their own.
 	if f.service.HTTPPushURI != "" && !slices.Contains([]maker{makerDell, makerHPE, makerLenovo, makerSupermicro}, f.vendor.maker) {
-		all = append(all, request{link: f.service.HTTPPushURI, upload: &upload{"application/octet-stream", []*io.SectionReader{f.file.Contents}}})
+		all = append(all, request{link: f.service.HTTPPushURI, upload: upload.Plain(f.file)})
 	}
 	switch {
 	case len(all) > 0:
@@ -140,15 +140,15 @@ func (f flash) multipart() ([]request, error) {
 	}
 	var all []request
 	for _, oem := range oems {
-		fields := []formField{{"UpdateParameters", struct {
+		fields := []upload.Field{{Name: "UpdateParameters", Value: struct {
 			Targets []string
 			applyTime
 			Oem options `json:",omitempty"`
 		}{f.targets(), f.applyTime(f.service.MultipartTimes), oem}}}
 		if f.vendor.maker == makerAMI {
-			fields = append(fields, formField{"OemParameters", struct{ ImageType string }{f.component.Name}})
+			fields = append(fields, upload.Field{Name: "OemParameters", Value: struct{ ImageType string }{f.component.Name}})
 		}
-		form, err := newForm(f.file, fields...)
+		form, err := upload.Form(f.file, fields...)
 		if err != nil {
 			return nil, err
 		}

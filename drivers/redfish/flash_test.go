@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/iotest"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -371,14 +370,6 @@ func TestFlashWithLostReplyIsSentOnce(t *testing.T) {
 func TestUploadIsSentAgainAfterALogin(t *testing.T) {
 	r := newFlashRig(t, "", on(http.MethodPost, "/upload", atFirst(1, refuseIf(func(string) bool { return true }, 401, ""))))
 	r.reaches(r.flash(bmc.PartBIOS), drivers.ChangeStaged)
-}
-
-func TestUploadReadsAsItsPieces(t *testing.T) {
-	var u upload
-	for _, piece := range []string{"head ", "", "the file", " tail"} {
-		u.pieces = append(u.pieces, io.NewSectionReader(strings.NewReader(piece), 0, int64(len(piece))))
-	}
-	expect.NoError(t, iotest.TestReader(io.NewSectionReader(&u, 0, u.size()), []byte("head the file tail")))
 }
 
 func TestUpdateThatStaysStartingIsStaged(t *testing.T) {

@@ -26,6 +26,7 @@ import (
 	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/drivers/internal/fence"
 	"github.com/hostd-project/hostd/drivers/internal/trust"
+	"github.com/hostd-project/hostd/drivers/redfish/internal/upload"
 )
 
 // wire carries requests to one BMC, and to nowhere else.
@@ -43,7 +44,7 @@ type request struct {
 	body   any // encoded as JSON, unless nil
 	header map[string]string
 	// upload is sent in place of body.
-	upload *upload
+	upload *upload.Body
 	// once is for a write that must not be repeated when the BMC asks for that, because by then it may be wrong.
 	once bool
 }
@@ -144,8 +145,8 @@ func (w *wire) sendOnce(ctx context.Context, r request) (reply, error) {
 	limit := w.limits.request
 	if r.upload != nil {
 		// iDRAC refuses chunked encoding.
-		body, contentType, limit = io.NewSectionReader(r.upload, 0, r.upload.size()), r.upload.contentType, w.limits.upload
-		header["Content-Length"] = strconv.FormatInt(r.upload.size(), 10)
+		body, contentType, limit = io.NewSectionReader(r.upload, 0, r.upload.Size()), r.upload.ContentType, w.limits.upload
+		header["Content-Length"] = strconv.FormatInt(r.upload.Size(), 10)
 	}
 
 	l, err := w.line()
