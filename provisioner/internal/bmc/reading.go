@@ -57,7 +57,7 @@ func (c Conn) readArea(ctx context.Context, area api.Area, r *record.Reading) (e
 	case api.AreaBIOS:
 		r.BIOS, err = readList(ctx, c, drivers.BIOSReader.BIOS, maxBIOSBytes)
 		for i, a := range r.BIOS {
-			if a.Type == api.AttributeSecret { // a plugin may not have left them out
+			if a.Type == api.AttributeSecret { // in case a driver has not left them out
 				r.BIOS[i].Value, r.BIOS[i].Pending = "", nil
 			}
 		}

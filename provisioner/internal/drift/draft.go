@@ -6,9 +6,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/hostd-project/hostd/internal/base/biosname"
-
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/biosname"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 

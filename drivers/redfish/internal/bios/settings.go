@@ -9,18 +9,15 @@ import (
 	"unicode"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/biosname"
 )
 
 const maxValueRunes = 1024
 
-var (
-	// secretName finds what registries call plain strings, such as Dell's password hashes and CHAP secrets.
-	secretName = regexp.MustCompile(`(?i)passw|passphrase|pwd|secret|salt`)
-	// uniqueName finds what belongs to one machine, which only HPE marks. Lenovo puts MAC addresses into
-	// names, and Supermicro ends each name with four digits.
-	uniqueName = regexp.MustCompile(`_[0-9A-F]{12}_|(?i:ServiceTag|AssetTag|SerialNumber|UUID|(Server|Host|Initiator|iSCSI)Name|` +
-		`(MAC|_IP|IPv[46])Address|(Dev|Con)\dIp)([_#][0-9A-F]{4})?$`)
-)
+// uniqueName finds what belongs to one machine, which only HPE marks. Lenovo puts MAC addresses into
+// names, and Supermicro ends each name with four digits.
+var uniqueName = regexp.MustCompile(`_[0-9A-F]{12}_|(?i:ServiceTag|AssetTag|SerialNumber|UUID|(Server|Host|Initiator|iSCSI)Name|` +
+	`(MAC|_IP|IPv[46])Address|(Dev|Con)\dIp)([_#][0-9A-F]{4})?$`)
 
 // Values holds attributes as the BMC sent them, which keeps their JSON types and every digit.
 type Values map[string]json.RawMessage
@@ -52,7 +49,7 @@ func (s Settings) Pending() map[string]string {
 	values := map[string]string{}
 	for name, staged := range s.Staged {
 		now, ok := s.Current[name]
-		hidden := string(staged) == "null" || string(now) == "null" && secretName.MatchString(name) // a password never compares equal
+		hidden := string(staged) == "null" || string(now) == "null" && biosname.IsSecret(name) // a password never compares equal
 		if ok && !hidden && text(staged) != text(now) {
 			values[name] = text(staged)
 		}
@@ -88,7 +85,7 @@ func (s Settings) Describe(known Registry) (list []api.BIOSAttribute, secrets []
 			a.Type = typeOf(value)
 		}
 		a.Name, a.Unique = name, a.Unique || uniqueName.MatchString(name)
-		if a.Type == api.AttributeString && secretName.MatchString(name) {
+		if a.Type == api.AttributeString && biosname.IsSecret(name) { // registries call password hashes and CHAP secrets plain strings
 			a.Type = api.AttributeSecret
 		}
 		if staged, ok := pending[name]; a.Type == api.AttributeSecret {
