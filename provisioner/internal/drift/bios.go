@@ -37,18 +37,29 @@ type settings struct {
 	wanted map[string]string
 }
 
+const noSuchAttribute = "the machine has no such attribute"
+
+// maxSuggestions is how many unknown names get advice. Each is compared with every name
+// that the machine has, and another vendor's profile has hundreds of them.
+const maxSuggestions = 8
+
 func (c *comparison) settings() settings {
 	all := settings{index: indexStems(c.reading.BIOS), owner: map[string]*setting{}, wanted: map[string]string{}}
 	if c.reading.BIOS == nil {
 		return all
 	}
+	suggestions := maxSuggestions
 	for _, name := range slices.Sorted(maps.Keys(c.spec.BIOS)) {
 		s := &setting{name: name, value: c.spec.BIOS[name]}
 		if p := portableNamed(name); p.name != "" {
 			s.mapping = all.index.find(p)
 			s.problem = s.resolvePortable(c.inventory.BootMode)
 		} else {
-			s.problem = s.resolveVendor(all.index, c.reading.BIOS)
+			s.problem = s.resolveVendor(all.index)
+		}
+		if s.problem == noSuchAttribute && suggestions > 0 {
+			suggestions--
+			s.problem += suggest(name, knownNames(c.reading.BIOS), "; `hostctl host bios NAME` lists them")
 		}
 		all.list = append(all.list, s)
 		for _, t := range s.targets {
@@ -89,7 +100,7 @@ func (s *setting) resolvePortable(booted api.BootMode) (problem string) {
 }
 
 // resolveVendor is resolvePortable for a vendor's name, which may leave out Supermicro's suffix.
-func (s *setting) resolveVendor(index byStem, attributes []api.BIOSAttribute) (problem string) {
+func (s *setting) resolveVendor(index byStem) (problem string) {
 	var names []string
 	for _, a := range index[stem(s.name)] {
 		if a.Name == s.name {
@@ -106,13 +117,18 @@ func (s *setting) resolveVendor(index byStem, attributes []api.BIOSAttribute) (p
 	if s.targets = nil; len(names) > 1 {
 		return "several attributes have that name, so name one: " + list(names)
 	}
+	return noSuchAttribute
+}
+
+// knownNames lists every name by which a profile could mean one of the attributes.
+func knownNames(attributes []api.BIOSAttribute) (names []string) {
 	for _, p := range portables {
 		names = append(names, p.name)
 	}
 	for _, a := range attributes {
 		names = append(names, a.Name, baseName(a.Name))
 	}
-	return "the machine has no such attribute" + suggest(s.name, names, "; `hostctl host bios NAME` lists them")
+	return names
 }
 
 // canonical spells a number or a truth value as a reading does.

@@ -87,6 +87,18 @@ func TestPortableNamesSetEachVendorsAttributes(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFirstUnknownNamesAreLookedFor(t *testing.T) {
+	t.Parallel()
+	spec := api.ProfileSpec{BIOS: text{}}
+	for i := range 100 {
+		spec.BIOS[fmt.Sprint("LogicalProc", i)] = "Enabled"
+	}
+	items := fmt.Sprint(Compare(spec, &record.Reading{BIOS: dell()}, nil).Items)
+	if strings.Count(items, "no such attribute") != 100 || strings.Count(items, "did you mean LogicalProc?") != maxSuggestions {
+		t.Errorf("got %s", items)
+	}
+}
+
 type text = map[string]string
 
 func TestBIOSAndSecureBoot(t *testing.T) {
