@@ -25,8 +25,14 @@ func (m *machine) lacks(c callName, field string) error {
 	return api.Errorf(api.CodeBMCRefused, "%s %s: the reply has no %q", m.driver.program.name(), c, field)
 }
 
+// maxChangeID bounds the id of a change, which is stored with the host.
+const maxChangeID = 1 << 10
+
 func (m *machine) change(ctx context.Context, needs capability, area api.Area, r request) (drivers.Change, error) {
 	reply, err := ask[accepted](ctx, m, needs, r)
+	if len(reply.ID) > maxChangeID {
+		return drivers.Change{}, api.Errorf(api.CodeBMCRefused, `%s %s: "id" is over the limit of %d bytes`, m.driver.program.name(), r.Call, maxChangeID)
+	}
 	return drivers.Change{Area: area, ID: reply.ID, Restart: reply.Restart}, err
 }
 

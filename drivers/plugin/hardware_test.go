@@ -59,6 +59,11 @@ func TestAReplyWithoutItsFieldIsNoEmptyList(t *testing.T) {
 	}
 }
 
+func TestTheIDOfAChangeHasALimit(t *testing.T) {
+	m, _ := able(t, `printf '{"id":"%01025d"}' 1`, canSecureBoot)
+	expect.Code(t, errOf(m.SetSecureBoot(t.Context(), true)), api.CodeBMCRefused, "1024 bytes")
+}
+
 func TestSecretsOfTheBIOSAndOfFirmwareAreHidden(t *testing.T) {
 	m, dir := able(t, `case $request in
 		*'"call":"bios"'*) echo '{"attributes":[{"name":"Key","type":"secret","value":"hunter2"},{"name":"SysPassword","value":"hunter2","pending":"hunter22"}]'"$(cat end)" ;;
