@@ -135,15 +135,3 @@ func conformanceText(c *api.Conformance) string {
 	}
 	return string(c.State) + ", as read " + age(c.ReadAt) + " ago"
 }
-
-// draftProfile describes a host as a profile's spec. With no host, that is empty.
-func (a *app) draftProfile(ctx context.Context, host string) (api.ProfileSpec, error) {
-	if host == "" {
-		return api.ProfileSpec{}, nil
-	}
-	draft, err := a.client.Hosts(a.scope).DraftProfile(ctx, host)
-	for _, what := range draft.Omitted {
-		a.note("left out %s", what)
-	}
-	return draft.Spec, err
-}

@@ -46,12 +46,35 @@ func (a *app) addProfileCommand(r resource[api.Profile, api.NewProfile]) *cobra.
 	})
 	_ = cmd.RegisterFlagCompletionFunc("from", a.hosts().completeNames) // the flag exists
 	return r.add(cmd, func(ctx context.Context, meta api.NewMeta) (api.NewProfile, error) {
-		spec, err := a.draftProfile(ctx, from)
+		spec, err := a.draftProfile(ctx, from, kept(f.bios))
 		if err == nil {
 			spec, err = f.over(ctx, a, spec)
 		}
 		return api.NewProfile{NewMeta: meta, Spec: spec}, err
 	})
+}
+
+// draftProfile describes a host as a profile's spec, which is empty if there is no host. A draft has the vendor's
+// names, so it drops those that the given settings name portably, or the two would conflict.
+func (a *app) draftProfile(ctx context.Context, host string, given map[string]string) (api.ProfileSpec, error) {
+	if host == "" {
+		return api.ProfileSpec{}, nil
+	}
+	hosts := a.client.Hosts(a.scope)
+	draft, err := hosts.DraftProfile(ctx, host)
+	for _, what := range draft.Omitted {
+		a.note("left out %s", what)
+	}
+	if err != nil || len(given) == 0 || len(draft.Spec.BIOS) == 0 {
+		return draft.Spec, err
+	}
+	bios, err := hosts.BIOS(ctx, host)
+	for _, attribute := range bios.Attributes {
+		if _, replaced := given[attribute.Portable]; replaced {
+			delete(draft.Spec.BIOS, attribute.Name)
+		}
+	}
+	return draft.Spec, err
 }
 
 func (a *app) setProfileCommand(r resource[api.Profile, api.NewProfile]) *cobra.Command {
