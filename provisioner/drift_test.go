@@ -2,6 +2,7 @@ package provisioner_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -93,6 +94,20 @@ func TestAVerdictLastsAsLongAsWhatItIsAbout(t *testing.T) {
 		s.setHost(h, `{"spec":{"profile":null}}`)
 		want(s, "with no profile", must(s.Hosts().Get(h))(s).Status.Conformance, nil)
 		refused(s.Drift(ctx, h))(s, api.CodeWrongState, "host set h --profile")
+	})
+}
+
+func TestAnInspectionInServiceDecidesTheContentsAnew(t *testing.T) {
+	onSite(t, func(s *site) {
+		h, ctx := lab.Ref("h"), s.t.Context()
+		must(s.declare(declared, `{"bios":{"smt":"on"},"expect":{"dimms":2}}`))(s)
+		m := s.enrol(h, adopted, naming(declared.Name))
+		want(s, "before an inspection", must(s.Drift(ctx, h))(s).State, api.ConformanceUnknown)
+		for i, state := range []api.ConformanceState{api.Drifted, api.Conforms, api.Drifted} {
+			locked(m, func() int { m.hardware.DIMMs = make([]api.DIMM, i+1); return 0 })
+			s.endsClean(must(s.Do(ctx, admin, h, api.VerbInspect))(s))
+			s.wantConformance(h, fmt.Sprint("with modules: ", i+1), state)
+		}
 	})
 }
 
