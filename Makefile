@@ -85,7 +85,8 @@ e2e-all: SLOW_IMAGES = HOSTD_TEST_OS_ARM64=$$(scripts/test-os.sh arm64); \
 e2e-all: ramdisk-arm64
 e2e e2e-all: deb
 	$(GO) mod download
-	set -ae; HOSTD_TEST_IMAGE=$$(scripts/test-image.sh); HOSTD_TEST_OS=$$(scripts/test-os.sh); $(SLOW_IMAGES) \
+	set -ae; HOSTD_TEST_IMAGE=$$(scripts/test-image.sh); HOSTD_TEST_MIRROR=$$(scripts/test-image.sh mirror); \
+		HOSTD_TEST_OS=$$(scripts/test-os.sh); $(SLOW_IMAGES) \
 		HOSTD_OUTER_NETNS=$$(readlink /proc/self/ns/net) \
 		unshare -n sh -c 'ip link set lo up && \
 		CGO_ENABLED=0 $(GO) test -trimpath -tags e2e -count 1 -timeout $(if $(SKIP),20m,90m) -v "$$@" -run "$(E2E)" \

@@ -12,6 +12,8 @@ type Provision struct {
 	ImageKind ImageKind `json:"imageKind,omitempty" enum:"disk,live-iso" doc:"What a URL leads to. The default is disk."`
 	RootDisk  DiskHints `json:"rootDisk,omitzero" doc:"Replaces the host's spec.rootDisk for this deployment."`
 
+	Mirroring
+
 	AllowUnbootable bool `json:"allowUnbootable,omitempty" doc:"Accept an image that firmware would not boot. A rebuild keeps this only if it names no image and no checksum, and the image was given by its digest."`
 	IgnoreInventory bool `json:"ignoreInventory,omitempty" doc:"In a rebuild, stop the OS even if none of the disks that the agent last saw suits. For a host whose disks or Secure Boot have changed."`
 

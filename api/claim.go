@@ -38,6 +38,8 @@ type ClaimSpec struct {
 	Checksum       string    `json:"checksum,omitempty"`
 	RootDisk       DiskHints `json:"rootDisk,omitzero"`
 
+	Mirroring
+
 	AllowUnbootable bool `json:"allowUnbootable,omitempty" doc:"Accept an image that firmware would not boot."`
 
 	Startup

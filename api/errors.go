@@ -81,6 +81,10 @@ type Reason string
 const (
 	// ReasonOldConfigDrive goes with CodeDiskFailed: another disk has a config drive that the new OS could read.
 	ReasonOldConfigDrive Reason = "OldConfigDrive"
+	// ReasonOldMirror goes with CodeDiskFailed: another disk is half of an earlier mirror, and may not be cleared.
+	ReasonOldMirror Reason = "OldMirror"
+	// ReasonNoMirrorDisk goes with CodeNoRootDisk: it is a mirror's second disk that cannot be picked.
+	ReasonNoMirrorDisk Reason = "NoMirrorDisk"
 	// ReasonWrongIPMIKey goes with CodeBMCRefused: the BMC's encryption key is not the credential's.
 	ReasonWrongIPMIKey Reason = "WrongIPMIKey"
 )

@@ -34,6 +34,9 @@ type HostSpec struct {
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
 	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
 
+	Mirror     bool       `json:"mirror,omitempty" doc:"Write an OS to two disks, as a software RAID 1, unless its request says otherwise."`
+	MirrorDisk *DiskHints `json:"mirrorDisk,omitempty" doc:"Picks a mirror's second disk."`
+
 	Profile string `json:"profile,omitempty" doc:"The name of a profile in the host's namespace. Naming one changes no machine."`
 
 	RecordConsole bool `json:"recordConsole,omitempty" doc:"Keep the serial console open, and its last lines in memory. Many BMCs allow only one session."`
@@ -206,6 +209,9 @@ type Deployment struct {
 	Checksum  string    `json:"checksum,omitempty"`
 	Hostname  string    `json:"hostname,omitempty"`
 	RootDisk  *Disk     `json:"rootDisk,omitempty"`
+
+	Mirror     bool  `json:"mirror,omitempty" doc:"The OS is written to two disks. hostd does not learn whether both still work."`
+	MirrorDisk *Disk `json:"mirrorDisk,omitempty" doc:"The second disk, once it has been picked."`
 
 	ConfigDrive ConfigDrive `json:"configDrive,omitempty" doc:"Left out if neither the request nor the image chose one, which means config-2."`
 

@@ -12,7 +12,7 @@ type Action struct {
 // Effect is what a request would do to a machine if every step succeeded.
 type Effect struct {
 	Wipe     CleaningMode `json:"wipe,omitempty" enum:"metadata,full" doc:"How the disks are wiped, if they are."`
-	Write    bool         `json:"write,omitempty" doc:"The root disk is overwritten."`
+	Write    bool         `json:"write,omitempty" doc:"The root disk is overwritten, and its mirror if it has one."`
 	LiveISO  bool         `json:"liveISO,omitempty" doc:"The machine is given a live ISO or a rescue system, which is not written but can reach every disk."`
 	Volumes  bool         `json:"volumes,omitempty" doc:"RAID volumes that are not as declared are deleted, and others are made."`
 	PowerOff bool         `json:"powerOff,omitempty" doc:"Whatever the machine runs is stopped, for good or by a restart."`
@@ -30,4 +30,7 @@ type ActionOptions struct {
 	// Image is the name of the stored image to provision, or to rescue with. For a URL, give ImageKind instead.
 	Image     string
 	ImageKind ImageKind
+	// RootDisk and Mirroring are those of the provision or the rebuild.
+	RootDisk DiskHints
+	Mirroring
 }

@@ -92,9 +92,10 @@ type cacheEntry struct {
 
 	// quotable says that an error may show the start of the image.
 	quotable bool
-	// checking guards examined, which the first Check sets.
+	// checking guards examined, which the first Check sets, and mirrors, which has why the image cannot run on one.
 	checking sync.Mutex
 	examined *bootable.Image
+	mirrors  map[firmware]error
 
 	// verifying guards verifiedAt, which is when a Verify last succeeded.
 	verifying  sync.Mutex

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/bootable"
+	"github.com/hostd-project/hostd/images/internal/md"
 	"github.com/hostd-project/hostd/images/internal/pack"
 	"github.com/hostd-project/hostd/images/internal/table"
 )
@@ -26,10 +27,14 @@ type Use struct {
 	AllowUnbootable bool
 	// SBATLevel is the machine's, as in api.Inventory, if it enforces one.
 	SBATLevel string
+	// Mirror says that the image is written to two disks, and has to assemble them. AllowUnbootable does not waive that.
+	Mirror bool
+	// BootMode is the machine's. Only Mirror depends on it.
+	BootMode api.BootMode
 
 	// FirstBoot, if it is set, has the write planned as well, as the agent will plan it.
 	FirstBoot *api.FirstBoot
-	// Disk is the one to plan for. A size or sector size of zero suits every image.
+	// Disk is the one to plan for, or the smaller of a mirror. A size or sector size of zero suits every image.
 	Disk api.Disk
 }
 
@@ -67,6 +72,11 @@ func (l *Lease) Check(ctx context.Context, use Use) error {
 			return err
 		}
 	}
+	if use.Mirror {
+		if err := l.checkMirror(ctx, use); err != nil {
+			return err
+		}
+	}
 	if use.FirstBoot == nil {
 		return nil
 	}
@@ -98,6 +108,9 @@ func (e *cacheEntry) checkBoot(use Use) error {
 // rehearse lays the image out on a disk of which only the measurements are known.
 func rehearse(image io.ReaderAt, p Pack, use Use) error {
 	disk := geometry{size: cmp.Or(use.Disk.SizeBytes, math.MaxInt64), sectorSize: int64(use.Disk.SectorSize)}
+	if use.Mirror {
+		disk.size = md.Size(disk.size)
+	}
 	if t, err := table.Read(image); err == nil {
 		disk.sectorSize = cmp.Or(disk.sectorSize, t.SectorSize)
 	}
@@ -110,10 +123,14 @@ func rehearse(image io.ReaderAt, p Pack, use Use) error {
 
 // look hands the image to a parser. A failure to read the packed file comes before the parser's error.
 func (l *Lease) look(ctx context.Context, parse func(io.ReaderAt) error) error {
+	return l.lookUpTo(ctx, maxReads, parse)
+}
+
+func (l *Lease) lookUpTo(ctx context.Context, reads int, parse func(io.ReaderAt) error) error {
 	var parseErr error
 	readErr := l.read(ctx, func(reader *pack.Reader) error {
 		view := reader.View(ctx)
-		parseErr = parse(&rationed{view, maxReads})
+		parseErr = parse(&rationed{view, reads})
 		return view.Err()
 	})
 	return cmp.Or(readErr, parseErr)

@@ -27,6 +27,8 @@ type WriteOptions struct {
 	// Drafted is what Draft.Write left on the disk, which nothing may have changed since.
 	// Those chunks are not written again, if that draft became Pack.
 	Drafted Drafted
+	// Mirror is a second disk, which makes a software RAID 1 with the first. Drafted then counts for nothing.
+	Mirror Device
 
 	InstanceID string
 	FirstBoot  api.FirstBoot
@@ -82,6 +84,13 @@ func PlanWrite(ctx context.Context, device Device, options WriteOptions) (*Write
 	}
 	if options.Warn == nil {
 		options.Warn = func(string) {}
+	}
+	if options.Mirror != nil {
+		pair, err := newMirror(device, options.Mirror)
+		if err != nil {
+			return nil, err
+		}
+		device = pair
 	}
 	p := &WritePlan{device: device, disk: geometry{device.Size(), int64(device.SectorSize())}, options: options}
 	if options.Pack.VirtualSize > device.Size() {

@@ -18,13 +18,19 @@ import (
 func (p *WritePlan) Write(ctx context.Context) error {
 	var steps []func() error
 	var drafted int
-	if d := p.options.Drafted; d.Chunks > 0 && d.ID != "" && d.ID == p.options.Pack.Draft {
+	last := []func() error{p.writePatches, p.writeHead}
+	if pair, ok := p.device.(mirror); ok {
+		steps = append(clearSignatures(ctx, pair[0]), clearSignatures(ctx, pair[1])...)
+		// Before the head, or a half could boot as a plain disk.
+		last = slices.Insert(last, 1, func() error { return pair.writeSuperblocks(p.options.Pack.VirtualSize) })
+	} else if d := p.options.Drafted; d.Chunks > 0 && d.ID != "" && d.ID == p.options.Pack.Draft {
 		// The draft's write has cleared the signatures, but could not know where the image's backup GPT is.
 		drafted, steps = d.Chunks, append(steps, p.writeBlank)
 	} else {
 		steps = clearSignatures(ctx, p.device)
 	}
-	return writeInSteps(ctx, p.device, append(steps, func() error { return p.writeData(ctx, drafted) }, p.writePatches, p.writeHead))
+	steps = append(steps, func() error { return p.writeData(ctx, drafted) })
+	return writeInSteps(ctx, p.device, append(steps, last...))
 }
 
 // clearSignatures returns the steps that come before any data. The old partitions'

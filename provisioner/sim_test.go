@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/hostd-project/hostd/api"
 )
 
 // simEnough is how many seeds it takes to reach every goal.
@@ -40,6 +42,7 @@ var simGoals = []string{
 	"warm agent died", "warming failed", "new disk found by warming",
 	"twin sleds", "agent refused a twin sled", "console recorded",
 	"write ahead of the checksum",
+	"mirror written", "mirror kept by a rebuild", "stale half cleared", "no pair of disks for a mirror",
 	"up by phone-home", "up by tcp:22", "OS timed out", "up after the timeout", "delete while the OS is awaited", "phone-home of an earlier OS refused",
 	"write by an agent of the last release", "restore", "claim retried after a restore", "move to another tenant",
 	"apply of a Host", "apply of a Claim", "adopted later", "eviction after a hand-over", "address edited",
@@ -137,6 +140,8 @@ type simulation struct {
 	dir   string
 	// dice is the operator's alone. Whatever runs beside it uses chance.
 	dice *rand.Rand
+	// mirrors has what each request to write said of a mirror, by its host name.
+	mirrors map[string]api.Mirroring
 
 	daemon *simDaemon
 	// up is closed while a daemon runs.
@@ -174,7 +179,7 @@ type simulation struct {
 }
 
 func simulate(t *testing.T, seed uint64, dir string) (s *simulation) {
-	s = &simulation{seed: seed, dir: dir, dice: rand.New(rand.NewPCG(seed, 0)), reached: map[string]bool{}, signs: map[simSign]bool{}}
+	s = &simulation{seed: seed, dir: dir, dice: rand.New(rand.NewPCG(seed, 0)), reached: map[string]bool{}, signs: map[simSign]bool{}, mirrors: map[string]api.Mirroring{}}
 	defer func() {
 		// This is how synctest reports goroutines that outlive the run.
 		if p := recover(); p != nil {

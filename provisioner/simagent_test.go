@@ -140,6 +140,9 @@ func (a *simAgent) take(ctx context.Context, order *agentapi.Job) {
 	if a.old && order.Draft != nil {
 		s.failf("the old agent of %s was given a draft", a.name)
 	}
+	if a.old && (order.Mirror != nil || order.Halves != nil) {
+		s.failf("the old agent of %s was given a mirror", a.name)
+	}
 	job, result := a.plan(order)
 	if job.vendorData = order.VendorData; a.old && job.vendorData != nil {
 		s.failf("the old agent of %s was given vendor data", a.name)
@@ -217,14 +220,27 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 		job.wipe, job.targets, job.mayErase = order.Cleaning, free, order.EraseFollows
 		return job, result
 	}
-	if order.Disk != nil {
-		free = slices.DeleteFunc(free, func(d *simDisk) bool { return d.serial != order.Disk.Serial })
+	written := slices.DeleteFunc(slices.Clone(free), func(d *simDisk) bool { return order.Disk != nil && d.serial != order.Disk.Serial })
+	switch {
+	case order.Mirror != nil:
+		written = a.planMirror(order)
+	case len(written) > 1 && order.Hints != api.DiskHints{}: // the hints that hostd adds fit every disk
+		written = nil
+	case len(written) > 1:
+		written = written[:1]
 	}
-	if len(free) == 0 || (len(free) > 1 && order.Hints != api.DiskHints{}) { // the hints that hostd adds fit every disk
+	if len(written) == 0 {
 		return refuse(api.CodeNoRootDisk)
 	}
-	if result.RootDisk = new(free[0].describe()); order.Kind != agentapi.JobSelectDisk {
-		job.write, job.targets, job.ahead = order.FirstBoot.Hostname, free[:1], order.Draft != nil
+	stale, ok := a.staleHalves(order, written, free)
+	if !ok {
+		return refuse(api.CodeDiskFailed)
+	}
+	if order.Mirror != nil {
+		job.second, result.MirrorDisk = written[1], new(written[1].describe())
+	}
+	if result.RootDisk = new(written[0].describe()); order.Kind != agentapi.JobSelectDisk {
+		job.write, job.targets, job.ahead = order.FirstBoot.Hostname, append(written, stale...), order.Draft != nil
 	}
 	return job, result
 }

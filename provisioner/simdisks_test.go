@@ -31,6 +31,7 @@ type simDisk struct {
 	passesAs *simObject
 	// aheadOf names the last write that began on the disk before its image was verified.
 	aheadOf string
+	half    simHalf
 }
 
 var simLevels = []api.DiskState{api.DisksDirty, api.DisksCleared, api.DisksErased}
@@ -64,10 +65,12 @@ func (d *simDisk) fill(host, claim *simObject) {
 	}
 }
 
-func (d *simDisk) useElsewhere() { d.level, d.tenant, d.claim = api.DisksDirty, "", nil }
+func (d *simDisk) useElsewhere() {
+	d.level, d.tenant, d.claim, d.half = api.DisksDirty, "", nil, simHalf{}
+}
 
 func (d *simDisk) wipe(mode api.CleaningMode) {
-	d.level, d.tenant, d.claim = cleaner(d.level, api.DisksCleared), "", nil
+	d.level, d.tenant, d.claim, d.half = cleaner(d.level, api.DisksCleared), "", nil, simHalf{}
 	if mode == api.CleanFull {
 		d.level = api.DisksErased
 	}
@@ -104,7 +107,7 @@ func (m *simMachine) unplug() {
 func (m *simMachine) fit(d *simDisk) {
 	m.s.logf("fit %s in %s", d.String(), m.name)
 	d.fittedAt, d.host, d.noticed, d.passesFor, d.passesAs = time.Now(), nil, false, m.away[d].level, m.away[d].claim
-	if m.backend {
+	if d.half.of = nil; m.backend {
 		d.passesFor = api.DisksErased // hostd never sees a backend's disks
 	}
 	m.disks = append(slices.Clip(m.disks), d)

@@ -71,6 +71,7 @@ func (s *simulation) order() api.Provision {
 	return api.Provision{
 		Image: "http://localhost/never-fetched.img", Checksum: "sha256:" + strings.Repeat("ab", 32),
 		FirstBoot: api.FirstBoot{Hostname: hostname}, Startup: api.Startup{Ready: ready, ReadyTimeoutSeconds: timeout, Handover: s.handover(hostname)},
+		Mirroring: s.mirroring(hostname),
 	}
 }
 
@@ -102,6 +103,7 @@ func (s *simulation) ask(host *simObject, verb api.Verb) {
 	if host.machine.backend { // which refuses a kexec
 		order.Handover = api.HandoverReboot
 	}
+	s.fitMirror(&order, host.machine)
 	if verb == api.VerbClean {
 		s.clean(host, anyOf(s.dice, api.CleanMetadata, api.CleanFull, api.CleanFull))
 		return
@@ -124,6 +126,9 @@ func (s *simulation) ask(host *simObject, verb api.Verb) {
 	case !ok:
 	case verb == api.VerbProvision || verb == api.VerbRebuild:
 		s.intend(host, simIntent{verb: verb, simWork: simWork{write: order.Hostname}})
+		if order.Wanted() && verb == api.VerbProvision {
+			s.rebuildMirror()
+		}
 		s.maybeInterrupt()
 	case verb == api.VerbDeprovision:
 		s.intend(host, simIntent{verb: verb, simWork: simWork{wipe: strongest(host.cleaning)}})
@@ -180,7 +185,7 @@ func (s *simulation) createClaims() {
 	}
 	s.claim(pool, api.NewClaimBatch{Count: anyOf(s.dice, 0, 0, 0, 0, 0, min(2, len(s.machines))), NewClaim: api.NewClaim{
 		NewMeta: s.named("c", 4), FirstBoot: order.FirstBoot,
-		Spec: api.ClaimSpec{Pool: pool.String(), Selector: anyOf(s.dice, "", "", "", "rack=a"), Image: order.Image, Checksum: order.Checksum, Startup: order.Startup},
+		Spec: api.ClaimSpec{Pool: pool.String(), Selector: anyOf(s.dice, "", "", "", "rack=a"), Image: order.Image, Checksum: order.Checksum, Startup: order.Startup, Mirroring: order.Mirroring},
 	}})
 }
 

@@ -83,6 +83,8 @@ type simJob struct {
 	// targets are the disks that it changes, and broken those of them on which it fails.
 	targets, broken []*simDisk
 	wipes           []*simWipe
+	// second is the second disk of a mirror.
+	second *simDisk
 	// listed are the disks in its result's inventory, if that has one.
 	listed                      []*simDisk
 	askedAt, endsAt, reportedAt time.Time
@@ -192,6 +194,7 @@ func (m *simMachine) begin(job simJob) {
 		}
 		m.host.touched = true
 		job.targets[0].fill(m.host, c)
+		m.beginMirror(job)
 	case job.wipe != "":
 		s.reached[by+string(job.wipe)] = true
 	}
@@ -209,7 +212,7 @@ func (m *simMachine) finish() {
 		for _, d := range m.disks {
 			switch {
 			case !m.backend && !slices.Contains(job.targets, d):
-				d.host = nil // it is kept, or came too late
+				d.host, d.half.of = nil, nil // it is kept, or came too late
 			case m.backend || !slices.Contains(job.broken, d):
 				d.wipe(job.wipe)
 				job.wipes = append(job.wipes, &simWipe{serial: d.serial, mode: job.wipe})

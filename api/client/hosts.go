@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"iter"
 
 	"github.com/hostd-project/hostd/api"
@@ -108,9 +109,19 @@ func (h Hosts) Actions(ctx context.Context, name string, o api.ActionOptions) ([
 func (c Collection[T, N]) actions(ctx context.Context, name string, o api.ActionOptions) ([]api.Action, error) {
 	r := c.at(c.plural, name, "actions")
 	r.query = query("force", optional(o.Delete.Force), "wipe", optional(o.Delete.Wipe), "keepRunning", optional(o.Delete.KeepRunning),
-		"evict", optional(o.Delete.Evict), "mode", string(o.Mode), "image", o.Image, "imageKind", string(o.ImageKind))
+		"evict", optional(o.Delete.Evict), "mode", string(o.Mode), "image", o.Image, "imageKind", string(o.ImageKind),
+		"rootDisk", optionalJSON(o.RootDisk), "mirror", optionalJSON(o.Mirror), "mirrorDisk", optionalJSON(o.MirrorDisk))
 	list, err := call[api.List[api.Action]](ctx, c.client, r)
 	return list.Items, err
+}
+
+// optionalJSON is empty for a zero value.
+func optionalJSON[T comparable](value T) string {
+	if value == *new(T) {
+		return ""
+	}
+	text, _ := json.Marshal(value) // hints and booleans always encode
+	return string(text)
 }
 
 // HistoryOptions picks events, log lines or audit entries.

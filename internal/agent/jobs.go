@@ -35,19 +35,26 @@ func (a *agent) do(ctx context.Context, job agentapi.Job, result *agentapi.Resul
 		a.survey(ctx, job, inv)
 		return nil
 	case agentapi.JobSelectDisk, agentapi.JobWriteAhead, agentapi.JobWrite:
-		disk, err := RootDisk(job, inv)
+		choice, err := Choose(job, inv)
 		if err != nil {
 			return err
 		}
-		a.log.printf("the root disk is %s", describe(disk))
-		warnings, err := a.surveyDisks(job, inv, disk)
+		a.log.printf("the root disk is %s", describe(choice.Root))
+		if choice.Mirror != nil {
+			a.log.printf("its mirror is %s", describe(*choice.Mirror))
+		}
+		stale, err := a.staleHalves(job, inv, choice)
 		if err != nil {
 			return err
 		}
-		if err := a.deploy(ctx, job, inv, disk); err != nil {
-			return fmt.Errorf("%s: %w", disk.Name, err)
+		warnings, err := a.surveyDisks(job, inv, choice, stale)
+		if err != nil {
+			return err
 		}
-		if result.RootDisk = &disk; job.Kind == agentapi.JobSelectDisk {
+		if err := a.deploy(ctx, job, inv, choice, stale); err != nil {
+			return fmt.Errorf("%s: %w", choice.names(), err)
+		}
+		if result.RootDisk, result.MirrorDisk = &choice.Root, choice.Mirror; job.Kind == agentapi.JobSelectDisk {
 			result.Warnings = warnings
 			for _, warning := range warnings {
 				a.log.printf("warning: %s", warning)
@@ -79,9 +86,9 @@ func (a *agent) survey(ctx context.Context, job agentapi.Job, inv *api.Inventory
 	}
 }
 
-// deploy checks that the image suits the disk and, for JobWrite, writes it.
-func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory, disk api.Disk) error {
-	draft := job.Draft != nil && job.Kind != agentapi.JobWrite
+// deploy checks that the image suits the disks and, for JobWrite, clears the stale halves of a mirror and writes it.
+func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory, choice Choice, stale []api.Disk) error {
+	disk, draft := choice.Root, job.Draft != nil && job.Kind != agentapi.JobWrite && job.Mirror == nil
 	if !draft && (job.Image == nil || job.Kind == agentapi.JobWriteAhead) {
 		return api.Errorf(api.CodeInvalid, "the %s job has no image", job.Kind)
 	}
@@ -98,6 +105,13 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 	if draft {
 		return a.useDraft(ctx, job, disk, device)
 	}
+	var second images.Device
+	if choice.Mirror != nil {
+		if second, err = a.openSecond(job, inv, choice); err != nil {
+			return err
+		}
+		defer second.Close()
+	}
 	boot := job.FirstBoot
 	boot.VendorData = job.VendorData
 	plan, err := images.PlanWrite(ctx, device, images.WriteOptions{
@@ -106,6 +120,7 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 			return a.client.image(ctx, job.ID, offset, length)
 		},
 		Drafted:    a.ahead.on(disk),
+		Mirror:     second,
 		InstanceID: job.InstanceID,
 		FirstBoot:  boot,
 		Arch:       inv.CPU.Arch,
@@ -115,10 +130,13 @@ func (a *agent) deploy(ctx context.Context, job agentapi.Job, inv *api.Inventory
 	if err != nil || job.Kind == agentapi.JobSelectDisk {
 		return err
 	}
+	if err := a.clearHalves(ctx, stale); err != nil {
+		return err
+	}
 	if err := plan.Write(ctx); err != nil {
 		return err
 	}
-	a.log.printf("wrote %s to %s", job.Image.Digest, disk.Name)
+	a.log.printf("wrote %s to %s", job.Image.Digest, choice.names())
 	a.written = &writtenOS{disk: disk, arch: inv.CPU.Arch}
 	a.written.findLoader(inv.BootMode, device, plan.Loader)
 	a.setClock()
@@ -144,6 +162,7 @@ func (a *agent) setClock() {
 	}
 }
 
+// setBootEntry sets one entry for a mirror too. It names the partition by its GUID, which both halves have.
 func (a *agent) setBootEntry(plan *images.WritePlan) error {
 	loader, why := plan.Loader()
 	if why != nil {

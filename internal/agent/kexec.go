@@ -9,9 +9,9 @@ import (
 	"net/http"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/internal/agent/grub"
 	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/internal/base/backoff"
+	"github.com/hostd-project/hostd/internal/grub"
 )
 
 // The limits on what is loaded. Each is held in memory twice for a moment.

@@ -14,8 +14,8 @@ import (
 	"testing/fstest"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/internal/agent/grub"
 	"github.com/hostd-project/hostd/internal/agentapi"
+	"github.com/hostd-project/hostd/internal/grub"
 )
 
 // fakeKexec is a disk with one filesystem. It notes what the agent does to it.

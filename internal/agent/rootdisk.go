@@ -17,8 +17,7 @@ const (
 	byPath           = "/dev/disk/by-path/"
 )
 
-// RootDisk picks the disk that a job writes to. It touches no disk, so the daemon
-// can ask it about the disks that were last seen.
+// RootDisk is Choose for a job with no mirror.
 func RootDisk(job agentapi.Job, inv *api.Inventory) (api.Disk, error) {
 	if err := checkKeepList(job.Keep, inv); err != nil {
 		return api.Disk{}, err

@@ -61,11 +61,7 @@ func rootCandidates(job agentapi.Job, inv *api.Inventory) *api.Inventory {
 func whyShared(job agentapi.Job, inv *api.Inventory, disk api.Disk, device images.Device) string {
 	// Fabrics are not in the inventory. What is left is SAS, whose enclosures can be cabled to several machines.
 	shareable := disk.HCTL != "" && !strings.Contains(disk.BusPath, "-ata-") && !strings.Contains(disk.BusPath, "usb-")
-	own := slices.ContainsFunc(job.Own, func(known api.Disk) bool {
-		found, ok := identity.FindDisk(known, inv.Disks)
-		return ok && found == disk
-	})
-	if !shareable || own || job.WipeShared {
+	if !shareable || among(job.Own, inv, disk) || job.WipeShared {
 		return ""
 	}
 	name := images.ClusterFilesystem(device)
@@ -76,8 +72,8 @@ func whyShared(job agentapi.Job, inv *api.Inventory, disk api.Disk, device image
 }
 
 // surveyDisks looks for what would get in the new OS's way. It only reads, since the
-// consent to a write covers no disk but the root disk.
-func (a *agent) surveyDisks(job agentapi.Job, inv *api.Inventory, root api.Disk) (warnings []string, err error) {
+// consent to a write covers no disk but the chosen ones and the stale halves of a mirror.
+func (a *agent) surveyDisks(job agentapi.Job, inv *api.Inventory, chosen Choice, stale []api.Disk) (warnings []string, err error) {
 	for _, disk := range inv.Disks {
 		if disk.Restriction != "" && disk.Restriction != api.DiskReadOnly {
 			continue // neither firmware nor the OS finds anything there
@@ -91,9 +87,9 @@ func (a *agent) surveyDisks(job agentapi.Job, inv *api.Inventory, root api.Disk)
 		label := images.RivalConfigDrive(device, job.FirstBoot.ConfigDrive)
 		device.Close()
 		switch {
-		case disk == root && array != "":
+		case chosen.Has(disk) && array != "":
 			warnings = append(warnings, fmt.Sprintf("%s is a member of a firmware RAID array, %s, and the image takes it out of that", describe(disk), array))
-		case disk == root:
+		case chosen.Has(disk), slices.Contains(stale, disk):
 		case label != "":
 			remedy := "unless that disk is kept, make it the root disk, or abort and have it wiped; else remove that filesystem yourself"
 			if label == string(api.ConfigDriveOpenStack) {

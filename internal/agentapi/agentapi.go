@@ -122,6 +122,10 @@ type Job struct {
 	Draft *images.Draft `json:"draft,omitempty"`
 	// VendorData is FirstBoot's, whose JSON leaves it out.
 	VendorData []byte `json:"vendorData,omitempty"`
+	// Mirror has the image written to a second disk too.
+	Mirror *Mirror `json:"mirror,omitempty"`
+	// Halves are the disks of the host's earlier mirrors. JobWrite clears what is left of those arrays on other disks than its own.
+	Halves []api.Disk `json:"halves,omitempty"`
 
 	// Cleaning is metadata or full.
 	Cleaning api.CleaningMode `json:"cleaning,omitempty"`
@@ -140,6 +144,15 @@ type Job struct {
 	Ticket api.Secret `json:"ticket,omitempty"`
 }
 
+// Mirror picks a mirror's second disk, as a Job's fields of the same names pick the first.
+type Mirror struct {
+	Hints   api.DiskHints `json:"hints,omitzero"`
+	Disk    *api.Disk     `json:"disk,omitempty"`
+	HasTwin bool          `json:"hasTwin,omitempty"`
+	// Wiped are known to hold no data, though a drive that has erased itself need not read as blank.
+	Wiped []api.Disk `json:"wiped,omitempty"`
+}
+
 // DraftVersion is the first protocol with Job.Draft.
 const DraftVersion = 3
 
@@ -151,7 +164,7 @@ func (j Job) MinVersion() int {
 	if j.Draft != nil {
 		return DraftVersion
 	}
-	if len(j.VendorData) > 0 || j.Kind == JobBurnIn {
+	if len(j.VendorData) > 0 || j.Mirror != nil || len(j.Halves) > 0 || j.Kind == JobBurnIn {
 		return 3
 	}
 	if len(j.Keep) > 0 {
@@ -179,6 +192,8 @@ type Result struct {
 	// Inventory is from the start of the job. Older agents send it only for JobInspect and JobWipe.
 	Inventory *api.Inventory `json:"inventory,omitempty"`
 	RootDisk  *api.Disk      `json:"rootDisk,omitempty"`
+	// MirrorDisk goes with RootDisk, for a job with a Mirror.
+	MirrorDisk *api.Disk `json:"mirrorDisk,omitempty"`
 	// Warnings are JobSelectDisk's.
 	Warnings []string `json:"warnings,omitempty"`
 	// Wiped has an entry for every disk, also when Error is set, unless the wipe never began.

@@ -59,7 +59,7 @@ func (c *claimFlags) load(ctx context.Context, a *app, cmd *cobra.Command, meta 
 	}
 	request := c.write.request
 	c.spec.Image, c.spec.Checksum, c.spec.RootDisk = request.Image, request.Checksum, request.RootDisk
-	c.spec.AllowUnbootable, c.spec.Startup = request.AllowUnbootable, request.Startup
+	c.spec.AllowUnbootable, c.spec.Startup, c.spec.Mirroring = request.AllowUnbootable, request.Startup, request.Mirroring
 	return api.NewClaim{NewMeta: meta, Spec: c.spec, FirstBoot: request.FirstBoot}, err
 }
 

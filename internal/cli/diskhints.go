@@ -14,6 +14,8 @@ import (
 const rootDiskUsage = "pick the root disk by the hint `K=V`; repeatable, and all must match. " +
 	"K is " + hintList
 
+const mirrorDiskUsage = "pick a mirror's second disk by the hint `K=V`, as for --root-disk"
+
 const hintList = "devicePath, serial, wwn, hctl, modelContains, vendorContains, minSizeGiB or rotational"
 
 // hintNames maps each spelling, in lower case, to the JSON name in api.DiskHints.
@@ -26,7 +28,7 @@ var hintNames = map[string]string{
 	"minsizegib": "minSizeGiB", "minsizegigabytes": "minSizeGiB", "minsize": "minSizeGiB", "size": "minSizeGiB",
 }
 
-// hintFlag is --root-disk.
+// hintFlag is --root-disk or --mirror-disk.
 type hintFlag struct {
 	hints api.DiskHints
 	given map[string]any // by JSON name

@@ -14,7 +14,7 @@ import (
 // specFlags are the flags that host add and host set share.
 type specFlags struct {
 	spec                           api.HostSpec
-	rootDisk                       hintFlag
+	rootDisk, mirrorDisk           hintFlag
 	username, passwordFile, caFile string
 }
 
@@ -44,6 +44,8 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.StringVar(&s.spec.Arch, "arch", "", "the `ARCH` that picks the ramdisk, amd64 or arm64 (default: what the machine says)")
 	f.StringVar(&s.spec.Ramdisk, "ramdisk", "", "boot the ramdisk `NAME`, and not the architecture's")
 	f.Func("root-disk", rootDiskUsage, s.rootDisk.Set)
+	f.BoolVar(&s.spec.Mirror, "mirror", false, "write each new OS to two disks, as a software RAID 1")
+	f.Func("mirror-disk", mirrorDiskUsage, s.mirrorDisk.Set)
 	f.Func("keep-disk", "never wipe or write the disks that match `K=V`[,K=V], with hints as for --root-disk; repeatable", s.keepDisk)
 	f.BoolVar(&s.spec.Adopt, "adopt", false, "enrol as provisioned, and leave power and disks alone")
 	f.BoolVar(&s.spec.AllowReboot, "allow-reboot", false, "enrol a machine that is found powered on, and reboot it as needed")
@@ -88,7 +90,9 @@ func (s *specFlags) load(ctx context.Context, a *app) (login *api.Login, err err
 	case s.username != "" && s.passwordFile == "":
 		return nil, usageErrorf("--username needs --password-file")
 	}
-	s.spec.RootDisk = s.rootDisk.hints
+	if s.spec.RootDisk = s.rootDisk.hints; s.mirrorDisk.given != nil {
+		s.spec.MirrorDisk = &s.mirrorDisk.hints
+	}
 	if s.caFile != "" {
 		if s.spec.BMC.CACert, err = readFile(ctx, a, "bmc-ca", s.caFile, api.MaxCACertBytes, parseCertificates); err != nil {
 			return nil, err
@@ -129,7 +133,7 @@ A machine that is found powered on is not rebooted. It waits until it is given
 }
 
 func (h hosts) setCommand() *cobra.Command {
-	s := specFlags{rootDisk: hintFlag{clearable: true}}
+	s := specFlags{rootDisk: hintFlag{clearable: true}, mirrorDisk: hintFlag{clearable: true}}
 	cmd := &cobra.Command{
 		Use:   "set NAME...",
 		Short: "Edit hosts",
@@ -168,6 +172,8 @@ replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
 		e.set("inspect", s.spec.Inspect, "inspect")
 		e.set("cleaning", s.spec.Cleaning, "cleaning")
 		e.set("root-disk", s.rootDisk.patch(), "rootDisk")
+		e.set("mirror", s.spec.Mirror, "mirror")
+		e.set("mirror-disk", s.mirrorDisk.patch(), "mirrorDisk")
 		e.set("keep-disk", s.spec.KeepDisks, "keepDisks")
 		e.set("adopt", s.spec.Adopt, "adopt")
 		e.set("allow-reboot", s.spec.AllowReboot, "allowReboot")

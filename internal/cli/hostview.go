@@ -82,10 +82,14 @@ func describeHost(t *table, h api.Host) {
 	t.field("Agent network", networkLines(h.Spec.AgentNetwork, h.Spec.MAC)...)
 	describeHardware(t, s.Hardware)
 	t.field("Settings", join(", ", prefixed("boot mode ", string(h.Spec.BootMode)), prefixed("inspect ", string(h.Spec.Inspect)),
-		prefixed("cleaning ", string(h.Spec.Cleaning)), when(h.Spec.AllowReboot, "reboot allowed"), when(h.Spec.RecordConsole, "console recorded")))
+		prefixed("cleaning ", string(h.Spec.Cleaning)), when(h.Spec.AllowReboot, "reboot allowed"), when(h.Spec.RecordConsole, "console recorded"),
+		when(h.Spec.Mirror, "mirrored")))
 	t.field("Profile", join(", ", h.Spec.Profile, conformanceText(s.Conformance)))
 	t.field("Ramdisk", join(", ", h.Spec.Ramdisk, h.Spec.Arch))
 	t.field("Disk hints", hintsText(h.Spec.RootDisk))
+	if hints := h.Spec.MirrorDisk; hints != nil {
+		t.field("Mirror hints", hintsText(*hints))
+	}
 	t.field("Operation", s.Operation)
 }
 
@@ -138,9 +142,15 @@ func describeDeployment(t *table, d *api.Deployment) {
 	t.field("Kexec given up", d.Fallback)
 	t.field("Addresses", d.Addresses...)
 	t.field("Warnings", d.Warnings...)
-	if disk := d.RootDisk; disk != nil {
-		t.field("Root disk", join(", ", disk.Name, byteSize(disk.SizeBytes), disk.Model, prefixed("serial ", disk.Serial)))
+	t.field("Root disk", chosenDiskText(d.RootDisk))
+	t.field("Mirror", cmp.Or(chosenDiskText(d.MirrorDisk), when(d.Mirror, "not picked yet")))
+}
+
+func chosenDiskText(disk *api.Disk) string {
+	if disk == nil {
+		return ""
 	}
+	return join(", ", disk.Name, byteSize(disk.SizeBytes), disk.Model, prefixed("serial ", disk.Serial))
 }
 
 func describeHardware(t *table, hw *api.Hardware) {

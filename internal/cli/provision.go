@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,9 +15,9 @@ import (
 
 // provisionFlags say what to write to a host.
 type provisionFlags struct {
-	request  api.Provision
-	rootDisk hintFlag
-	keyFiles []string
+	request              api.Provision
+	rootDisk, mirrorDisk hintFlag
+	keyFiles             []string
 }
 
 func (p *provisionFlags) register(cmd *cobra.Command) {
@@ -24,6 +25,12 @@ func (p *provisionFlags) register(cmd *cobra.Command) {
 	f.StringVar(&p.request.Image, "image", "", "the raw or qcow2 image: an http(s) `URL`, or the name of a stored image")
 	f.StringVar(&p.request.Checksum, "checksum", "", "with an image URL: its `DIGEST`, or the URL of a checksum file")
 	f.Func("root-disk", rootDiskUsage, p.rootDisk.Set)
+	f.BoolFunc("mirror", "write the OS to two disks, as a software RAID 1; the default is the host's, or in a rebuild the last one's", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		p.request.Mirror = &on
+		return err
+	})
+	f.Func("mirror-disk", mirrorDiskUsage+"; implies --mirror", p.mirrorDisk.Set)
 	f.BoolVar(&p.request.AllowUnbootable, "allow-unbootable", false, "accept an image that firmware would not boot")
 	f.Var(configDriveFlag(&p.request.ConfigDrive), "config-drive", "how the OS gets its first-boot data; the default is the stored image's, or config-2")
 	startupFlags(cmd, &p.request.Startup, "the default is the stored image's, or")
@@ -40,7 +47,7 @@ func configDriveFlag(form *api.ConfigDrive) choice[api.ConfigDrive] {
 
 // load completes the request from files.
 func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) error {
-	p.request.RootDisk = p.rootDisk.hints
+	p.request.RootDisk, p.request.MirrorDisk = p.rootDisk.hints, p.mirrorDisk.hints
 	for _, path := range p.keyFiles {
 		keys, err := readFile(ctx, a, "ssh-key", path, maxKeyFileBytes, parseSSHKeys)
 		if err != nil {
@@ -74,10 +81,11 @@ func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) e
 	return nil
 }
 
-// options are what the daemon needs to say whether the image would be written or only booted.
+// options are what the daemon needs to say whether the image would be written or only booted, and to which disks.
 // A URL may hold a secret, and says nothing of the image's kind, so only a name is sent.
 func (p *provisionFlags) options() api.ActionOptions {
-	return api.ActionOptions{Image: when(!strings.Contains(p.request.Image, "://"), p.request.Image), ImageKind: p.request.ImageKind}
+	r := p.request
+	return api.ActionOptions{Image: when(!strings.Contains(r.Image, "://"), r.Image), ImageKind: r.ImageKind, RootDisk: r.RootDisk, Mirroring: r.Mirroring}
 }
 
 func (h hosts) provisionCommand() *cobra.Command {

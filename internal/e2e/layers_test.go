@@ -40,7 +40,7 @@ var layers = [][]string{
 	{"drivers"},
 	{"images"},
 	{"statemachine"},
-	{"internal/identity", "internal/proof"},
+	{"internal/identity", "internal/proof", "internal/grub"},
 	{"api", "internal/base", "internal/testkit"},
 }
 

@@ -7,10 +7,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/filesystem/fat16"
 	"github.com/diskfs/go-diskfs/partition/gpt"
+	"github.com/u-root/u-root/pkg/cpio"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/base/atomicfile"
@@ -34,7 +36,7 @@ const (
 
 // SampleImage writes a raw GPT disk image of size bytes. Partition 1 is an EFI
 // system partition with a placeholder \EFI\BOOT\BOOTX64.EFI, and a grub.cfg with a
-// kernel that a light machine can kexec. Partition 2 holds seeded random data.
+// kernel that a light machine can kexec, and run on a mirror. Partition 2 holds seeded random data.
 func SampleImage(path string, size int64) error { return sampleImage(path, size, "data") }
 
 // BrokenImage writes a sample image whose OS never comes up on a light machine.
@@ -94,11 +96,15 @@ func writeESP(f *os.File) error {
 	if err := esp.Mkdir("/EFI/BOOT"); err != nil {
 		return err
 	}
+	initrd, err := sampleInitrd()
+	if err != nil {
+		return err
+	}
 	for _, content := range [][2]string{
 		{"/EFI/BOOT/BOOTX64.EFI", "A placeholder from hostsim. Real machines cannot boot it.\n"},
 		{"/EFI/BOOT/grub.cfg", "menuentry Sample {\n\tlinux /vmlinuz root=PARTLABEL=data\n\tinitrd /initrd.img\n}\n"},
 		{"/vmlinuz", light.Kernel},
-		{"/initrd.img", "A placeholder for an initrd.\n"},
+		{"/initrd.img", initrd},
 	} {
 		out, err := esp.OpenFile(content[0], os.O_CREATE|os.O_RDWR)
 		if err != nil {
@@ -110,4 +116,17 @@ func writeESP(f *os.File) error {
 		}
 	}
 	return nil
+}
+
+// sampleInitrd has placeholders for the files with which Debian assembles a mirror.
+func sampleInitrd() (string, error) {
+	var archive strings.Builder
+	w := cpio.Newc.Writer(&archive)
+	for _, name := range []string{"sbin/mdadm", "lib/modules/raid1.ko", "lib/udev/rules.d/64-md-raid-assembly.rules", "scripts/local-block/mdadm"} {
+		if err := w.WriteRecord(cpio.StaticFile(name, "A placeholder from hostsim.\n", 0o644)); err != nil {
+			return "", err
+		}
+	}
+	err := cpio.WriteTrailer(w)
+	return archive.String(), err
 }

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hostd-project/hostd/api"
-	"github.com/hostd-project/hostd/internal/agent/grub"
+	"github.com/hostd-project/hostd/internal/grub"
 )
 
 // filesystems has the modules that each needs, and the options that keep it from replaying a journal, which
@@ -66,7 +66,12 @@ func (m *machine) Volumes(disk api.Disk) ([]grub.Volume, func() error, error) {
 			return nil, nil, err
 		}
 		volume, known := grub.Probe(number, partition)
-		if partition.Close(); known {
+		// Even mounted read-only, ext4 deletes orphans. On a mirror that would change one half alone.
+		err = unix.IoctlSetPointerInt(int(partition.Fd()), unix.BLKROSET, 1)
+		if partition.Close(); err != nil {
+			return nil, nil, err
+		}
+		if known {
 			volume.Mount = sync.OnceValues(func() (fs.FS, error) { return mounted.add(partition.Name(), volume) })
 			volumes = append(volumes, volume)
 		}

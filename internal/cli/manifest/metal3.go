@@ -31,11 +31,13 @@ func (r *Reader) readBareMetalHost(d *draft, entries []entry) {
 				r.readAnnotation(d, annotation)
 			}
 		case "spec":
-			for _, f := range r.entries(e.value, e.key) {
+			spec := r.entries(e.value, e.key)
+			for _, f := range spec {
 				if !isNull(f.value) {
 					r.readMetal3Field(d, f)
 				}
 			}
+			r.readMetal3Mirror(d, r.entries(lookup(spec, "raid"), "spec.raid"))
 		default:
 			// Left out, an image that has lost its indent would get a running machine inspected.
 			r.fault(e.line, "a BareMetalHost has no field %.60q; does it belong below spec?", e.key)
@@ -90,7 +92,9 @@ func (r *Reader) readMetal3Field(d *draft, e entry) {
 			d.spec["bootMode"], d.spec["secureBoot"] = mode, secure
 		}
 	case "rootdevicehints":
-		r.readMetal3Hints(d, e.value)
+		if hints := r.metal3Hints(e.value, path); len(hints) > 0 {
+			d.spec["rootDisk"] = wholeHints(hints)
+		}
 	case "raid":
 		r.readMetal3RAID(d, e.value)
 	case "firmware":
@@ -122,7 +126,7 @@ func (r *Reader) readMetal3Field(d *draft, e entry) {
 func (r *Reader) readMetal3RAID(d *draft, n *yaml.Node) {
 	for _, e := range r.entries(n, "spec.raid") {
 		switch {
-		case isNull(e.value):
+		case isNull(e.value), strings.EqualFold(e.key, "softwareRAIDVolumes"): // readMetal3Mirror comes later
 		case fold(e.key) == "hardwareraidvolumes":
 			r.readHardwareRAID(d, e)
 		default:
@@ -160,8 +164,7 @@ func (r *Reader) readMetal3BMC(d *draft, n *yaml.Node) {
 	}
 }
 
-func (r *Reader) readMetal3Hints(d *draft, n *yaml.Node) {
-	const parent = "spec.rootDeviceHints"
+func (r *Reader) metal3Hints(n *yaml.Node, parent string) object {
 	names := map[string]string{
 		"devicename": "devicePath", "hctl": "hctl", "serialnumber": "serial", "wwn": "wwn", "wwnwithextension": "wwn",
 		"model": "modelContains", "vendor": "vendorContains", "minsizegigabytes": "minSizeGiB", "rotational": "rotational",
@@ -182,7 +185,5 @@ func (r *Reader) readMetal3Hints(d *draft, n *yaml.Node) {
 			hints[fields[i].name] = r.convert(e.value, fields[i].typ, parent+"."+e.key)
 		}
 	}
-	if len(hints) > 0 {
-		d.spec["rootDisk"] = wholeHints(hints)
-	}
+	return hints
 }

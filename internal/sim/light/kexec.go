@@ -16,7 +16,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agent"
-	"github.com/hostd-project/hostd/internal/agent/grub"
+	"github.com/hostd-project/hostd/internal/grub"
 )
 
 // Kernel is how a file starts that a light machine takes for a kernel.

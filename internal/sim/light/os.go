@@ -42,6 +42,12 @@ func (m *Machine) runOS(ctx context.Context) {
 	if !m.osGoesOn(ctx) {
 		return
 	}
+	if mirror, err := m.assemble(); err != nil {
+		m.log("os: " + err.Error())
+		return
+	} else if mirror != "" {
+		m.log("os: " + mirror)
+	}
 	for _, disk := range m.disks() {
 		boot, err := readFirstBoot(disk.Path)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/agent"
 	"github.com/hostd-project/hostd/internal/agentapi"
 	"github.com/hostd-project/hostd/internal/identity"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -34,13 +35,11 @@ func HasTwin(disk *api.Disk, known []api.Disk) bool {
 	return disk != nil && len(missingDisks([]api.Disk{*disk, *disk}, known)) == 0
 }
 
-// Own are the disks that are known to be this machine's alone: the root disk, and those that
+// Own are the disks that are known to be this machine's alone: the root disk and its mirror, and those that
 // were wiped before a claim got the host. The agent wipes them even if a tenant has put the
 // signature of a cluster filesystem on them, which it would otherwise take for a shared disk.
 func Own(h *record.Host) (own []api.Disk) {
-	if h.Written != nil {
-		own = append(own, *h.Written)
-	}
+	own = written(h)
 	if h.HasClaimData() && h.Wipe != nil {
 		for _, entry := range h.Wipe.Disks {
 			if entry.Method != "" {
@@ -51,10 +50,19 @@ func Own(h *record.Host) (own []api.Disk) {
 	return own
 }
 
+// written are the disks that are known to have been given an OS since the last wipe. One can be there twice.
+func written(h *record.Host) []api.Disk {
+	if h.Written == nil {
+		return slices.Clone(h.Halves)
+	}
+	return append([]api.Disk{*h.Written}, h.Halves...)
+}
+
 // CheckOldConfigDrive refuses a rebuild onto another root disk if that would leave the running OS's config
 // drive where cloud-init could read it in place of the new one. The agent would refuse too, but with the OS stopped.
-func CheckOldConfigDrive(h *record.Host, root api.Disk, form api.ConfigDrive) error {
-	if h.Running == nil || h.Running.Disk == nil || h.Life.Seen == nil {
+func CheckOldConfigDrive(h *record.Host, chosen agent.Choice, form api.ConfigDrive) error {
+	// The halves of a mirror are overwritten or cleared.
+	if h.Running == nil || h.Running.Disk == nil || h.Running.Mirrored() || h.Life.Seen == nil {
 		return nil
 	}
 	old := cmp.Or(h.Running.ConfigDrive, api.ConfigDriveOpenStack)
@@ -65,13 +73,13 @@ func CheckOldConfigDrive(h *record.Host, root api.Disk, form api.ConfigDrive) er
 	for _, entry := range h.Life.Seen.Disks {
 		seen = append(seen, entry.Disk)
 	}
-	if disk, ok := identity.FindDisk(*h.Running.Disk, seen); ok && disk != root {
+	if disk, ok := identity.FindDisk(*h.Running.Disk, seen); ok && !chosen.Has(disk) {
 		remedy := "rebuild onto that disk, or have it wiped first by a deprovision or a claim's release"
 		if old == api.ConfigDriveOpenStack {
 			remedy += ", or pass --config-drive nocloud"
 		}
 		return api.Errorf(api.CodeDiskFailed, "the old root disk %s has a %s config drive, which the new OS on %s could read in place of its own; %s",
-			disk.Name, old, root.Name, remedy).Because(api.ReasonOldConfigDrive)
+			disk.Name, old, chosen.Root.Name, remedy).Because(api.ReasonOldConfigDrive)
 	}
 	return nil
 }
@@ -99,8 +107,8 @@ func CheckWipe(h *record.Host, result *agentapi.Result, known []api.Disk) error 
 	}
 	const advice = "run `hostctl host clean NAME --accept-missing-disks`"
 	missing := notDestroyed(missingDisks(known, wiped), h.Destroyed)
-	if h.Written != nil {
-		missing = append(missing, notDestroyed(missingDisks([]api.Disk{*h.Written}, wiped), h.Destroyed)...)
+	for _, disk := range written(h) {
+		missing = append(missing, notDestroyed(missingDisks([]api.Disk{disk}, wiped), h.Destroyed)...)
 	}
 	if len(missing) > 0 {
 		return api.Errorf(api.CodeDiskFailed, "the disk that was %.128s (serial %.128q) is not there, so it was not wiped; "+

@@ -26,6 +26,8 @@ func TestAWipeCountsOnlyForEveryDisk(t *testing.T) {
 		"not even if accepted":         {host: record.Host{AcceptMissingDisks: true}, seen: []api.Disk{a, b}, wiped: []api.Disk{a}, want: "/dev/sdb"},
 		"one gone":                     {known: []api.Disk{a, b}, seen: []api.Disk{a}, wiped: []api.Disk{a}, want: "--accept-missing-disks"},
 		"the root disk gone":           {host: record.Host{Written: &b}, seen: []api.Disk{a}, wiped: []api.Disk{a}, want: "B2"},
+		"a mirror's half gone":         {host: record.Host{Written: &a, Halves: []api.Disk{a, b}}, seen: []api.Disk{a}, wiped: []api.Disk{a}, want: "B2"},
+		"both halves wiped":            {host: record.Host{Written: &a, Halves: []api.Disk{a, b}}, seen: []api.Disk{a, b}, wiped: []api.Disk{a, b}},
 		"one gone and accepted":        {host: record.Host{AcceptMissingDisks: true}, known: []api.Disk{a, b}, seen: []api.Disk{a}, wiped: []api.Disk{a}},
 		"a driver missing":             {seen: []api.Disk{a}, wiped: []api.Disk{a}, ignored: controller, want: "pci-1"},
 		"slow, though accepted before": {host: record.Host{EmptyControllers: []string{"pci-1"}}, seen: []api.Disk{a}, wiped: []api.Disk{a}, ignored: starting, want: "still starting"},

@@ -137,6 +137,15 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		say(api.CauseWrongMachine, "The machine that answered is not the one that hostd knows as this host, so hostd did not go on.")
 		a.try("Compare the BMC address, the MAC and the serial number with the machine's", "get", "")
 		a.tryAsAdmin("If its motherboard was replaced, accept the new one", "replace-hardware", "")
+	case f.Reason == api.ReasonNoMirrorDisk:
+		say(api.CauseNoDiskMatches, "It is not clear which two disks the mirror is to go on, so none was changed.")
+		a.try("See the disks", "inventory", "")
+		a.tryWrite("Ask again, with hints that pick both", "--image IMAGE --root-disk KEY=VALUE --mirror-disk KEY=VALUE")
+		return true
+	case f.Reason == api.ReasonOldMirror:
+		say(api.CauseDiskFailed, "Another disk is half of an earlier mirror, which could start in place of the new OS, so no disk was changed.")
+		a.suggestWipeFirst()
+		return true
 	case code == api.CodeNoRootDisk:
 		say(api.CauseNoDiskMatches, "No disk that may be written matches the root disk hints.")
 		a.try("See the disks", "inventory", "")

@@ -40,7 +40,7 @@ func (f Finder) Of(request api.Provision, base *record.Deployment) (from record.
 	default:
 		err = api.Errorf(api.CodeInvalid, "name the image to write: a URL or the name of an image")
 	}
-	switch err = cmp.Or(err, f.Check(from, f.Fetched), validate.DiskHints("rootDisk", request.RootDisk), validate.Startup(request.Startup)); {
+	switch err = cmp.Or(err, f.Check(from, f.Fetched), validate.Disks(request.RootDisk, request.Mirroring), validate.Startup(request.Startup)); {
 	case err != nil:
 	case from.Kind() == api.ImageNetboot:
 		err = api.Errorf(api.CodeInvalid, "a netboot image is only for a rescue, and cannot be provisioned")

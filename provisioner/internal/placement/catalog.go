@@ -21,6 +21,8 @@ type catalog struct {
 	cpus, memory, disk, gpus map[int64]set
 	// live hosts can boot a live ISO. For fetching ones hostd, and not a backend, downloads the image.
 	live, fetching set
+	// paired hosts are fetching ones that have two disks, or whose disks are not known.
+	paired set
 }
 
 type label struct{ key, value string }
@@ -34,7 +36,7 @@ type entry struct {
 
 type traits struct {
 	cpus, memory, disk, gpus int64
-	live, fetching           bool
+	live, fetching, paired   bool
 }
 
 var liveISO = &record.Deployment{Kind: api.ImageLiveISO}
@@ -42,6 +44,7 @@ var liveISO = &record.Deployment{Kind: api.ImageLiveISO}
 func entryOf(h *record.Host) *entry {
 	has := h.KnownHardware()
 	t := traits{cpus: int64(has.CPUs), memory: has.MemoryBytes, gpus: int64(has.GPUs), live: h.CheckRuns(liveISO) == nil, fetching: !h.Link.Capabilities.Deploy}
+	t.paired = t.fetching && len(has.DiskBytes) != 1
 	for _, size := range has.DiskBytes {
 		t.disk = max(t.disk, size)
 	}
@@ -77,6 +80,9 @@ func newCatalog(entries []*entry, first int) *catalog {
 		file(c.gpus, e.gpus, n)
 		if e.live {
 			c.live = c.live.add(n)
+		}
+		if e.paired {
+			c.paired = c.paired.add(n)
 		}
 		if e.fetching {
 			c.fetching = c.fetching.add(n)
@@ -135,6 +141,9 @@ func (c *catalog) fitting(hosts set, claim *record.Claim) set {
 	}
 	if claim.Deployment.Live() {
 		hosts = within(hosts, c.live)
+	}
+	if claim.Deployment.Mirrored() {
+		hosts = within(hosts, c.paired)
 	}
 	hosts = atLeast(hosts, c.cpus, int64(spec.MinCPUs))
 	hosts = atLeast(hosts, c.memory, spec.MinMemoryBytes)

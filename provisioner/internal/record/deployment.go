@@ -24,6 +24,9 @@ type Deployment struct {
 	Disk     *api.Disk      `json:"disk,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
 
+	// Mirror is set for an OS on two disks. Unmirrored keeps the host's spec from asking for that.
+	Mirror     *Mirror `json:"mirror,omitempty"`
+	Unmirrored bool    `json:"unmirrored,omitempty"`
 	// Written is the digest of the disk image that the agent wrote. A checksum file or a tag does not tell that later.
 	Written string `json:"written,omitempty"`
 
@@ -114,6 +117,9 @@ func (h *Host) CheckRuns(d *Deployment) error {
 	if boot := h.Link.Capabilities.Boot; d.Live() && boot != api.BootByVirtualMedia && boot != api.BootByHTTP {
 		return api.Errorf(api.CodeUnsupported,
 			"a live ISO boots by virtual media or UEFI HTTP boot, and this host's BMC address has neither; see `hostctl driver list`")
+	}
+	if d.Mirrored() && h.Link.Capabilities.Deploy {
+		return api.Errorf(api.CodeUnsupported, "the host's backend writes the OS itself, so hostd cannot mirror it; pass --mirror=false")
 	}
 	return nil
 }

@@ -46,6 +46,8 @@ type Host struct {
 	Destroyed []api.DataLoss `json:"destroyed,omitempty"`
 	// Written is the last disk that an image was written to. A wipe that misses it does not count.
 	Written *api.Disk `json:"written,omitempty"`
+	// Halves are the disks that have been picked for a mirror since the last wipe. They count as Written does.
+	Halves []api.Disk `json:"halves,omitempty"`
 	// AcceptMissingDisks and WipeShared are the options of the clean that is under way.
 	AcceptMissingDisks bool `json:"acceptMissingDisks,omitempty"`
 	WipeShared         bool `json:"wipeShared,omitempty"`

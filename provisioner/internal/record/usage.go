@@ -96,11 +96,11 @@ func TextBytes(o Object) int {
 	size := metaBytes(o.Metadata())
 	switch o := o.(type) {
 	case *Claim:
-		size += jsonsize.Text(o.Spec.Selector, o.Spec.Host, o.Spec.Image, o.Spec.Checksum) + hintBytes(o.Spec.RootDisk) + o.Deployment.textBytes()
+		size += jsonsize.Text(o.Spec.Selector, o.Spec.Host, o.Spec.Image, o.Spec.Checksum) + hintBytes(o.Spec.RootDisk) + hintBytes(o.Spec.MirrorDisk) + o.Deployment.textBytes()
 	case *Host:
 		size += jsonsize.Text(o.Spec.BMC.Address, o.Spec.BMC.CACert, o.Spec.Maintenance, o.Spec.Serial) + hintBytes(o.Spec.RootDisk) +
 			networkBytes(o.Spec.Network) + networkBytes(o.Spec.AgentNetwork) + o.Pending.textBytes() + o.Running.textBytes()
-		size += o.Rescue.textBytes() + o.NextRescue.textBytes()
+		size += o.Rescue.textBytes() + o.NextRescue.textBytes() + hintBytes(o.MirrorHints())
 		if o.Conform != nil {
 			size += TextBytes(&o.Conform.Profile)
 		}

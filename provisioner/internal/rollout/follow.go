@@ -135,7 +135,7 @@ func changedHands(t *record.Target, old, h *record.Host) string {
 		return "it was protected"
 	case validate.KeepListChanged(h, old.Spec.KeepDisks):
 		return "its keep list was changed"
-	case h.Spec.RootDisk != old.Spec.RootDisk: // a rebuild can go by them, and so overwrite another disk
+	case h.Spec.RootDisk != old.Spec.RootDisk, h.Spec.Mirror != old.Spec.Mirror, h.MirrorHints() != old.MirrorHints(): // a rebuild can go by them, and so overwrite another disk
 		return "its root disk hints were changed"
 	case replacing(h):
 		return "its hardware was replaced"

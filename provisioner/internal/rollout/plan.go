@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -246,6 +247,7 @@ func (p Planner) checkTargets(plan *Plan) error {
 // consent stands for the rebuild of a pending target as the plan has it: this image, on this machine and disk, in place of this OS.
 func (plan *Plan) consent(s *record.State, t *record.Target) string {
 	h := s.Host(t.Host)
-	sum := sha256.Sum256(record.JSON([]string{plan.terms, t.UID, t.Host, t.Base, h.Identity.UUID, h.Identity.Serial, record.JSONText(h.Spec.KeepDisks), record.JSONText(h.Spec.RootDisk)}))
+	sum := sha256.Sum256(record.JSON([]string{plan.terms, t.UID, t.Host, t.Base, h.Identity.UUID, h.Identity.Serial, record.JSONText(h.Spec.KeepDisks), record.JSONText(h.Spec.RootDisk),
+		strconv.FormatBool(h.Spec.Mirror), record.JSONText(h.Spec.MirrorDisk)}))
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }

@@ -113,7 +113,7 @@ func (tx *Tx) addGroup(call Call, scope api.Scope, request api.NewClaimBatch) (*
 		if boot.Hostname, template, err = hostname.ForClaim(boot.Hostname, c); err != nil {
 			return nil, err
 		}
-		order := api.Provision{Image: spec.Image, Checksum: spec.Checksum, RootDisk: spec.RootDisk, AllowUnbootable: spec.AllowUnbootable, Startup: spec.Startup, FirstBoot: boot}
+		order := api.Provision{Image: spec.Image, Checksum: spec.Checksum, RootDisk: spec.RootDisk, Mirroring: spec.Mirroring, AllowUnbootable: spec.AllowUnbootable, Startup: spec.Startup, FirstBoot: boot}
 		if c.Deployment, err = tx.claimDeployment(call, deployTarget{Ref: c.Ref, fetched: fetched, hosts: tx.HostsOf(pool)}, order, first, count); err != nil {
 			return nil, err
 		}
@@ -221,7 +221,7 @@ func (tx *Tx) bindGroup(member *record.Claim, hosts []*record.Host) error {
 // bind gives a host to a claim, and starts to write the claim's image to it.
 func (tx *Tx) bind(c *record.Claim, h *record.Host, pool *record.Pool) error {
 	d, unnamed := hostname.OnHost(c.Deployment, h, c)
-	h.Pending, c.Wipe = onHost(d, h), pool.Wipe()
+	h.Pending, c.Wipe = onHost(d.MirrorOn(h), h), pool.Wipe()
 	tx.link(c, h)
 	tx.endOperation(h.Operation, api.Errorf(api.CodeCancelled, "the host was claimed"))
 	h.Operation = c.Operation

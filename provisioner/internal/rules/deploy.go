@@ -77,6 +77,7 @@ func (tx *Tx) deploy(call Call, h *record.Host, verb api.Verb, build func() (*re
 		return nil, err
 	}
 	d, err := build()
+	d = d.MirrorOn(h)
 	if err := cmp.Or(err, forHost(h, h.CheckRuns(d))); err != nil {
 		return nil, err
 	}
@@ -142,16 +143,12 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 		// The consent to an unbootable image holds for that file only.
 		d.Image, d.AllowUnbootable = base.Image, d.AllowUnbootable || (base.AllowUnbootable && request.Checksum == "" && from.HasDigest())
 	}
-	switch {
-	case from.Live:
+	if from.Live {
 		d.Kind, d.OwnNetwork = api.ImageLiveISO, true
 		tx.putFirstBoot(d.ID(), target.Tenant, api.FirstBoot{})
 		return d, cmp.Or(validate.LiveProvision(request), tx.Readiness.Check(d, target.hosts))
-	case request.RootDisk != api.DiskHints{}:
-		d.Hints = request.RootDisk
-	case base != nil:
-		d.Hints, d.Disk = base.Hints, base.Disk
 	}
+	d.AskDisks(request.RootDisk, request.Mirroring, base)
 
 	if h := target.host; h != nil {
 		if request.Hostname, err = hostname.Expand(request.Hostname, h, tx.ClaimOf(h)); err != nil {

@@ -70,12 +70,13 @@ func VerifiedISO(digest string) Finding {
 	}
 }
 
-// ChoseRootDisk is the finding of the disk that the pending OS goes on, with the agent's warnings about it.
-func ChoseRootDisk(disk *api.Disk, warnings []string) Finding {
+// ChoseRootDisk is the finding of the disk that the pending OS goes on and of its mirror, if any, with the agent's warnings about them.
+func ChoseRootDisk(disk, mirror *api.Disk, warnings []string) Finding {
 	return func(tx *Tx, h *record.Host) error {
 		const maxWarnings = 16
 		h.Pending = record.Edit(h.Pending)
 		h.Pending.Disk, h.Pending.Warnings, h.Written = disk, nil, disk
+		h.ChoseMirror(mirror)
 		for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
 			warning = record.Clip(warning, api.MaxTextLength)
 			h.Pending.Warnings = append(h.Pending.Warnings, warning)
@@ -139,7 +140,7 @@ func Wiped(mode api.CleaningMode, result *agentapi.Result, failure error) Findin
 			h.Wipe = disks.WipeReport(h, mode, result, tx.Now)
 		}
 		if failure == nil {
-			h.Written, h.Destroyed, h.EmptyControllers = nil, nil, disks.OpaqueControllers(result.Inventory)
+			h.Written, h.Halves, h.Destroyed, h.EmptyControllers = nil, nil, nil, disks.OpaqueControllers(result.Inventory)
 			tx.putInventory(h, api.InspectAgent, result.Inventory)
 			tx.addStepEvent(h, disks.Summary(h.Wipe))
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/origin"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/provisioner/internal/validate"
 	"github.com/hostd-project/hostd/statemachine"
 )
 
@@ -40,14 +41,17 @@ func Rehearse(a api.Action) Action[api.ActionOptions] {
 	}
 }
 
-// previewDeploy starts a deploy of which only the image's kind is known. base is as for newDeployment.
+// previewDeploy starts a deploy of which only the image's kind and the disks are known. base is as for newDeployment.
 func (tx *Tx) previewDeploy(r Request[api.ActionOptions], h *record.Host, verb api.Verb, base *record.Deployment) (*record.Operation, error) {
-	return tx.deploy(r.Call, h, verb, func() (*record.Deployment, error) {
-		if r.Body.Image == "" || origin.IsURL(r.Body.Image) { // only a named image has a kind of its own
-			return cmp.Or(base, &record.Deployment{Kind: r.Body.ImageKind}), nil
+	return tx.deploy(r.Call, h, verb, func() (d *record.Deployment, err error) {
+		d = record.Edit(cmp.Or(base, &record.Deployment{Kind: r.Body.ImageKind}))
+		if r.Body.Image != "" && !origin.IsURL(r.Body.Image) { // only a named image has a kind of its own
+			var from record.Origin
+			from, err = tx.finder(r.Call, targetOf(r.Call, h)).Of(api.Provision{Image: r.Body.Image}, base)
+			d = &record.Deployment{Kind: from.Kind()}
 		}
-		from, err := tx.finder(r.Call, targetOf(r.Call, h)).Of(api.Provision{Image: r.Body.Image}, base)
-		return &record.Deployment{Kind: from.Kind()}, err
+		d.AskDisks(r.Body.RootDisk, r.Body.Mirroring, base)
+		return d, cmp.Or(err, validate.Disks(r.Body.RootDisk, r.Body.Mirroring))
 	})
 }
 

@@ -160,7 +160,7 @@ func (tx *Tx) finishRelease(h *record.Host) {
 func (tx *Tx) unbind(h *record.Host) {
 	c := record.Edit(tx.ClaimOf(h))
 	c.Host, c.HostName, c.Deployment, c.Operation = "", "", record.Edit(h.Pending), h.Operation
-	c.Deployment.Disk, c.Deployment.Warnings, c.Deployment.Network = nil, nil, nil
+	c.Deployment.Disk, c.Deployment.Warnings, c.Deployment.Network, c.Deployment.Mirror = nil, nil, nil, h.Pending.Mirror.OffHost()
 	if op := tx.Operation(c.Operation); !op.Running() || op.TargetUID != c.UID {
 		tx.endOperation(c.Operation, &h.Life.Error.Error)
 		c.Operation = tx.startOperation(api.VerbClaim, &c.Meta).ID

@@ -92,12 +92,15 @@ func (a *attempt) selectDisk(ctx context.Context) error {
 	if result.RootDisk == nil {
 		return disks.Incomplete("a root disk")
 	}
+	if a.host.Pending.Mirrored() && result.MirrorDisk == nil {
+		return disks.Incomplete("a second disk for the mirror")
+	}
 	if result.Inventory != nil {
 		if err := a.checkLoaders(ctx, result.Inventory.SBATLevel); err != nil {
 			return err
 		}
 	}
-	a.finding = rules.ChoseRootDisk(result.RootDisk, result.Warnings)
+	a.finding = rules.ChoseRootDisk(result.RootDisk, result.MirrorDisk, result.Warnings)
 	return nil
 }
 
@@ -130,7 +133,7 @@ func (a *attempt) runDeployJob(ctx context.Context, job agentapi.Job) (*agentapi
 	if err != nil {
 		return nil, err
 	}
-	job.Hints, job.Disk, job.HasTwin = rules.RootDiskHints(a.host), d.Disk, disks.HasTwin(d.Disk, known)
+	disks.Aim(&job, a.host, rules.RootDiskHints(a.host), known)
 	job.InstanceID, job.FirstBoot, job.VendorData = d.ID(), boot, boot.VendorData
 	return a.runAgentJob(ctx, job)
 }
@@ -248,7 +251,7 @@ func (a *attempt) runAgentJob(ctx context.Context, job agentapi.Job) (result *ag
 	}
 	err = a.awaitAgent(ctx, func(s *agentSession) (bool, error) {
 		if s.version != 0 && s.version < job.MinVersion() {
-			return false, api.Errorf(api.CodeUnsupported, "the agent is too old to know the keep list or phone-home, so no disk was changed; "+
+			return false, api.Errorf(api.CodeUnsupported, "the agent is too old to know the keep list, phone-home or mirrors, so no disk was changed; "+
 				"run `hostctl ramdisk build`, power the host off and try again")
 		}
 		if s.wanted != &job {

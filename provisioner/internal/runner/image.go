@@ -52,7 +52,7 @@ func (w *worker) pendingImage() *imageLease {
 
 func (a *attempt) fetchImage(ctx context.Context) (err error) {
 	lease := a.pendingImage()
-	if lease != nil && !a.host.Pending.Live() && a.host.Life.MayWriteAhead() {
+	if lease != nil && !a.host.Pending.Live() && !a.host.Pending.Mirrored() && a.host.Life.MayWriteAhead() {
 		a.followDownload(ctx, lease, func() bool { return lease.Draft() != nil })
 		draft, err := a.draft(ctx)
 		if a.result.Arriving = draft != nil; draft != nil || err != nil {
@@ -75,7 +75,7 @@ func (a *attempt) fetchImage(ctx context.Context) (err error) {
 // imageUse is what the host is to do with its pending image.
 func (a *attempt) imageUse() images.Use {
 	d := a.host.Pending
-	return images.Use{Arch: a.host.Arch(), Live: d.Live(), AllowUnbootable: d.AllowUnbootable}
+	return images.Use{Arch: a.host.Arch(), Live: d.Live(), AllowUnbootable: d.AllowUnbootable, Mirror: d.Mirrored(), BootMode: a.host.Spec.BootMode}
 }
 
 // awaitImage waits until the pending deployment's image is verified and known to be bootable, and shows

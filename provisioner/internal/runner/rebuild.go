@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -36,11 +37,20 @@ func (a *attempt) checkRebuild(ctx context.Context, lease *imageLease) error {
 	if err != nil {
 		return err
 	}
-	if use.Disk, err = a.expectedRootDisk(known); err == nil && use.Disk != (api.Disk{}) {
+	choice, err := a.expectedDisks(known)
+	if choice.Guessed && err == nil {
+		// Only the agent could tell whether it is blank, and the OS would have been stopped by then.
+		return api.Errorf(api.CodeNoRootDisk, "%s would become the mirror's second disk, and the OS may keep data there; "+
+			"if that can go, name it with --mirror-disk", choice.Mirror.Name).Because(api.ReasonNoMirrorDisk)
+	}
+	if use.Disk = choice.Root; err == nil && use.Disk != (api.Disk{}) {
+		if choice.Mirror != nil && choice.Mirror.SizeBytes < use.Disk.SizeBytes {
+			use.Disk = *choice.Mirror
+		}
 		if err = lease.Check(ctx, use); err != nil {
 			err = fmt.Errorf("%s: %w", use.Disk.Name, err)
 		} else {
-			err = disks.CheckOldConfigDrive(a.host, use.Disk, boot.ConfigDrive)
+			err = disks.CheckOldConfigDrive(a.host, choice, boot.ConfigDrive)
 		}
 	}
 	if err != nil && api.AsError(err).Code.Class() != api.ClassTransient {
@@ -49,25 +59,22 @@ func (a *attempt) checkRebuild(ctx context.Context, lease *imageLease) error {
 	return err
 }
 
-// expectedRootDisk is the disk that the agent would pick among those that it last saw, or the zero disk if that cannot be told.
-func (a *attempt) expectedRootDisk(inventory []api.Disk) (api.Disk, error) {
-	chosen, last := a.host.Pending.Disk, inventory
-	switch seen := a.host.Life.Seen; {
-	case seen != nil:
-		last = nil
-		for _, entry := range seen.Disks {
-			if entry.Disk.SizeBytes > 0 { // an entry with no size stands for a controller that has no driver
-				last = append(last, entry.Disk)
-			}
-		}
+// expectedDisks are those that the agent would pick among the disks that it last saw. The root is the zero disk if that cannot be told.
+func (a *attempt) expectedDisks(inventory []api.Disk) (agent.Choice, error) {
+	chosen, last := a.host.Pending.Disk, &api.Inventory{Disks: inventory}
+	switch {
+	case a.host.Life.Seen != nil:
+		last.Disks = disks.LastSeen(a.host)
 	case chosen != nil:
 		// A host from a store of format 1 can have only its inventory, which may be older than its root disk.
 		if _, listed := identity.FindDisk(*chosen, inventory); !listed {
-			return *chosen, nil
+			return agent.Choice{Root: *chosen}, nil
 		}
 	case len(inventory) == 0:
-		return api.Disk{}, nil
+		return agent.Choice{}, nil
 	}
-	job := agentapi.Job{Hints: rules.RootDiskHints(a.host), Disk: chosen, HasTwin: disks.HasTwin(chosen, inventory), Keep: a.host.Spec.KeepDisks}
-	return agent.RootDisk(job, &api.Inventory{Disks: last})
+	var job agentapi.Job
+	disks.Aim(&job, a.host, rules.RootDiskHints(a.host), inventory)
+	choice, err := agent.Choose(job, last)
+	return choice, cmp.Or(err, agent.CheckKeptHalves(job, last, a.host.Running.Halves()))
 }

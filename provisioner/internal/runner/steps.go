@@ -272,6 +272,9 @@ func (a *attempt) inspectByBackend(ctx context.Context) error {
 
 func (a *attempt) deploy(ctx context.Context) error {
 	d := a.host.Pending
+	if d.Mirrored() { // a claim gets the mirror of its host's spec only once it is bound
+		return a.host.CheckRuns(d)
+	}
 	source, err := a.Images.SourceOf(d)
 	if err != nil {
 		return err

@@ -47,7 +47,7 @@ func (a *attempt) selectDiskForDraft(ctx context.Context) error {
 	// An image that has failed by now need not cost the disks their wipe.
 	draft, err := a.draft(ctx)
 	if a.result.Arriving = draft != nil; draft != nil {
-		a.finding = rules.ChoseRootDisk(result.RootDisk, nil) // check-image gives the warnings
+		a.finding = rules.ChoseRootDisk(result.RootDisk, nil, nil) // check-image gives the warnings
 	}
 	return err
 }

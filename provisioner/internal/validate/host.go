@@ -54,6 +54,7 @@ func HostSpec(spec *api.HostSpec) (err error) {
 		ShortText("maintenance", spec.Maintenance),
 		ShortText("serial", spec.Serial),
 		DiskHints("rootDisk", spec.RootDisk),
+		mirrorDisk(spec),
 		keepList(spec),
 		networks(spec),
 		ramdiskName(spec.Ramdisk),
@@ -75,6 +76,22 @@ func DiskHints(field string, hints api.DiskHints) error {
 		}
 	}
 	return ShortText(field, hints.DevicePath+hints.HCTL+hints.Serial+hints.WWN+hints.ModelContains+hints.VendorContains)
+}
+
+// Disks checks which disks a deployment asks for.
+func Disks(root api.DiskHints, m api.Mirroring) error {
+	if m.Wanted() && m.Mirror != nil && !*m.Mirror {
+		return api.Errorf(api.CodeInvalid, "mirrorDisk picks a mirror's second disk, but mirror is false")
+	}
+	return cmp.Or(DiskHints("rootDisk", root), DiskHints("mirrorDisk", m.MirrorDisk))
+}
+
+func mirrorDisk(spec *api.HostSpec) error {
+	if spec.MirrorDisk == nil || *spec.MirrorDisk == (api.DiskHints{}) {
+		spec.MirrorDisk = nil
+		return nil
+	}
+	return DiskHints("mirrorDisk", *spec.MirrorDisk)
 }
 
 func keepList(spec *api.HostSpec) error {

@@ -54,8 +54,8 @@ func LiveProvision(request api.Provision) error {
 	switch {
 	case firstBootBytes(request.FirstBoot) > 0 || request.Hostname != "" || addsDrive(request.ConfigDrive):
 		return api.Errorf(api.CodeInvalid, "a live ISO has no config drive, so it takes no host name, SSH keys, user data, network data or metadata")
-	case request.RootDisk != api.DiskHints{}:
-		return api.Errorf(api.CodeInvalid, "a live ISO is not written, so it takes no root disk")
+	case request.RootDisk != api.DiskHints{} || request.Wanted():
+		return api.Errorf(api.CodeInvalid, "a live ISO is not written, so it takes no root disk or mirror")
 	}
 	return nil
 }

@@ -49,9 +49,13 @@ func deployment(d *record.Deployment) *api.Deployment {
 	if d == nil {
 		return nil
 	}
+	var second *api.Disk
+	if d.Mirrored() {
+		second = d.Mirror.Disk
+	}
 	return &api.Deployment{
 		Image: d.Image, ImageKind: d.Kind, ConfigDrive: d.ConfigDrive, Checksum: d.Checksum, Hostname: d.Hostname,
-		RootDisk: d.Disk, Addresses: d.Network.Addresses(), Warnings: d.Warnings, Startup: d.Startup,
+		RootDisk: d.Disk, Mirror: d.Mirrored(), MirrorDisk: second, Addresses: d.Network.Addresses(), Warnings: d.Warnings, Startup: d.Startup,
 	}
 }
 

@@ -1,7 +1,9 @@
 package rest
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"time"
 
@@ -66,6 +68,23 @@ type previewInput struct {
 	Mode        api.CleaningMode `query:"mode" enum:"metadata,full" doc:"As in a clean."`
 	Image       string           `query:"image" doc:"The name of the stored image to provision, or to rescue with. For a URL, give imageKind instead."`
 	ImageKind   api.ImageKind    `query:"imageKind" enum:"disk,live-iso,netboot" doc:"As in a provision. For a rescue, netboot stands for a kernel with an initrd."`
+	RootDisk    string           `query:"rootDisk" maxLength:"8192" doc:"As in a provision, in JSON."`
+	Mirror      string           `query:"mirror" enum:"true,false" doc:"As in a provision."`
+	MirrorDisk  string           `query:"mirrorDisk" maxLength:"8192" doc:"As in a provision, in JSON."`
+}
+
+func (in *previewInput) options() (api.ActionOptions, error) {
+	o := api.ActionOptions{
+		Delete: api.DeleteOptions{Force: in.Force, Wipe: in.Wipe, KeepRunning: in.KeepRunning, Evict: in.Evict},
+		Mode:   in.Mode, Image: in.Image, ImageKind: in.ImageKind,
+	}
+	if in.Mirror != "" {
+		o.Mirror = new(in.Mirror == "true")
+	}
+	if err := cmp.Or(json.Unmarshal([]byte(cmp.Or(in.RootDisk, "{}")), &o.RootDisk), json.Unmarshal([]byte(cmp.Or(in.MirrorDisk, "{}")), &o.MirrorDisk)); err != nil {
+		return o, api.Errorf(api.CodeInvalid, "rootDisk and mirrorDisk must be disk hints in JSON: %v", err)
+	}
+	return o, nil
 }
 
 // addReports adds the routes that a host and a claim both have: why it is as it is, and what each request
@@ -79,10 +98,11 @@ func addReports(a *restAPI, k kind, explain func(provisioner.Call, api.Ref) (api
 		})
 	addList(a, k.detail("actions", "Say what each request would do to a "+k.noun()+" now, or why it would be refused"),
 		func(_ context.Context, in *previewInput) (api.List[api.Action], error) {
-			actions, err := preview(in.Request.call("", ""), in.Request.ref, api.ActionOptions{
-				Delete: api.DeleteOptions{Force: in.Force, Wipe: in.Wipe, KeepRunning: in.KeepRunning, Evict: in.Evict},
-				Mode:   in.Mode, Image: in.Image, ImageKind: in.ImageKind,
-			})
+			options, err := in.options()
+			if err != nil {
+				return api.List[api.Action]{}, err
+			}
+			actions, err := preview(in.Request.call("", ""), in.Request.ref, options)
 			return api.List[api.Action]{Items: actions}, err
 		})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/disks"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/validate"
@@ -113,10 +114,11 @@ func try(s rules.Snapshot, a api.Action, h *record.Host, run func(*rules.Tx) (*r
 	_, err := run(tx)
 	if err == nil && h != nil {
 		// A repair does nothing to the machine, whatever the task beside it may be doing.
-		if after := tx.Host(h.UID); after != nil && !isRepair(a.Verb) && (a.Verb != api.VerbInspect || !h.InService()) {
+		after := tx.Host(h.UID)
+		if after != nil && !isRepair(a.Verb) && (a.Verb != api.VerbInspect || !h.InService()) {
 			a.Effect, err = tx.Effect(after)
 		}
-		a.Summary = summary(a, h)
+		a.Summary = summary(a, h, after)
 	}
 	if err != nil {
 		return api.Action{Verb: a.Verb, Power: a.Power, Refusal: api.AsError(err)}
@@ -125,7 +127,7 @@ func try(s rules.Snapshot, a api.Action, h *record.Host, run func(*rules.Tx) (*r
 }
 
 // summary puts an action's effect into words, in front of what the action leads to.
-func summary(a api.Action, h *record.Host) string {
+func summary(a api.Action, h, after *record.Host) string {
 	var parts []string
 	if a.Effect.PowerOff {
 		parts = append(parts, "stop whatever the machine runs")
@@ -138,8 +140,8 @@ func summary(a api.Action, h *record.Host) string {
 	if a.Effect.Volumes {
 		parts = append(parts, "destroy any RAID volume that is not as declared")
 	}
-	if a.Effect.Write {
-		parts = append(parts, "overwrite the root disk")
+	if a.Effect.Write && after.Pending != nil {
+		parts = append(parts, disks.Overwritten(after, rules.RootDiskHints(after)))
 	}
 	if a.Effect.LiveISO && a.Verb != api.VerbRescue {
 		parts = append(parts, "attach a live ISO that has access to the disks")

@@ -37,6 +37,8 @@ type shell struct {
 	args      []string
 	succeeded bool
 	kernel    Kernel
+	// wantInitrd skips a first try without one.
+	wantInitrd bool
 
 	depth, work, commands int
 	bytesRead             int64

@@ -111,7 +111,9 @@ func (s *shell) addEntry(kind string, args []string, body []statement) {
 		}
 		// Some of Ubuntu's images try without an initrd first, and use it after a panic. A server's disks
 		// often need it, and the panic would cost two boots through firmware.
-		s.vars["initrdfail"] = "1"
+		if s.wantInitrd {
+			s.vars["initrdfail"] = "1"
+		}
 		if err := s.run(body); err != nil {
 			return err
 		}

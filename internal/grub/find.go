@@ -28,11 +28,21 @@ type Loader struct {
 
 // Find returns the default kernel of the disk with these volumes. arch is as Go spells it.
 func Find(volumes []Volume, loader Loader, arch string) (Kernel, error) {
+	return find(volumes, loader, arch, true)
+}
+
+// FindFirstTry is Find, but for an image that first tries its kernel without an initrd it returns that try.
+func FindFirstTry(volumes []Volume, loader Loader, arch string) (Kernel, error) {
+	return find(volumes, loader, arch, false)
+}
+
+func find(volumes []Volume, loader Loader, arch string, wantInitrd bool) (Kernel, error) {
 	config, err := firstConfig(volumes, loader)
 	if err != nil {
 		return Kernel{}, err
 	}
 	s := newShell(volumes, config, loader, arch)
+	s.wantInitrd = wantInitrd
 	err = s.runConfig(config)
 	switch {
 	case errors.Is(err, errBoot):
@@ -93,10 +103,11 @@ func only(folders []File, patterns ...string) (File, error) {
 }
 
 // inSameFolder sees through links, such as the one from boot to the top that some boot partitions have.
+// A volume that is not mounted by Linux gives each folder one value of Sys.
 func inSameFolder(a, b File) bool {
 	x, errA := a.join("..").stat()
 	y, errB := b.join("..").stat()
-	return errA == nil && errB == nil && os.SameFile(x, y)
+	return errA == nil && errB == nil && (os.SameFile(x, y) || (x.Sys() != nil && x.Sys() == y.Sys()))
 }
 
 func partition(volumes []Volume, number int) (*Volume, error) {

@@ -79,30 +79,39 @@ func (f File) stat() (fs.FileInfo, error) {
 	return fs.Stat(files, f.path)
 }
 
-// CopyTo fails for anything but a regular file of up to limit bytes. It returns the size.
-func (f File) CopyTo(w io.Writer, limit int64) (int64, error) {
+// Open fails for anything but a regular file of up to limit bytes. It returns the size too.
+func (f File) Open(limit int64) (fs.File, int64, error) {
 	info, err := f.stat()
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("%s: %w", f, err)
+		return nil, 0, fmt.Errorf("%s: %w", f, err)
 	case !info.Mode().IsRegular(): // opening a pipe would never return
-		return 0, fmt.Errorf("%s is not a regular file", f)
-	case info.Size() > limit:
-		return 0, fmt.Errorf("%s has %d bytes, and the limit is %d", f, info.Size(), limit)
+		return nil, 0, fmt.Errorf("%s is not a regular file", f)
+	case info.Size() < 0 || info.Size() > limit:
+		return nil, 0, fmt.Errorf("%s has %d bytes, and the limit is %d", f, info.Size(), limit)
 	}
 	files, err := f.volume.Mount()
 	if err != nil {
-		return 0, err
+		return nil, 0, err
 	}
 	file, err := files.Open(f.path)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", f, err)
+		return nil, 0, fmt.Errorf("%s: %w", f, err)
+	}
+	return file, info.Size(), nil
+}
+
+// CopyTo copies what Open opens, and returns its size.
+func (f File) CopyTo(w io.Writer, limit int64) (int64, error) {
+	file, size, err := f.Open(limit)
+	if err != nil {
+		return 0, err
 	}
 	defer file.Close()
-	if _, err := io.CopyN(w, file, info.Size()); err != nil {
+	if _, err := io.CopyN(w, file, size); err != nil {
 		return 0, fmt.Errorf("%s: %w", f, err)
 	}
-	return info.Size(), nil
+	return size, nil
 }
 
 // glob returns what matches a pattern in the folder.
