@@ -106,9 +106,10 @@ bench-requests:
 	@CGO_ENABLED=0 $(GO) build -trimpath $(SMALL) -o build/bench/ ./cmd/hostd ./internal/bench/requests
 	@build/bench/requests -hostd build/bench/hostd $(BENCH)
 
-# kill -9 under load, 100 times.
+# kill -9 under load, 100 times, and at each point of a conform on every simulated vendor.
 kills:
 	CGO_ENABLED=0 $(GO) test -trimpath -count 1 -v -run TestKillsUnderLoad ./internal/e2e -kill.rounds 100
+	CGO_ENABLED=0 $(GO) test -trimpath -count 1 -timeout 1h -parallel 8 -run 'TestKillAtEveryStepOfAConform|TestF30Kill' ./internal/e2e -kill.all
 
 # Makes today's OpenAPI document the one that later versions must honour. Run it only for a release.
 openapi-baseline:

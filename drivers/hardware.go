@@ -21,6 +21,8 @@ type Change struct {
 	ID string `json:"id,omitempty"`
 	// Restart says that the change takes effect when the machine next starts.
 	Restart bool `json:"restart,omitempty"`
+	// BIOSPassword is given to Discard, since a BMC can ask for it again to take settings back. It is never stored.
+	BIOSPassword api.Secret `json:"-"`
 }
 
 // ChangeState is how far a BMC has got with a Change.
@@ -39,6 +41,7 @@ const (
 // Follower goes with every interface whose methods return a Change.
 type Follower interface {
 	// Follow reads the state once. If the change has failed, the error is api.CodeChangeFailed and has the BMC's reason.
+	// For api.AreaRAID with no ID, a driver that can tell says whether anyone has staged a change of volumes.
 	Follow(ctx context.Context, change Change) (ChangeState, error)
 	// Discard takes a staged change back, so that no later start makes it. With no ID it takes back all that is
 	// staged in the area. It succeeds if nothing is staged, and fails with api.CodeBMCBusy while the change runs.

@@ -58,7 +58,7 @@ func (m *machine) Follow(ctx context.Context, change drivers.Change) (drivers.Ch
 
 func (m *machine) Discard(ctx context.Context, change drivers.Change) error {
 	if needs, can := m.changer(change.Area); can {
-		return m.do(ctx, needs, request{Call: callDiscard, Area: change.Area, ID: change.ID})
+		return m.do(ctx, needs, request{Call: callDiscard, Area: change.Area, ID: change.ID, BIOSPassword: change.BIOSPassword})
 	}
 	return nil
 }

@@ -186,7 +186,7 @@ func (h *handle) patchBIOS(ctx context.Context, v vendorInfo, b biosState, value
 	return rep, err
 }
 
-// keepBIOSPassword remembers it for Discard, which is given none.
+// keepBIOSPassword remembers it for the writes that follow, and to keep it out of errors.
 func (h *handle) keepBIOSPassword(password api.Secret) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -56,6 +56,9 @@ func (h *handle) Follow(ctx context.Context, c drivers.Change) (state drivers.Ch
 
 // Discard takes back what is staged.
 func (h *handle) Discard(ctx context.Context, c drivers.Change) error {
+	if c.BIOSPassword != "" {
+		h.keepBIOSPassword(c.BIOSPassword)
+	}
 	return h.call(ctx, "take back the "+string(c.Area)+" change", func(ctx context.Context) error {
 		t, err := h.tracker(c.Area)
 		if err != nil {

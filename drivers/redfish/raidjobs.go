@@ -176,6 +176,9 @@ func (c raidCall) dellAction(ctx context.Context, name string, body any) (driver
 func (h *handle) raidTracker() tracker {
 	t := h.jobTracker(isRAIDJob)
 	t.follow = func(ctx context.Context, c drivers.Change) (drivers.ChangeState, error) {
+		if c.ID == "" {
+			return h.followAnyRAID(ctx)
+		}
 		state, err := h.followJob(ctx, c)
 		if state == drivers.ChangeStaged && !c.Restart {
 			state = drivers.ChangeRunning
@@ -183,4 +186,15 @@ func (h *handle) raidTracker() tracker {
 		return state, err
 	}
 	return t
+}
+
+// followAnyRAID is staged if the next start would run any job of a controller.
+func (h *handle) followAnyRAID(ctx context.Context) (drivers.ChangeState, error) {
+	jobs, err := h.unfinishedJobs(ctx, isRAIDJob)
+	for _, j := range jobs {
+		if state, _ := j.progress(); state == drivers.ChangeStaged {
+			return state, err
+		}
+	}
+	return drivers.ChangeOver, err
 }

@@ -114,6 +114,17 @@ func (c Conn) Progress(ctx context.Context, changes ...record.Change) (drivers.C
 	return all, nil
 }
 
+// HasStagedVolumes reports whether the BMC shows a change of volumes that waits for the machine to start, whoever made it.
+func (c Conn) HasStagedVolumes(ctx context.Context) (bool, error) {
+	state, err := ask(ctx, c, func(m drivers.Follower, ctx context.Context) (drivers.ChangeState, error) {
+		return m.Follow(ctx, drivers.Change{Area: api.AreaRAID})
+	})
+	if api.HasCode(err, api.CodeUnsupported) || api.HasCode(err, api.CodeBMCRefused) {
+		return false, nil
+	}
+	return state == drivers.ChangeStaged, err
+}
+
 // Discard takes a staged change back.
 func (c Conn) Discard(ctx context.Context, change drivers.Change) error {
 	err := Use(ctx, c, func(ctx context.Context, m drivers.Follower) error { return m.Discard(ctx, change) })

@@ -23,6 +23,8 @@ type Facts struct {
 	Reading *record.Reading
 	Drift   drift.Result
 	Power   api.Power
+	// StagedVolumes is set if the BMC holds a change of volumes. Between rounds, none is the conform's own.
+	StagedVolumes bool
 }
 
 // Plan is what a conform has yet to do.
@@ -75,10 +77,11 @@ func Make(f Facts) *Plan {
 		p.Reboots++
 	}
 	p.LosesData = len(p.Loses) > 0 || slices.Contains(p.blind, api.AreaRAID)
-	p.Refusal = cmp.Or(p.refuseProblems(problems), p.refuseRestart(), p.refuseOthersSettings(), refuseKept(f.Host, p.Loses))
+	p.Refusal = cmp.Or(p.refuseProblems(problems), p.refuseRestart(), refuseKept(f.Host, p.Loses))
 	if p.inspectsByAgent() {
 		p.Reboots++
 	}
+	p.Refusal = cmp.Or(p.Refusal, p.refuseOthersChanges())
 	// A volume's or a drive's health can change without changing what was agreed to.
 	sum := sha256.Sum256(record.JSON([]string{f.Host.UID, f.Conform.Profile.Digest, record.JSONText(p.Changes), lossesText(p.Loses)}))
 	p.ID = hex.EncodeToString(sum[:12])
@@ -153,14 +156,22 @@ func (p *Plan) refuseRestart() *api.Error {
 	return CheckRestart(p.facts.Host, p.facts.Conform)
 }
 
-// refuseOthersSettings keeps a change of Secure Boot from taking someone else's staged settings along. A change of the BIOS is refused by the driver.
-func (p *Plan) refuseOthersSettings() *api.Error {
+// refuseOthersChanges keeps a restart from making what someone else has staged. A staged setting that the profile asks for is no surprise.
+func (p *Plan) refuseOthersChanges() *api.Error {
 	f := p.facts
-	i := slices.IndexFunc(f.Reading.BIOS, func(a api.BIOSAttribute) bool { return a.Pending != nil })
-	if f.Drift.SecureBoot == nil || len(f.Drift.BIOS) > 0 || i < 0 {
+	var staged []string
+	for _, a := range f.Reading.BIOS {
+		if a.Pending != nil && p.Reboots > 0 && !f.Drift.Wants(a.Name, *a.Pending) {
+			staged = append(staged, a.Name)
+		}
+	}
+	if f.StagedVolumes && (p.Reboots > 0 || p.LosesData) {
+		staged = append(staged, "the RAID volumes")
+	}
+	if len(staged) == 0 {
 		return nil
 	}
-	return api.Errorf(api.CodeWrongState, "someone has staged a change of %.128s; reboot the host, or take that back on the BMC", f.Reading.BIOS[i].Name)
+	return api.Errorf(api.CodeWrongState, "someone else has staged a change of %.1024s; reboot the host to make that, or take it back on the BMC", someOf(staged, ", "))
 }
 
 // CheckRestart says why a conform may not start the machine, if it may not.

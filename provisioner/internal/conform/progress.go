@@ -202,10 +202,10 @@ func Awaited(c *record.Conform, r *record.Reading, started bool) *api.Error {
 	return nil
 }
 
-// ToRead lists what a plan is made from. Secure Boot is staged among the BIOS's settings, so it brings those.
+// ToRead lists what a plan is made from. Any restart would apply the BIOS's staged settings, so those are always read.
 func ToRead(spec api.ProfileSpec) []api.Area {
 	areas := drift.Areas(spec)
-	if spec.SecureBoot != nil && !slices.Contains(areas, api.AreaBIOS) {
+	if !slices.Contains(areas, api.AreaBIOS) {
 		areas = append(areas, api.AreaBIOS)
 	}
 	return areas

@@ -182,3 +182,12 @@ func BootMode(attributes []api.BIOSAttribute) (name string, mode api.BootMode) {
 	}
 	return m.attributes[0].Name, api.BootMode(m.toPortable(m.attributes[0].Value))
 }
+
+// Wants reports whether a conform would give an attribute that value, as a BIOS setting or by switching Secure Boot.
+func (r Result) Wants(name, value string) bool {
+	if wanted, ok := r.BIOS[name]; ok {
+		return wanted == value
+	}
+	mirror := indexStems([]api.BIOSAttribute{{Name: name}}).find(secureBootMirror).toPortable(value)
+	return r.SecureBoot != nil && mirror != "" && (mirror == on) == *r.SecureBoot
+}

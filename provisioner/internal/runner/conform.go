@@ -45,33 +45,36 @@ func (r *Runner) PlanConform(ctx context.Context, request rules.Request[api.Conf
 	if err != nil {
 		return api.ConformPlan{}, err
 	}
-	power := h.Life.Power
+	facts, err := r.conformFacts(ctx, h, c, reading)
+	if err != nil {
+		return api.ConformPlan{}, err
+	}
 	if w, ok := r.findWorker(h.UID); ok && refusal == nil { // the last poll can be a minute old
 		limited, cancel := context.WithTimeout(ctx, powerWait)
 		defer cancel()
-		if power, err = w.readPower(limited, h); err != nil {
+		if err := w.readNextStart(limited, &facts); err != nil {
 			return api.ConformPlan{}, err
 		}
-	}
-	facts, err := r.conformFacts(ctx, h, c, reading, power)
-	if err != nil {
-		return api.ConformPlan{}, err
 	}
 	plan := conform.Make(facts).ConformPlan
 	plan.Refusal = cmp.Or(api.AsError(refusal), plan.Refusal)
 	return plan, nil
 }
 
-func (w *worker) readPower(ctx context.Context, h *record.Host) (api.Power, error) {
-	if !h.Link.Capabilities.Power {
-		return api.PowerUnknown, nil
+// readNextStart fills in whether the machine is on, and whether its next start would change volumes.
+func (w *worker) readNextStart(ctx context.Context, f *conform.Facts) (err error) {
+	if f.Power = api.PowerUnknown; !f.Host.Link.Capabilities.Power {
+		return nil
 	}
-	return w.conn.Power(ctx)
+	if f.Power, err = w.conn.Power(ctx); err == nil {
+		f.StagedVolumes, err = w.conn.HasStagedVolumes(ctx)
+	}
+	return err
 }
 
-func (r *Runner) conformFacts(ctx context.Context, h *record.Host, c *record.Conform, reading *record.Reading, power api.Power) (conform.Facts, error) {
+func (r *Runner) conformFacts(ctx context.Context, h *record.Host, c *record.Conform, reading *record.Reading) (conform.Facts, error) {
 	inventory, err := database.Read[*api.Inventory](ctx, r.DB, record.InventoryKey(h.UID))
-	return conform.Facts{Host: h, Conform: c, Reading: reading, Drift: drift.Compare(c.Profile.Spec, reading, inventory), Power: power}, err
+	return conform.Facts{Host: h, Conform: c, Reading: reading, Drift: drift.Compare(c.Profile.Spec, reading, inventory), Power: h.Life.Power}, err
 }
 
 // checkQuiet waits until no update runs, whoever started it, and makes sure that the BMC is still in front of the host's machine.
@@ -99,18 +102,19 @@ func (a *attempt) planChanges(ctx context.Context) (err error) {
 	if err := a.checkQuiet(ctx); err != nil {
 		return err
 	}
-	if a.result.Power, err = a.readPower(ctx, a.host); err != nil {
-		return err
-	}
 	c := a.host.Conform
 	reading, err := a.conn.Read(ctx, conform.ToRead(c.Profile.Spec)...)
 	if err != nil {
 		return err
 	}
-	facts, err := a.conformFacts(ctx, a.host, c, reading, a.result.Power)
+	facts, err := a.conformFacts(ctx, a.host, c, reading)
 	if err != nil {
 		return err
 	}
+	if err := a.readNextStart(ctx, &facts); err != nil {
+		return err
+	}
+	a.result.Power = facts.Power
 	a.finding = rules.Compared(&c.Profile, reading, facts.Drift).And(rules.Booting(c.Profile.Spec, reading))
 	next, err := conform.Make(facts).Next()
 	if err == nil {
@@ -172,7 +176,9 @@ func (a *attempt) bootToSetup(ctx context.Context) error {
 // othersPending ends a conform that is in the way of someone else's staged job. Waiting is of no use, since nothing would start the machine.
 func othersPending(err error) error {
 	if api.HasCode(err, api.CodeSettingsPending) {
-		return api.Errorf(api.CodeWrongState, "the BMC holds someone else's change, which waits for the machine to start; reboot the host, or take that back on the BMC")
+		final := *api.AsError(err) // the driver's words say what is staged, and what to do about it
+		final.Code = api.CodeWrongState
+		return &final
 	}
 	return err
 }
@@ -235,6 +241,7 @@ func (a *attempt) flash(ctx context.Context, spec api.ProfileSpec, change record
 		return drivers.Change{}, err
 	}
 	defer contents.Close()
+	a.flashed.Store(true)
 	name := conform.FileName(spec, change.Component)
 	return a.conn.Flash(ctx, change.Version, drivers.FirmwareFile{
 		Component: change.Component, Name: name, URL: a.Boots.FirmwareURL(a.host, change.Component, name), Contents: contents.SectionReader,
@@ -261,10 +268,14 @@ func (a *attempt) awaitChange(ctx context.Context) error {
 			restart = restart || change.Accepted.Restart || state == drivers.ChangeStaged
 			return state != drivers.ChangeRunning, err
 		})
-		if err != nil {
+		switch {
+		case err == nil:
+			c.Next++
+		case change.Area == api.AreaFirmware && api.HasCode(err, api.CodeChangeFailed) && !a.flashed.Load():
+			// The BMC may have been downloading the file when hostd stopped, so it is handed over again.
+		default:
 			return err
 		}
-		c.Next++
 	}
 	if refusal := conform.CheckRestart(a.host, c); restart && refusal != nil {
 		return refusal
@@ -325,7 +336,14 @@ func (a *attempt) settle(ctx context.Context) error {
 	if err := a.checkQuiet(ctx); err != nil {
 		return err
 	}
+	spec, err := c.Spec(a.DB.Site.Key)
+	if err != nil {
+		return err
+	}
 	for _, change := range conform.ToDiscard(c) {
+		if change.Area == api.AreaBIOS {
+			change.BIOSPassword = spec.BIOSPassword
+		}
 		if err := a.conn.Discard(ctx, change); err != nil {
 			return err
 		}

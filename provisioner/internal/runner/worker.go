@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -22,6 +23,8 @@ type worker struct {
 	*Runner
 	uid  string
 	conn bmc.Conn
+	// flashed is set once this process has handed firmware to the BMC.
+	flashed atomic.Bool
 
 	mu sync.Mutex
 	// step and poll are the calls in flight, if any. watch runs while the host is warm.
