@@ -40,7 +40,7 @@ type FirstBoot struct {
 // Clean asks for a host's disks to be wiped.
 type Clean struct {
 	Mode               CleaningMode `json:"mode,omitempty" enum:"metadata,full" doc:"The default is full."`
-	AcceptMissingDisks bool         `json:"acceptMissingDisks,omitempty" doc:"Count the wipe as whole although a disk of the inventory is gone, or some storage is out of the agent's reach."`
+	AcceptMissingDisks bool         `json:"acceptMissingDisks,omitempty" doc:"Count the wipe as whole although a disk of the inventory is gone, some storage is out of the agent's reach, or a drive behind a RAID controller holds data that the wipe misses."`
 	WipeShared         bool         `json:"wipeShared,omitempty" doc:"Also wipe the machine's disks that hold a cluster filesystem. Only an administrator sets it."`
 }
 

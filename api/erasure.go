@@ -25,6 +25,7 @@ type Erasure struct {
 	Parts      int       `json:"parts" doc:"How many records its wipe has. Their numbers are consecutive."`
 
 	Disk    ErasureDisk    `json:"disk,omitzero" doc:"Absent if hostd does not know which disks the wipe was about."`
+	Beneath *Beneath       `json:"beneath,omitempty" doc:"Absent unless the disk is a RAID volume and the BMC could be read."`
 	Host    ErasureHost    `json:"host"`
 	Claim   ErasureClaim   `json:"claim,omitzero" doc:"The claim whose release or eviction owed the wipe."`
 	Request ErasureRequest `json:"request"`
@@ -118,6 +119,8 @@ const (
 	ErasureShared ErasureResult = "shared"
 	// ErasureMissing is a disk that the host was known to have, and that the agent did not find.
 	ErasureMissing ErasureResult = "missing"
+	// ErasureUnreached is as DiskUnreached. The record has an error if the drive is known to hold data that the wipe was to remove.
+	ErasureUnreached ErasureResult = "unreached"
 	// ErasureUnconfirmed is a wipe that was ordered and never reported on. It may have done all, some or none of its work.
 	ErasureUnconfirmed ErasureResult = "unconfirmed"
 	// ErasureDelegated is a wipe that a driver says it has done, without saying to which disks or how.

@@ -18,6 +18,13 @@ type DiskWipe struct {
 	Result WipeResult `json:"result"`
 	Method WipeMethod `json:"method,omitempty" doc:"The last method that was tried."`
 	Detail string     `json:"detail,omitempty" doc:"Why the disk failed or was left alone, or why a better method did not work."`
+
+	Beneath *Beneath `json:"beneath,omitempty" doc:"Absent unless the disk is a RAID volume and the BMC could be read."`
+}
+
+// Beneath is what a RAID volume lay on when it was wiped.
+type Beneath struct {
+	Drives []ErasureDisk `json:"drives" doc:"If volumes could not be told apart, these are the drives of them all."`
 }
 
 // WipeResult is the outcome of a wipe for one block device.
@@ -33,6 +40,8 @@ const (
 	DiskShared WipeResult = "shared"
 	// DiskIgnored is not one of the machine's own disks.
 	DiskIgnored WipeResult = "ignored"
+	// DiskUnreached is a drive behind a RAID controller that the wipe missed, in whole or in part.
+	DiskUnreached WipeResult = "unreached"
 )
 
 // WipeMethod is how a disk was wiped. More may be added.
@@ -45,4 +54,6 @@ const (
 	WipeNVMeFormat    WipeMethod = "nvme-format"
 	WipeSecureDiscard WipeMethod = "secure-discard"
 	WipeOverwrite     WipeMethod = "overwrite"
+	// WipeDriveErase is the erase that a drive behind a RAID controller does by itself, when its BMC asks.
+	WipeDriveErase WipeMethod = "drive-erase"
 )

@@ -245,10 +245,11 @@ func (h *handle) EraseDrive(ctx context.Context, controller, id string) (drivers
 		if !d.erasable() {
 			return noRAIDChange, cannot
 		}
-		staged := d.Actions.Erase.Times.onReset()
-		change, err := c.write(ctx, raidWrite{
-			method: http.MethodPost, target: d.Actions.Erase.Target, bodies: []any{onResetIf(staged)}, staged: staged, unreadable: true,
-		})
+		var when applyTime
+		if d.Actions.Erase.Times.immediate() { // or iDRAC may pick the next start
+			when.When = schemas.ImmediateOperationApplyTime
+		}
+		change, err := c.write(ctx, raidWrite{method: http.MethodPost, target: d.Actions.Erase.Target, bodies: []any{when}, unreadable: true})
 		if err != nil && classify(err).hasID("STOR009") { // also iDRAC's id for an unknown drive, but this one has just been read
 			err = cannot
 		}

@@ -344,10 +344,15 @@ func TestEraseDrive(t *testing.T) {
 }
 
 func TestDriveThatOnlyClaimsToEraseF24(t *testing.T) {
-	r := newRAIDRig(t, "dell", raid.BOSS, edit("Disk.Direct.0-0:BOSS.SL.12-1", func(d doc) { delete(d, "Oem") }))
+	r := newRAIDRig(t, "dell", raid.OldIDRAC, edit("Disk.Bay.0:Enclosure.Internal.0-1:RAID.Integrated.1-1", func(d doc) { delete(d, "Oem") }))
 	expect.Equal(t, "erasable", fmt.Sprint(r.read().Drives[0].Erasable, r.read().Drives[1].Erasable), "true false")
 	r.fails(errorOf(r.erase(0)), api.CodeUnsupported, "cannot erase itself")
 	r.fails(errorOf(r.h.EraseDrive(t.Context(), r.card.ID, "Disk.9")), api.CodeNotFound, "Disk.9")
+}
+
+func TestDriveThatErasesOnlyAtAStartIsNotErasable(t *testing.T) {
+	r := newRAIDRig(t, "dell", raid.BOSS, edit("Disk.Direct.0-0:BOSS.SL.12-1", func(d doc) { delete(d, "Oem") }))
+	expect.Equal(t, "erasable", r.read().Drives[0].Erasable, false)
 }
 
 func TestEraseWithoutATaskIsNotDone(t *testing.T) {

@@ -21,6 +21,10 @@ type applyTimes struct{ SupportedValues []schemas.OperationApplyTime }
 
 func (a applyTimes) listed() bool { return len(a.SupportedValues) > 0 }
 
+func (a applyTimes) immediate() bool {
+	return slices.Contains(a.SupportedValues, schemas.ImmediateOperationApplyTime)
+}
+
 func (a applyTimes) onReset() bool {
 	return slices.Contains(a.SupportedValues, schemas.OnResetOperationApplyTime)
 }

@@ -399,8 +399,11 @@ func (d raidDrive) foreign() bool {
 	return d.dellState() == "Foreign" || strings.Contains(d.Oem.Lenovo.DriveStatus, "Foreign")
 }
 
+// erasable leaves out a drive that erases itself only when the machine starts, since a wipe does not restart it.
 func (d raidDrive) erasable() bool {
-	return d.Actions.Erase.Target != "" && (d.dellState() == "" || d.Oem.Dell.DellPhysicalDisk.CryptographicEraseCapable == "Capable")
+	erase := d.Actions.Erase
+	atOnce := erase.Times.immediate() || !erase.Times.onReset()
+	return erase.Target != "" && atOnce && (d.dellState() == "" || d.Oem.Dell.DellPhysicalDisk.CryptographicEraseCapable == "Capable")
 }
 
 // takesDirect holds for the controllers that hand the OS every drive that is in no volume:

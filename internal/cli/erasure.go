@@ -113,6 +113,9 @@ func describeErasure(t *table, e api.Erasure) {
 	t.field("WWN", e.Disk.WWN)
 	t.field("Size", when(e.Disk.SizeBytes > 0, byteSize(e.Disk.SizeBytes)))
 	t.field("Host", join(", ", e.Private.Scope.Ref(e.Host.Name).String(), "uid "+e.Host.UID, when(e.Host.Serial != "", "serial "+e.Host.Serial)))
+	for _, d := range cmp.Or(e.Beneath, &api.Beneath{}).Drives {
+		t.field("On drive", join(", ", d.Name, when(d.Serial != "", "serial "+d.Serial)))
+	}
 	t.field("Claim", e.Claim.String())
 	t.field("Request", join(" ", string(e.Request.Verb), strings.ToLower(string(e.Request.Of)), e.Private.Target.String())+", at "+clock(e.Request.At))
 	t.field("Asked by", cmp.Or(e.Private.Actor, e.Request.Actor))

@@ -99,7 +99,7 @@ func (h hosts) cleanCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(oneOf(&clean.Mode, api.CleanMetadata, api.CleanFull), "mode", "erase partition tables and signatures, or every byte")
 	cmd.Flags().BoolVar(&clean.AcceptMissingDisks, "accept-missing-disks", false,
-		"count the wipe as whole although a disk of the inventory is gone, or some storage is out of reach")
+		"count the wipe as whole although a disk of the inventory is gone, or some storage or RAID drive is out of reach")
 	cmd.Flags().BoolVar(&clean.WipeShared, "wipe-shared", false, "also wipe the machine's disks that hold a cluster filesystem")
 	return h.action(cmd, action[api.Host]{
 		question: func() question[api.Host] {

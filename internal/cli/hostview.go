@@ -127,6 +127,11 @@ func describeWipe(t *table, report *api.WipeReport) {
 	lines := []string{fmt.Sprintf("%s, at %s", report.Mode, clock(report.At))}
 	for _, entry := range report.Disks {
 		lines = append(lines, join(": ", diskName(entry.Disk), join(", ", string(entry.Result), string(entry.Method)), entry.Detail))
+		if entry.Beneath != nil {
+			for _, d := range entry.Beneath.Drives {
+				lines = append(lines, "  on "+diskName(api.Disk{Name: d.Name, Serial: d.Serial, SizeBytes: d.SizeBytes}))
+			}
+		}
 	}
 	t.field("Last wipe", lines...)
 }

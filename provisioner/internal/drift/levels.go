@@ -2,6 +2,7 @@ package drift
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -60,6 +61,17 @@ func spaceOn(level api.RAIDLevel, drives []api.Drive) space {
 	kept := min(each/100+gib, each/10)
 	return space{least: fewest * (each - kept), most: most * each, metadata: most * kept}
 }
+
+// BytesPerDrive is the least that a volume takes of each of its drives. It is zero for an unknown level.
+func BytesPerDrive(v api.Volume) int64 {
+	if CheckDriveCount(v.Level, len(v.Drives)) != nil {
+		return 0
+	}
+	return v.SizeBytes / spaceOn(v.Level, slices.Repeat([]api.Drive{{SizeBytes: 1}}, len(v.Drives))).most
+}
+
+// UsableBytes is the least that volumes take of a drive which they fill.
+func UsableBytes(d api.Drive) int64 { return spaceOn(api.RAID0, []api.Drive{d}).least }
 
 // margin is how far a volume may be from its declared size.
 func margin(size int64) int64 { return size/100 + gib/2 }

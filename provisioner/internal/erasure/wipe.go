@@ -24,6 +24,11 @@ type Report struct {
 	Agent *agentapi.Result
 	// Err is why the try failed. hostd can fail one that the agent was content with.
 	Err *api.Error
+	// Beneath has the drives of each RAID volume, by the disk's name. Drives are those that erased
+	// themselves or were not reached, and Missed those of them that hold data which was to go.
+	Beneath map[string]*api.Beneath
+	Drives  []api.DiskWipe
+	Missed  []api.Disk
 }
 
 // Track keeps in h, the new version of the host old, who asked for its wipe and whose claim that is for.
@@ -77,7 +82,7 @@ func Records(s *record.State, old *record.Host, next statemachine.Host, report *
 	var records []api.Erasure
 	switch byAgent := old.Life.Task.Step.InAgent(old.Link.Capabilities); {
 	case report.Agent != nil:
-		records = reported(common, report.Agent, known(old))
+		records = withDrives(reported(common, report.Agent, known(old)), common, report)
 		// Otherwise a wipe that could not reach every disk would look complete.
 		if !succeeded && !has(records, api.ErasureFailed) {
 			fail(&common, report.Err, "")
@@ -177,6 +182,30 @@ func reported(common api.Erasure, result *agentapi.Result, expected []api.Disk) 
 			common.Disk, common.Result = diskOf(disk), api.ErasureMissing
 			records = append(records, common)
 		}
+	}
+	return records
+}
+
+// withDrives adds what the wipe did behind RAID controllers to the records of the agent's disks.
+func withDrives(records []api.Erasure, common api.Erasure, report *Report) []api.Erasure {
+	for i, e := range records {
+		if beneath := report.Beneath[e.Disk.Name]; beneath != nil && e.Result != api.ErasureMissing {
+			records[i].Beneath = &api.Beneath{}
+			for _, d := range beneath.Drives {
+				drive := api.Disk{Name: d.Name, Serial: d.Serial, Model: d.Model, SizeBytes: d.SizeBytes}
+				records[i].Beneath.Drives = append(records[i].Beneath.Drives, diskOf(drive))
+			}
+		}
+	}
+	for _, drive := range report.Drives {
+		e := common
+		e.Disk, e.Result, e.Method, e.Private.Detail = diskOf(drive.Disk), api.ErasureUnreached, drive.Method, detail(drive.Detail)
+		if drive.Result == api.DiskWiped {
+			e.Result = api.ErasureWiped
+		} else if slices.Contains(report.Missed, drive.Disk) {
+			e.Error = api.CodeDiskFailed
+		}
+		records = append(records, e)
 	}
 	return records
 }

@@ -44,6 +44,9 @@ type Host struct {
 	// Conform is the conform that is under way or unsettled, and Destroyed the disks that conforms have done away with since the last wipe.
 	Conform   *Conform       `json:"conform,omitempty"`
 	Destroyed []api.DataLoss `json:"destroyed,omitempty"`
+	// Extents are what is known of the drives behind RAID controllers. NoRAID says that the BMC has shown none, so that only an inspection asks again.
+	Extents []Extent `json:"extents,omitempty"`
+	NoRAID  bool     `json:"noRAID,omitempty"`
 	// Written is the last disk that an image was written to. A wipe that misses it does not count.
 	Written *api.Disk `json:"written,omitempty"`
 	// Halves are the disks that have been picked for a mirror since the last wipe. They count as Written does.

@@ -144,6 +144,7 @@ func dropStale(h *record.Host) {
 	}
 	h.SettleRescues()
 	h.SettleConform()
+	h.SettleExtents()
 	state := h.Life.State
 	if state != api.StateProvisioning {
 		h.Pending = nil

@@ -118,6 +118,7 @@ func Compared(p *record.Profile, reading *record.Reading, result drift.Result) F
 		if h.Verdict == nil || !h.Verdict.ReadAt.After(reading.At) || h.Verdict.ReadAt.After(tx.Now) {
 			tx.putData(record.ReadingKey(h.UID), data)
 			h.Verdict = result.Verdict(p, reading.At)
+			disks.Look(h, reading.Controllers)
 		}
 		return nil
 	}
@@ -143,6 +144,25 @@ func Wiped(mode api.CleaningMode, result *agentapi.Result, failure error) Findin
 			h.Written, h.Halves, h.Destroyed, h.EmptyControllers = nil, nil, nil, disks.OpaqueControllers(result.Inventory)
 			tx.putInventory(h, api.InspectAgent, result.Inventory)
 			tx.addStepEvent(h, disks.Summary(h.Wipe))
+		}
+		return nil
+	}
+}
+
+// Looked is the finding of the RAID controllers that a BMC shows.
+func Looked(controllers []api.Controller) Finding {
+	return func(_ *Tx, h *record.Host) error {
+		disks.Look(h, controllers)
+		return nil
+	}
+}
+
+// Reached is the finding of what a wipe did to the drives behind RAID controllers. It follows Wiped.
+func Reached(reach disks.Reach) Finding {
+	return func(tx *Tx, h *record.Host) error {
+		h.Extents, tx.wiped.Beneath, tx.wiped.Drives, tx.wiped.Missed = reach.Extents, reach.Beneath, reach.Drives, reach.Missed
+		if len(tx.wiped.Agent.Wiped) > 0 {
+			h.Wipe = reach.AddTo(h.Wipe)
 		}
 		return nil
 	}

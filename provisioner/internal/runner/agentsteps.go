@@ -67,8 +67,9 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 			Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.host.WipeShared,
 			EraseFollows: mode == api.CleanMetadata && a.host.Life.Task.Wipe == api.CleanFull,
 		})
-		if err == nil {
-			err = disks.CheckWipe(a.host, result, known)
+		var looked, reached rules.Finding
+		if err == nil || disks.FoundNone(result) {
+			looked, reached, err = a.checkWipe(ctx, mode, result, known, err)
 		}
 		if err == nil { // this inventory replaces the stored one, and a wipe does not wait for the BMC
 			stored, _ := a.storedInventory(ctx) // a wipe that has worked counts without it
@@ -76,7 +77,9 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 			report.Inventory = hardware.FromAgent(result.Inventory, nil, stored)
 			result = &report
 		}
-		a.finding = rules.Wiped(mode, result, err)
+		if a.finding = looked.And(rules.Wiped(mode, result, err)); reached != nil {
+			a.finding = a.finding.And(reached)
+		}
 		return err
 	}
 }
