@@ -74,6 +74,27 @@ func TestCriticalHostIsNotFreeUntilItIsWell(t *testing.T) {
 	})
 }
 
+func TestRetryAcceptsAFaultUntilThatChanges(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.stock(0)
+		ref := lab.Ref("one")
+		m := s.erasedHost(ref)
+		freeAfter := func(health string) int {
+			m.rate(health)
+			s.pass(time.Hour)
+			return s.pool().Free
+		}
+		want(s, "free hosts", freeAfter(api.HealthCritical), 0)
+		s.endsClean(must(s.Do(s.t.Context(), admin, ref, api.VerbRetry))(s))
+		s.says(fmt.Sprint(must(s.ExplainHost(admin, ref))(s).Details), "has accepted this fault")
+		want(s, "the claim's host", s.addClaim(red.Ref("web"), api.ClaimSpec{}).Status.Host, "one")
+		s.endsClean(s.release(red.Ref("web"), usual))
+		want(s, "free hosts while the fault stays", freeAfter(api.HealthCritical), 1)
+		want(s, "free hosts once it is gone", freeAfter(api.HealthOK), 1)
+		want(s, "free hosts after a new one", freeAfter(api.HealthCritical), 0)
+	})
+}
+
 func TestInspectionInServiceOnlyReadsTheBMC(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.stock(0)
@@ -101,5 +122,17 @@ func TestInspectionInServiceOnlyReadsTheBMC(t *testing.T) {
 		want(s, "hung calls", machines[claimed].hanging(), 1)
 		s.endsClean(s.release(red.Ref("web"), usual))
 		s.failed(op, api.CodeCancelled)
+	})
+}
+
+func (s session) SetLocator(ctx context.Context, _ bool) error { return s.do(ctx, everyCall, nil) }
+
+func TestInspectionInServiceAllowsTheLight(t *testing.T) {
+	onSite(t, func(s *site) {
+		ref, ctx := lab.Ref("h"), s.t.Context()
+		m := s.enrol(ref, adopted)
+		m.fail(readInventory, api.CodeBMCBusy)
+		must(s.Do(ctx, admin, ref, api.VerbInspect))(s)
+		want(s, "the light's error", s.Locate(ctx, admin, ref, api.Locate{On: true}), nil)
 	})
 }

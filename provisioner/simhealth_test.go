@@ -27,7 +27,7 @@ func (h *simHandle) PowerAndHealth(ctx context.Context) (power api.Power, health
 
 // watchHealth fails if a claim gets a host that was known to be unhealthy, and still is.
 func (s *simulation) watchHealth(o *simObject, h *record.Host) {
-	critical := h.Hardware.Critical() != ""
+	critical := h.Hardware.Critical() != "" && h.AcceptedFault == ""
 	if o.unhealthyAndUnclaimed && critical && h.Binding != nil && !h.Life.Adopted {
 		s.failf("%s was given to a claim while its health was critical", o.machine.name)
 	}

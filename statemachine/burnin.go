@@ -10,8 +10,7 @@ import (
 // agent is up, since BMCs log every restart's lost links as faults.
 var burnInPlan = slices.Concat(bootSteps, []Step{StepBeginBurnIn, StepBurnIn})
 
-// BurningIn reports whether a burn-in is under way.
-func (h Host) BurningIn() bool { return h.Task.Verb == api.VerbBurnIn }
+func (h Host) burningIn() bool { return h.Task.Verb == api.VerbBurnIn }
 
 func (m *machine) burnIn(r Request) error {
 	if err := requireDriver(m.hasNoBackend(), "boot hostd's agent, which a burn-in needs"); err != nil {

@@ -30,7 +30,7 @@ func (m *machine) plan() []Step {
 	switch {
 	case !m.Busy():
 		return nil
-	case m.BurningIn():
+	case m.burningIn():
 		return burnInPlan
 	case m.Task.Verb == api.VerbWarm:
 		return warmPlan

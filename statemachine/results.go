@@ -167,8 +167,13 @@ func (m *machine) resume() {
 }
 
 // restartStep goes on after a halt or a pause. A claim that has yet to get its live ISO
-// starts over, because disks may have been fitted since they were checked.
+// starts over, because disks may have been fitted since they were checked. So does a
+// burn-in, or a machine that a technician has switched off would count as having crashed.
 func (m *machine) restartStep() {
+	if m.burningIn() {
+		m.endBoot()
+		m.Task.Step = StepBootPowerOff
+	}
 	if m.env.Claim != "" && m.State == api.StateProvisioning && m.env.Live && !m.Task.Touched && !slices.Contains(m.remaining(), StepCheckDisks) {
 		m.Task.Step = StepFetchImage
 	}

@@ -158,7 +158,7 @@ func (m *machine) start(state api.State, t Task, from ...api.State) error {
 	if !slices.Contains(from, m.State) {
 		return m.wrongState(t.Verb)
 	}
-	if m.BurningIn() {
+	if m.burningIn() {
 		return api.Errorf(api.CodeWrongState, "cannot %s: the host is in a burn-in; wait for that to end or abort it", t.Verb)
 	}
 	t.From = m.State

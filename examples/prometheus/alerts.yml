@@ -41,7 +41,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The health of some hosts is critical. See `hostctl host list -A`.
+          summary: Some hosts have critical health or have failed a burn-in. See `hostctl host list -A`.
       - alert: HostdBMCErrors
         expr: >
           sum without (code) (rate(hostd_bmc_errors_total[15m]))

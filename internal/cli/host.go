@@ -56,7 +56,7 @@ func (a *app) hostCommand() *cobra.Command {
 		h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision, "Wipe hosts and make them available again, or withdraw a provision", always),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again; of those in service, only the BMC's part", nil),
-		h.plainCommand(api.VerbRetry, client.Hosts.Retry, "Resume hosts that have stopped on an error", retryNeedsYes),
+		h.plainCommand(api.VerbRetry, client.Hosts.Retry, "Resume hosts that have stopped on an error, or let unhealthy ones back into pools", retryNeedsYes),
 		h.plainCommand(api.VerbAbort, client.Hosts.Abort, "Stop the running operation of hosts, without a wipe", nil))
 	cmd.Example = `  hostctl host add web1 --bmc redfish-virtualmedia://10.0.0.11 --credential lab --wait
   hostctl host provision web1 --image debian --wait

@@ -72,6 +72,18 @@ func TestBurnInSurvivesARestartAndReportsNewEvents(t *testing.T) {
 	expect.Equal(t, "the error after a retry", s.host(h.Name).Status.Error, nil)
 }
 
+func TestAPowerCutFailsABurnInAndEndsItsReport(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{Profile: "dell", Disks: []int64{smallDisk}}, "--power-poll", "100ms")
+	h := s.rack.Hosts[0]
+	s.ctl(s.add(h)...)
+	s.startBurnIn(h, "1h")
+	check(t, h.AddEvent(bmc.Event{Message: "thermal trip"}))
+	check(t, h.SetPower(api.PowerOff))
+	s.expect(1, "BurnInFailed", "operation", "wait", s.host(h.Name).Status.Operation)
+	expect.Text(t, s.ctl("host", "burn-in-report", h.Name), "failed (errors: 2)", "power went off", "thermal trip")
+}
+
 func TestBurnInStopsForAbortAndDeleteButNotForTheLight(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, sim.Config{Disks: []int64{smallDisk}})

@@ -132,6 +132,7 @@ func TestValues(t *testing.T) {
 		"name,bmc\na,https://[2001:db8::1]/redfish/v1/Systems/1":                          `"redfish://[2001:db8::1]/redfish/v1/Systems/1"`,
 		"kind: Host\nname: 010\nlabels: {a: null, b: }":                                   `"name":"010","labels":{"a":null,"b":""}`,
 		"kind: Pool\nname: a\nspec: {tenants: {b: , c: {quota: 010}}}":                    `{"b":{},"c":{"quota":10}}`,
+		"kind: Claim\nname: a\nspec: {minGPUs: 2}":                                        `"minGPUs":2`,
 		"kind: Claim\nname: a\nfirstBoot: {userData: '#!'}":                               `"userData":"IyE="`,
 		"kind: Claim\nname: a\nfirstBoot: {userData: !!binary IyE=}":                      `"userData":"IyE="`,
 		`{"kind":"Host","name":"a","labels":{"a":"\ud83d\ude00\/"}}`:                      `"😀/"`,

@@ -17,6 +17,8 @@ type Facts struct {
 	Now  time.Time
 	// WaitingRepair is the repair that maintenance holds up, if there is one.
 	WaitingRepair api.Verb
+	// FaultAccepted is set if pools hand the host out although its health is critical.
+	FaultAccepted bool
 
 	ServesDHCP        bool
 	BootURL, AgentURL string

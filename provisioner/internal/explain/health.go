@@ -18,15 +18,21 @@ func (a *account) addHealth() {
 		return
 	}
 	a.say(api.CauseUnhealthy, api.SeverityWarning, "The hardware has a fault: "+cause+". The host is "+string(status.State)+", and its power is "+string(status.Power)+".")
-	if critical && status.State == api.StateAvailable && a.Claim == nil {
-		a.detail("No pool hands it out or warms it until it is well again.")
-	}
-	if status.Hardware.FailingDisks == "" {
-		a.suggest("Look for the faulty part in the BMC's event log", "")
-	} else {
+	switch {
+	case status.Hardware.FailingDisks != "":
 		a.suggest("Replace the drive", "")
+	case a.Claim == nil:
+		a.try("Look for the faulty part in the BMC's event log", "sel", "")
 	}
-	if a.Claim == nil {
-		a.try("Once it is mended, read the hardware again", "inspect", "--wait")
+	if a.Claim != nil {
+		return
+	}
+	a.try("Once it is mended, read the hardware again", "inspect", "--wait")
+	switch {
+	case a.FaultAccepted:
+		a.detail("A retry has accepted this fault, so pools hand the host out.")
+	case critical && status.State == api.StateAvailable:
+		a.detail("No pool hands it out or warms it until it is well again.")
+		a.try("Or, if the fault does no harm, let pools hand it out as it is", "retry", "")
 	}
 }

@@ -58,7 +58,7 @@ func (m *Metrics) Collectors(latest func() *record.State) []prometheus.Collector
 var (
 	hostsMetric     = prometheus.NewDesc("hostd_hosts", "Hosts in each state.", []string{"state"}, nil)
 	haltedMetric    = prometheus.NewDesc("hostd_hosts_halted", "Hosts whose operation has stopped and waits for a person.", nil, nil)
-	unhealthyMetric = prometheus.NewDesc("hostd_hosts_unhealthy", "Hosts whose health is critical.", nil, nil)
+	unhealthyMetric = prometheus.NewDesc("hostd_hosts_unhealthy", "Hosts with critical health or a failed burn-in that nobody has accepted.", nil, nil)
 )
 
 func countHosts(s *record.State, out chan<- prometheus.Metric) {
@@ -68,7 +68,7 @@ func countHosts(s *record.State, out chan<- prometheus.Metric) {
 		if h.Life.Task.Halted {
 			halted++
 		}
-		if h.Hardware.Critical() != "" {
+		if h.Unhealthy() {
 			unhealthy++
 		}
 	}

@@ -34,9 +34,9 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return Quarantined
 	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
 		return occupied
-	case life.BurningIn():
+	case life.Task.Verb == api.VerbBurnIn:
 		return occupied
-	case h.Hardware.Critical() != "", life.FailedBurnIn != nil:
+	case h.Unhealthy():
 		return Unhealthy
 	case life.Task.Verb == api.VerbConform || life.Unsettled.Staged:
 		return occupied

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"cmp"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -69,6 +68,9 @@ func (b *BurnIn) Conclude(found api.BurnInFindings, log []api.SELEntry) error {
 		return nil
 	}
 	b.Result = api.BurnInFailed
-	first := append(slices.Clip(found.Problems), api.BurnInProblem{})[0]
-	return api.Errorf(api.CodeBurnInFailed, "the burn-in found %s; the first: %s", Counted(found.Errors, "error"), cmp.Or(first.Message, "not listed"))
+	first := "not listed"
+	if len(found.Problems) > 0 {
+		first = found.Problems[0].Message
+	}
+	return api.Errorf(api.CodeBurnInFailed, "the burn-in found %s; the first: %s", Counted(found.Errors, "error"), first)
 }

@@ -21,6 +21,8 @@ type Host struct {
 	Identity api.System    `json:"identity,omitzero"`
 	BMCMACs  []string      `json:"bmcMACs,omitempty"`
 	Hardware *api.Hardware `json:"hardware,omitempty"`
+	// AcceptedFault is Hardware.Critical as it was when a retry let the host back into pools. It lasts until that changes.
+	AcceptedFault string `json:"acceptedFault,omitempty"`
 	// Parts is a digest of what the inventory says that the machine is made of, so that a fleet is grouped without reading each.
 	Parts uint64 `json:"parts,omitempty,string"`
 	// AllNICs says that Hardware has every NIC that the agent found, and LinkedMACs are those that had a link.
@@ -112,6 +114,11 @@ func (r *Repair) Waiting() bool { return r != nil && !r.WaitUntil.IsZero() }
 
 // Refreshes reports whether there is a repair, and it is an inspection in service, which only reads the BMC.
 func (r *Repair) Refreshes() bool { return r != nil && r.Verb == api.VerbInspect }
+
+// Unhealthy reports whether the hardware has a fault that nobody has accepted, which keeps the host out of pools.
+func (h *Host) Unhealthy() bool {
+	return h.Hardware.Critical() != h.AcceptedFault || h.Life.FailedBurnIn != nil
+}
 
 // InService reports whether the host rests in someone's use, so that an inspection must not boot it.
 func (h *Host) InService() bool {

@@ -43,3 +43,12 @@ func (tx *Tx) Rated(uid, health string) {
 		tx.putHost(h)
 	}
 }
+
+// acceptFault takes a retry that has nothing else to mend as the word that pools may hand out a host whose health is
+// critical. A BMC can keep that rating for a fault that does no harm, such as a spare power supply that was pulled.
+func (tx *Tx) acceptFault(h *record.Host) {
+	if life := h.Life; h.Unhealthy() && life.State == api.StateAvailable && life.Failure() == nil && !life.Busy() && h.Binding == nil {
+		h.AcceptedFault = h.Hardware.Critical()
+		tx.addStepEvent(h, "pools may hand the host out, although "+h.AcceptedFault)
+	}
+}

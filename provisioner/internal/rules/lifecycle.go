@@ -183,6 +183,9 @@ func (tx *Tx) settleOperation(h *record.Host) {
 func (tx *Tx) putHost(h *record.Host) {
 	old := tx.Host(h.UID)
 	erasure.Track(tx.State, cmp.Or(old, h), h)
+	if h.AcceptedFault != h.Hardware.Critical() {
+		h.AcceptedFault = ""
+	}
 	tx.put(h)
 	if old != nil {
 		tx.recordErasures(old, h.Life)

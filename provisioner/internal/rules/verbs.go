@@ -134,6 +134,7 @@ func (tx *Tx) Simple(r Request[struct{}], h *record.Host) (*record.Operation, er
 		return tx.addRepair(r.Call, h, r.Verb, nil)
 	case r.Verb == api.VerbRetry:
 		tx.forgetRejections(h.Link.Endpoint)
+		tx.acceptFault(h)
 	case r.Verb == api.VerbAbort && h.Repair.Waiting() && !r.Confined: // repairs are an administrator's
 		if err := tx.EndRepair(h.UID, h.Repair, api.Errorf(api.CodeCancelled, "the %s was aborted", h.Repair.Verb)); err != nil || !h.Life.Busy() {
 			return tx.instantOperation(r.Verb, &h.Meta), err

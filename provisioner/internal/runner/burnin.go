@@ -25,21 +25,32 @@ func (a *attempt) beginBurnIn(ctx context.Context) error {
 
 func (a *attempt) burnIn(ctx context.Context) error {
 	result, err := a.runAgentJob(ctx, agentapi.Job{Kind: agentapi.JobBurnIn, Seconds: int(a.host.Life.Task.BurnIn.Seconds())})
-	var found api.BurnInFindings
 	switch {
-	case api.HasCode(err, api.CodeAgentLost): // the event log may say why
-		found.Problems = []api.BurnInProblem{{Part: api.BurnInMachine, Message: "the machine crashed, hung or lost its network: " + err.Error()}}
-	case api.HasCode(err, api.CodeUnsupported) && result == nil:
-		return api.Errorf(api.CodeUnsupported, "the agent is too old for a burn-in; run `hostctl ramdisk build`, power the host off and try again")
+	case api.HasCode(err, api.CodeAgentLost):
+		return a.concludeBurnIn(ctx, machineStopped("the machine crashed, hung or lost its network: "+err.Error()))
 	case api.HasCode(err, api.CodeInternal) && result != nil: // trying it again would run for as long again
 		return api.Errorf(api.CodeUnsupported, "the agent cannot run the burn-in: %v", err)
 	case err != nil:
 		return err
 	case result.BurnIn == nil:
 		return disks.Incomplete("what the burn-in found")
-	default:
-		found = *result.BurnIn
 	}
+	return a.concludeBurnIn(ctx, *result.BurnIn)
+}
+
+// burnInLostPower returns the finding of a burn-in's report, once a poll has found its machine off.
+func (w *worker) burnInLostPower(ctx context.Context, h *record.Host) rules.Finding {
+	a := &attempt{worker: w, host: h}
+	_ = a.concludeBurnIn(ctx, machineStopped("the machine's power went off")) // the poll itself fails the burn-in
+	return a.finding
+}
+
+func machineStopped(how string) api.BurnInFindings {
+	return api.BurnInFindings{Problems: []api.BurnInProblem{{Part: api.BurnInMachine, Message: how}}}
+}
+
+// concludeBurnIn makes the whole report the attempt's finding. If the machine has stopped, the event log may say why.
+func (a *attempt) concludeBurnIn(ctx context.Context, found api.BurnInFindings) error {
 	report, err := database.Read[record.BurnIn](ctx, a.DB, record.BurnInKey(a.uid))
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func knowsBMC(h *record.Host) error {
 	switch {
 	case !h.Life.Registered && !h.Link.Verified:
 		return api.Errorf(api.CodeWrongState, "host %q has no BMC that has answered yet", h.Name)
-	case h.Repair != nil && !h.Repair.Waiting():
+	case h.Repair != nil && !h.Repair.Waiting() && !h.Repair.Refreshes():
 		return api.Errorf(api.CodeWrongState, "host %q has a %s under way; wait for that to end", h.Name, h.Repair.Verb)
 	}
 	return nil

@@ -14,13 +14,17 @@ import (
 	"github.com/hostd-project/hostd/statemachine"
 )
 
-func TestAnOldAgentGetsNoJobWithAKeepList(t *testing.T) {
+func TestAnOldAgentGetsNoJobThatItDoesNotKnow(t *testing.T) {
 	keep := []api.DiskHints{{Serial: "A1"}}
 	for _, c := range []struct {
 		version int
+		kind    agentapi.JobKind
 		keep    []api.DiskHints
 		given   bool
-	}{{1, keep, false}, {1, nil, true}, {2, keep, true}} {
+	}{
+		{1, agentapi.JobWipe, keep, false}, {1, agentapi.JobWipe, nil, true}, {2, agentapi.JobWipe, keep, true},
+		{2, agentapi.JobBurnIn, nil, false}, {3, agentapi.JobBurnIn, nil, true},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := &record.Host{Spec: api.HostSpec{KeepDisks: c.keep}}
 			h.Life.Task.Step, h.Life.Boot.ID = statemachine.StepWipe, "boot"
@@ -30,7 +34,7 @@ func TestAnOldAgentGetsNoJobWithAKeepList(t *testing.T) {
 			ended := make(chan error, 1)
 			// The job waits for the agent, as after a restart of the daemon.
 			go func() {
-				_, err := (&attempt{worker: w, host: h}).runAgentJob(ctx, agentapi.Job{Kind: agentapi.JobWipe})
+				_, err := (&attempt{worker: w, host: h}).runAgentJob(ctx, agentapi.Job{Kind: c.kind})
 				ended <- err
 			}()
 			synctest.Wait()
@@ -53,7 +57,7 @@ func TestAnOldAgentGetsNoJobWithAKeepList(t *testing.T) {
 // The agent's steps need a second runner, for a backend, unless the lifecycle gives a backend other steps in their place.
 func TestEveryStepHasARunner(t *testing.T) {
 	agentOnly := []statemachine.Step{statemachine.StepCheckDisks, statemachine.StepSelectDisk, statemachine.StepWriteImage, statemachine.StepOfferKexec}
-	agentOnly = append(agentOnly, statemachine.StepWriteAhead, statemachine.StepCheckImage)
+	agentOnly = append(agentOnly, statemachine.StepWriteAhead, statemachine.StepCheckImage, statemachine.StepBurnIn)
 	for _, step := range statemachine.Steps() {
 		if runnerOf(step, api.Capabilities{}) == nil || (runnerOf(step, api.Capabilities{Deploy: true}) == nil && !slices.Contains(agentOnly, step)) {
 			t.Errorf("the step %s lacks a runner", step)

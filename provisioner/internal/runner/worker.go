@@ -244,8 +244,13 @@ func (w *worker) pollPower(ctx context.Context, h *record.Host) *rules.Outcome {
 	if h = s.Host(h.UID); h == nil {
 		return nil
 	}
-	if d, _ := statemachine.Next(h.Life, s.Env(h), poll, s.Now); reflect.DeepEqual(d.Host, h.Life) {
+	d, _ := statemachine.Next(h.Life, s.Env(h), poll, s.Now)
+	if reflect.DeepEqual(d.Host, h.Life) {
 		return nil
 	}
-	return &rules.Outcome{Run: poll.Run, Input: poll}
+	out := &rules.Outcome{Run: poll.Run, Input: poll}
+	if h.Life.Task.Step == statemachine.StepBurnIn && power == api.PowerOff {
+		out.Finding = w.burnInLostPower(ctx, h)
+	}
+	return out
 }

@@ -135,6 +135,7 @@ func (v View) ExplainClaim(site explain.Facts, ref api.Ref) (api.Explanation, er
 
 func (v View) explain(f explain.Facts, h *record.Host) api.Explanation {
 	f.Host, f.Life, f.Env, f.Now, f.MaxDeploys = v.ShowHost(h), h.Life, v.Env(h), v.Now, v.MaxDeploys
+	f.FaultAccepted = h.AcceptedFault != ""
 	if h.Repair.Waiting() {
 		f.WaitingRepair = h.Repair.Verb
 	}
