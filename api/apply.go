@@ -14,7 +14,7 @@ type Apply struct {
 type ApplyOptions struct {
 	// DryRun reports what would happen, and stores nothing.
 	DryRun bool
-	// AllowWrites permits new claims, and changes that let an earlier write or wipe go ahead.
+	// AllowWrites permits new claims, a pool that is to conform more hosts, and changes that let an earlier write or wipe go ahead.
 	AllowWrites bool
 }
 
@@ -44,7 +44,7 @@ type AppliedItem struct {
 	Ref
 	Result    ApplyResult  `json:"result" enum:"created,changed,unchanged"`
 	Diff      []Difference `json:"diff,omitempty" doc:"Of a new resource, only in a dry run."`
-	Writes    bool         `json:"writes,omitempty" doc:"It is a new claim, so a host's disk is written."`
+	Writes    bool         `json:"writes,omitempty" doc:"It is a new claim, so a host's disk is written, or a pool that may now change and wipe the volumes of more hosts."`
 	Operation string       `json:"operation,omitempty" doc:"The work that it started."`
 	Note      string       `json:"note,omitempty"`
 }

@@ -63,6 +63,8 @@ const (
 	CauseRescue Cause = "Rescue"
 	// CauseUnsettled is a host that is left alone, because a conform may have left a staged change or a running update on its BMC.
 	CauseUnsettled Cause = "Unsettled"
+	// CauseNotConforming is a host that its pool does not hand out, because it is not as its profile declares.
+	CauseNotConforming Cause = "NotConforming"
 	// CauseFailed is an error that has no cause of its own.
 	CauseFailed Cause = "Failed"
 

@@ -19,6 +19,7 @@ type PoolSpec struct {
 	Tenants  map[string]Grant `json:"tenants,omitempty" doc:"Who may claim, by name; * is every tenant not named. The pool's own tenant always may."`
 	Level    DiskState        `json:"level,omitempty" enum:"erased,cleared" doc:"How clean a host must be to be claimed, and is made on release. The default is erased."`
 	Warm     int              `json:"warm,omitempty" doc:"How many free hosts to keep powered on and waiting in the agent, up to 10,000. Claims take those first."`
+	Conform  bool             `json:"conform,omitempty" doc:"A host is free only if it has conformed to its profile since it was last used. This is consent for the pool to conform its wiped hosts, and to wipe the volumes that it makes."`
 }
 
 // Grant is a tenant's share of a pool.
@@ -28,17 +29,20 @@ type Grant struct {
 
 // PoolStatus counts a pool's hosts.
 type PoolStatus struct {
-	State       Phase     `json:"state"`
-	Hosts       int       `json:"hosts"`
-	Free        int       `json:"free"`
-	Claimed     int       `json:"claimed"`
-	Quarantined int       `json:"quarantined"`
-	Unclean     int       `json:"unclean" doc:"Available, but not wiped to the pool's level."`
-	Unhealthy   int       `json:"unhealthy,omitempty" doc:"Available, but with critical health."`
-	Warm        int       `json:"warm,omitempty" doc:"Of the free hosts, those that wait in the agent. Counted only if spec.warm is set."`
-	Warming     int       `json:"warming,omitempty" doc:"Those that are on their way there."`
-	Holders     []Holder  `json:"holders,omitempty"`
-	Deletion    *Deletion `json:"deletion,omitempty"`
+	State          Phase     `json:"state"`
+	Hosts          int       `json:"hosts"`
+	Free           int       `json:"free"`
+	Claimed        int       `json:"claimed"`
+	Quarantined    int       `json:"quarantined"`
+	Unclean        int       `json:"unclean" doc:"Available, but not wiped to the pool's level."`
+	Unhealthy      int       `json:"unhealthy,omitempty" doc:"Available, but with critical health."`
+	Warm           int       `json:"warm,omitempty" doc:"Of the free hosts, those that wait in the agent. Counted only if spec.warm is set."`
+	Warming        int       `json:"warming,omitempty" doc:"Those that are on their way there."`
+	Unconfirmed    int       `json:"unconfirmed,omitempty" doc:"With spec.conform, the hosts that are being checked or conformed, or that wait for that."`
+	Nonconforming  int       `json:"nonconforming,omitempty" doc:"With spec.conform, the hosts that have no profile or could not be made to conform."`
+	ConformStopped bool      `json:"conformStopped,omitempty" doc:"Three hosts have failed in a change, so the pool changes no more."`
+	Holders        []Holder  `json:"holders,omitempty"`
+	Deletion       *Deletion `json:"deletion,omitempty"`
 }
 
 // Warmth is what a pool that keeps hosts warm has made of a host.

@@ -138,6 +138,13 @@ func firmwareFile(component, version string) api.FirmwareFile {
 // add enrols lab/web with a profile. Its four drives are behind a controller that stages changes.
 func (w *workshop) add(spec api.ProfileSpec, options ...option) *board {
 	w.t.Helper()
+	must(w.Profiles().Create(w.t.Context(), admin, lab, api.NewProfile{NewMeta: named("compute"), Spec: spec}))(w.site)
+	return w.addBoard(web, options...)
+}
+
+// addBoard enrols another machine with the profile that add has made.
+func (w *workshop) addBoard(ref api.Ref, options ...option) *board {
+	w.t.Helper()
 	b := &board{
 		t: w.t, jobs: map[string]func(){}, pending: map[string]string{}, versions: map[string]string{"BIOS": "1", "BMC": "1", "NIC": "1"},
 		bios:       map[string]string{"BootMode": "Uefi", "LogicalProc": "Enabled", "SysProfile": "PerfOptimized", "Bias": "Max"},
@@ -146,8 +153,7 @@ func (w *workshop) add(spec api.ProfileSpec, options ...option) *board {
 	for _, id := range []string{"d0", "d1", "d2", "d3"} {
 		b.controller.Drives = append(b.controller.Drives, api.Drive{ID: id, Serial: "serial-" + id, SizeBytes: 500 * gib})
 	}
-	must(w.Profiles().Create(w.t.Context(), admin, lab, api.NewProfile{NewMeta: named("compute"), Spec: spec}))(w.site)
-	w.enrol(web, append(options, func(m *machine, h *api.NewHost) {
+	w.enrol(ref, append(options, func(m *machine, h *api.NewHost) {
 		b.machine, w.boards.byID[m.id], h.Spec.Profile, h.Spec.Inspect = m, b, "compute", api.InspectBMC
 	})...)
 	synctest.Wait()

@@ -23,6 +23,8 @@ type Conforming struct {
 	// MayDestroy is the consent to change volumes, which makes the task an intent. MayRestart is for a provisioned host.
 	MayDestroy bool `json:"mayDestroy,omitempty"`
 	MayRestart bool `json:"mayRestart,omitempty"`
+	// SeeVolumes is the request's.
+	SeeVolumes bool `json:"seeVolumes,omitempty"`
 	// WasOn is set if the machine was on when the round began.
 	WasOn bool `json:"wasOn,omitempty"`
 	// Changed is set once a change has been handed out, and Started once the machine has been started.
@@ -67,7 +69,7 @@ func (m *machine) conform(r Request) error {
 		return api.Errorf(api.CodeWrongState, "it is in the middle of a %s; wait for that to end or abort it", m.Task.Verb)
 	}
 	inService := m.State == api.StateProvisioned
-	terms := Conforming{MayDestroy: r.Conform.AllowDataLoss && !inService, MayRestart: r.Conform.AllowReboot || !inService}
+	terms := Conforming{MayDestroy: r.Conform.AllowDataLoss && !inService, MayRestart: r.Conform.AllowReboot || !inService, SeeVolumes: r.SeeVolumes}
 	return m.start(m.State, Task{Verb: r.Verb, Conform: terms}, api.StateAvailable, api.StateProvisioned, api.StateQuarantined)
 }
 
@@ -172,6 +174,8 @@ func (m *machine) inspectAfterConform(mode api.InspectMode) api.InspectMode {
 	switch t := m.Task; {
 	case !t.Conform.Changed || t.Dropped != nil:
 		return api.InspectNone
+	case t.Conform.SeeVolumes && t.Touched:
+		return api.InspectAgent
 	case mode == api.InspectAgent && (m.State != api.StateAvailable || (!t.Conform.Started && !t.Touched)):
 		return api.InspectBMC
 	}

@@ -27,6 +27,8 @@ type Request struct {
 	Device api.BootDevice
 	// Conform has the terms of a conform.
 	Conform api.Conform
+	// SeeVolumes has the agent look at the disks after a conform has changed volumes, whatever the host's mode of inspection.
+	SeeVolumes bool
 	// Deadline is set when a delete is part of a larger one, and replaces Delete's.
 	Deadline time.Time
 	// Beside marks a request that the caller is to run as a repair. An inspection then only reads the BMC.

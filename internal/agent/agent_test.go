@@ -109,6 +109,7 @@ func TestRefusedJobsLeaveDisksAlone(t *testing.T) {
 		{agentapi.Job{Kind: agentapi.JobSelectDisk, Image: pack, FirstBoot: api.FirstBoot{UserData: []byte("x")}}, api.CodeImageInvalid, nil},
 		{agentapi.Job{Kind: agentapi.JobWrite}, api.CodeInvalid, nil},
 		{agentapi.Job{Kind: agentapi.JobWipe}, api.CodeInvalid, nil},
+		{agentapi.Job{Kind: agentapi.JobWipe, Cleaning: api.CleanMetadata, Only: []api.Disk{{Serial: "S0", SizeBytes: 8 * gib}}}, api.CodeUnknownDisk, []string{"/dev/sdb"}},
 		{agentapi.Job{Kind: "newer"}, api.CodeUnsupported, nil},
 	} {
 		test.job.ID = fmt.Sprint(i)

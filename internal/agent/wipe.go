@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
 	"github.com/hostd-project/hostd/internal/agentapi"
+	"github.com/hostd-project/hostd/internal/identity"
 )
 
 // wipeAll wipes every disk that is not spared, all at once. One that fails does not stop the others.
@@ -16,7 +18,7 @@ func (a *agent) wipeAll(ctx context.Context, job agentapi.Job, inv *api.Inventor
 	if len(inv.Disks) == 0 {
 		return nil, api.Errorf(api.CodeDiskFailed, "found no disk to wipe; check that the ramdisk has the storage controller's driver, or turn cleaning off for a machine with none. %s", listDisks(inv))
 	}
-	if err := checkKeepList(job.Keep, inv); err != nil {
+	if err := cmp.Or(checkKeepList(job.Keep, inv), checkOnly(job.Only, inv)); err != nil {
 		return nil, err
 	}
 	var (
@@ -70,6 +72,22 @@ func (a *agent) wipeAll(ctx context.Context, job agentapi.Job, inv *api.Inventor
 		return wiped, api.Errorf(code, "%d of %d disks are not wiped: %s", len(failures), len(wiped), strings.Join(failures, "; "))
 	}
 	return wiped, nil
+}
+
+// checkOnly refuses a wipe that is limited to some disks, if the machine has any other.
+func checkOnly(only []api.Disk, inv *api.Inventory) error {
+	if len(only) == 0 {
+		return nil
+	}
+	only = slices.Clone(only)
+	for _, disk := range inv.Disks {
+		i := identity.IndexOfDisk(disk, only)
+		if i < 0 {
+			return api.Errorf(api.CodeUnknownDisk, "%s has been fitted since the wipe was asked for, so no disk was wiped", describe(disk))
+		}
+		only = slices.Delete(only, i, i+1)
+	}
+	return nil
 }
 
 // wipe reports on disk, and opens it as attached. The two differ only if it was detached.

@@ -133,6 +133,8 @@ type Job struct {
 	EraseFollows bool `json:"eraseFollows,omitempty"`
 	// Keep matches the disks that are neither wiped nor written.
 	Keep []api.DiskHints `json:"keep,omitempty"`
+	// Only, if it is set, has the disks that a wipe may find. With any other, the job fails and wipes none.
+	Only []api.Disk `json:"only,omitempty"`
 	// Own are disks that no other machine uses, whatever is on them. WipeShared says that of every disk.
 	Own        []api.Disk `json:"own,omitempty"`
 	WipeShared bool       `json:"wipeShared,omitempty"`
@@ -164,7 +166,7 @@ func (j Job) MinVersion() int {
 	if j.Draft != nil {
 		return DraftVersion
 	}
-	if len(j.VendorData) > 0 || j.Mirror != nil || len(j.Halves) > 0 || j.Kind == JobBurnIn {
+	if len(j.VendorData) > 0 || j.Mirror != nil || len(j.Halves) > 0 || len(j.Only) > 0 || j.Kind == JobBurnIn {
 		return 3
 	}
 	if len(j.Keep) > 0 {

@@ -34,8 +34,9 @@ A file is hostd's own YAML or JSON, as -o yaml prints it; a CSV or TSV inventory
 with a header such as name,bmc,username,password,mac,labels; or Metal3's
 BareMetalHosts with their Secrets. What a file leaves out is kept.
 
-It asks first if a disk would be written or wiped: for a new claim, or because
-a change lets work go ahead that had stopped or was waiting.
+It asks first if a disk would be written or wiped: for a new claim, for a pool
+that is to conform its hosts, or because a change lets work go ahead that had
+stopped or was waiting.
 The limits are %d resources and %s.`, api.MaxApplyItems, byteSize(maxApplyBytes)),
 		Example: `  hostctl apply -f rack.csv --dry-run
   hostctl apply -f rack.csv --username admin --password-file pw --wait
@@ -75,7 +76,7 @@ func (ap *applier) apply(ctx context.Context) error {
 		return usageErrorf("found no host or other resource to apply in %s", shorten(strings.Join(ap.paths, ", "), 200))
 	}
 	opts := api.ApplyOptions{DryRun: ap.dryRun || len(files.Faults) > 0, AllowWrites: ap.work.yes}
-	if !opts.DryRun && !opts.AllowWrites && slices.ContainsFunc(files.Items, func(i api.ApplyItem) bool { return i.Kind == api.KindClaim }) {
+	if !opts.DryRun && !opts.AllowWrites && slices.ContainsFunc(files.Items, func(i api.ApplyItem) bool { return i.Kind == api.KindClaim || i.Kind == api.KindPool }) {
 		if opts.AllowWrites, err = ap.confirmWrites(ctx, files); err != nil {
 			return err
 		}
@@ -129,9 +130,17 @@ func (ap *applier) send(ctx context.Context, files manifest.Result, opts api.App
 // confirmWrites asks about the disks that would be written or wiped, and reports whether any were agreed to.
 func (ap *applier) confirmWrites(ctx context.Context, files manifest.Result) (bool, error) {
 	trial, err := ap.send(ctx, files, api.ApplyOptions{DryRun: true})
-	claims := slices.DeleteFunc(trial.Items, func(item api.AppliedItem) bool { return !item.Writes })
-	if err != nil || len(claims)+len(trial.Resumes) == 0 {
+	writes := slices.DeleteFunc(trial.Items, func(item api.AppliedItem) bool { return !item.Writes })
+	if err != nil || len(writes)+len(trial.Resumes) == 0 {
 		return false, err
+	}
+	var claims []api.AppliedItem
+	for _, item := range writes {
+		if item.Kind == api.KindPool {
+			ap.note("This will let %s %s.", ap.label(item.Kind, item.Ref), conformConsent)
+		} else {
+			claims = append(claims, item)
+		}
 	}
 	if len(claims) > 0 {
 		ap.note("This will write an image to the disk of a host for each of these new claims:")
@@ -168,7 +177,8 @@ func (ap *applier) draw(t *table, applied api.Applied) {
 	for _, item := range applied.Items {
 		counts[item.Result]++
 		t.row(ap.label(item.Kind, item.Ref) + ": " + when(item.Result != api.ApplyUnchanged, would) + string(item.Result) +
-			when(item.Writes, "; a host's disk "+will+" be written") + prefixed("; ", item.Note))
+			when(item.Writes && item.Kind == api.KindClaim, "; a host's disk "+will+" be written") +
+			when(item.Writes && item.Kind == api.KindPool, "; it "+will+" conform its hosts, which can wipe volumes") + prefixed("; ", item.Note))
 		for _, d := range item.Diff {
 			switch {
 			case d.Hidden:

@@ -24,12 +24,12 @@ func (a *app) poolCommand() *cobra.Command {
 	p := pools{newResource(noun[api.Pool]{
 		app: a, name: "pool", sample: "general",
 		meta:     func(p api.Pool) api.Meta { return p.Meta },
-		headings: []string{"STATE", "HOSTS", "FREE", "CLAIMED", "QUARANTINED", "UNCLEAN", "LEVEL", "TENANTS", "WARM"},
+		headings: []string{"STATE", "HOSTS", "FREE", "CLAIMED", "QUARANTINED", "UNCLEAN", "LEVEL", "TENANTS", "WARM", "CONFORM"},
 		cells: func(p api.Pool) []string {
 			s := p.Status
 			return []string{string(s.State), strconv.Itoa(s.Hosts), strconv.Itoa(s.Free), strconv.Itoa(s.Claimed),
 				strconv.Itoa(s.Quarantined), strconv.Itoa(s.Unclean), string(p.Spec.Level), grantsText(p.Spec.Tenants),
-				when(p.Spec.Warm > 0, fmt.Sprintf("%d/%d", s.Warm, p.Spec.Warm))}
+				when(p.Spec.Warm > 0, fmt.Sprintf("%d/%d", s.Warm, p.Spec.Warm)), when(p.Spec.Conform, cmp.Or(when(s.ConformStopped, "stopped"), "yes"))}
 		},
 		describe: a.describePool,
 		details: func(t *table, p api.Pool) {
@@ -52,6 +52,7 @@ func (a *app) describePool(t *table, p api.Pool) {
 	t.field("Tenants", cmp.Or(grantsText(p.Spec.Tenants), "only its own"))
 	t.field("Hosts", poolCounts(p.Status))
 	t.field("Warm", warmText(p))
+	t.field("Conform", when(p.Spec.Conform, "required"+when(p.Status.ConformStopped, "; stopped, since several hosts have failed")))
 	t.field("Next", a.poolAdvice(p))
 }
 
@@ -61,14 +62,16 @@ func warmText(p api.Pool) string {
 
 func poolCounts(s api.PoolStatus) string {
 	return fmt.Sprintf("%d in all, %d free, %d claimed, %d quarantined", s.Hosts, s.Free, s.Claimed, s.Quarantined) +
-		when(s.Unclean > 0, fmt.Sprintf(", %d unclean", s.Unclean)) + when(s.Unhealthy > 0, fmt.Sprintf(", %d unhealthy", s.Unhealthy))
+		when(s.Unclean > 0, fmt.Sprintf(", %d unclean", s.Unclean)) + when(s.Unhealthy > 0, fmt.Sprintf(", %d unhealthy", s.Unhealthy)) +
+		when(s.Unconfirmed > 0, fmt.Sprintf(", %d unconfirmed", s.Unconfirmed)) + when(s.Nonconforming > 0, fmt.Sprintf(", %d nonconforming", s.Nonconforming))
 }
 
 func (a *app) poolAdvice(p api.Pool) string {
 	clean := join(" ", "hostctl host clean NAME", prefixed("--context ", a.site.Name),
 		when(p.Tenant != a.usual.Tenant, "--tenant "+p.Tenant), when(p.Namespace != a.usual.Namespace, "-n "+p.Namespace),
 		when(p.Spec.Level == api.DisksCleared, "--mode metadata"))
-	return when(p.Status.Unclean+p.Status.Quarantined > 0, "a host is free only once it is "+string(p.Spec.Level)+"; wipe it with '"+clean+"'")
+	return join("; ", when(p.Status.Unclean+p.Status.Quarantined > 0, "a host is free only once it is "+string(p.Spec.Level)+"; wipe it with '"+clean+"'"),
+		when(p.Status.Nonconforming > 0 || p.Status.ConformStopped, "'hostctl host explain NAME' says why a host does not conform"))
 }
 
 // grantsText spells grants as --allow takes them.
@@ -98,6 +101,20 @@ func (p *poolFlags) register(cmd *cobra.Command) {
 	f.Var(oneOf(&p.spec.Level, api.DisksErased, api.DisksCleared), "level",
 		"how clean a host must be to be claimed, and is made on release; a new pool has erased")
 	f.IntVar(&p.spec.Warm, "warm", 0, "keep `N` free hosts powered on and waiting in the agent, which claims take first")
+	f.BoolVar(&p.spec.Conform, "conform", false, "hand out only hosts that conform to their profiles, and conform the wiped ones that do not")
+}
+
+// conformConsent completes "This will let the pool ...".
+const conformConsent = "flash firmware, change settings and RAID volumes, and wipe the new volumes on its wiped, unclaimed hosts, " +
+	"now and whenever a profile changes or a host drifts"
+
+// confirmConform asks before a pool may conform more hosts.
+func (p pools) confirmConform(ctx context.Context, cmd *cobra.Command, which string) error {
+	if yes, _ := cmd.Flags().GetBool("yes"); yes {
+		return nil
+	}
+	p.note("This will let %s %s.", which, conformConsent)
+	return p.ask(ctx)
 }
 
 func (p *poolFlags) allow(text string) error {
@@ -121,13 +138,17 @@ func (p pools) createCommand() *cobra.Command {
 		Short: "Offer hosts of a namespace to tenants",
 		Long: `Offer hosts of a namespace to tenants. The pool's own tenant may always claim.
 
-No disk is wiped by this. A newly enrolled host is free only after
-'hostctl host clean' has brought it to the pool's level.`,
+A newly enrolled host is free only after 'hostctl host clean' has brought it to
+the pool's level. No disk is wiped by this, but --conform lets the pool change
+and wipe the volumes of wiped hosts, so it asks first or needs --yes.`,
 		Example: "  hostctl pool create general --selector rack=r1 --allow acme=4 --allow initech",
 	}
 	flags.register(cmd)
-	return p.add(cmd, func(_ context.Context, meta api.NewMeta) (api.NewPool, error) {
-		return api.NewPool{NewMeta: meta, Spec: flags.spec}, nil
+	return p.add(cmd, func(ctx context.Context, meta api.NewMeta) (_ api.NewPool, err error) {
+		if flags.spec.Conform {
+			err = p.confirmConform(ctx, cmd, "pool "+meta.Name)
+		}
+		return api.NewPool{NewMeta: meta, Spec: flags.spec}, err
 	})
 }
 
@@ -138,7 +159,10 @@ func (p pools) setCommand() *cobra.Command {
 		Short: "Edit pools; no claim loses its host",
 		Long: `Edit pools. No claim loses its host, and tenants that are not named keep their share.
 
---selector is the pool's own, which picks hosts. -l picks the pools to edit.`,
+--selector is the pool's own, which picks hosts. -l picks the pools to edit.
+
+--conform lets a pool change and wipe the volumes of wiped hosts, so it asks
+first or needs --yes. Give it again with a new selector or level for such a pool.`,
 		Example: "  hostctl pool set general --allow acme=8 --disallow initech\n  hostctl pool set general --selector rack=r2\n  hostctl pool set general --warm 2",
 	}
 	flags.register(cmd)
@@ -146,11 +170,12 @@ func (p pools) setCommand() *cobra.Command {
 	f.Func("disallow", "take no new claims from `TENANT`; repeatable", flags.tenants.flag(false))
 	allHosts := f.Bool("all-hosts", false, "remove the selector, and so offer every host of the namespace")
 	cmd.MarkFlagsMutuallyExclusive("selector", "all-hosts")
-	return p.set(cmd, func(_ context.Context, patch *client.Patch) error {
+	return p.set(cmd, func(ctx context.Context, patch *client.Patch) error {
 		e := specEdit{cmd, patch.Spec}
 		e.set("selector", flags.spec.Selector, "selector")
 		e.set("level", flags.spec.Level, "level")
 		e.set("warm", flags.spec.Warm, "warm")
+		e.set("conform", flags.spec.Conform, "conform")
 		if *allHosts {
 			e.set("all-hosts", "", "selector")
 		}
@@ -161,8 +186,14 @@ func (p pools) setCommand() *cobra.Command {
 				e.set("disallow", "", "tenants", tenant)
 			}
 		}
+		if flags.spec.Conform {
+			return p.confirmConform(ctx, cmd, "each of these pools")
+		}
 		return nil
 	}, func(_ context.Context, pool api.Pool, _ *client.Patch) error {
+		if pool.Spec.Conform && !f.Changed("conform") && (f.Changed("selector") || f.Changed("level") || *allHosts) {
+			return usageErrorf("the pool conforms its hosts, and this could give it more; add --conform to agree to that, or --conform=false")
+		}
 		open, edited := flags.tenants[everyTenant]
 		if !edited {
 			_, open = pool.Spec.Tenants[everyTenant]

@@ -48,8 +48,9 @@ func FoundNone(result *agentapi.Result) bool {
 
 // ToErase lists the drives that are to erase themselves: the free ones, which an OS could have used unseen, and the spares and
 // foreign drives that are known to hold data. With a keep list there are none, since hostd cannot tell what a hidden drive was.
+// Nor are there any in a pool's wipe of new volumes, whose consent does not cover a drive that was never wiped.
 func (p Pass) ToErase() (slots []Slot) {
-	if p.Mode != api.CleanFull || len(p.Host.Spec.KeepDisks) > 0 {
+	if p.Mode != api.CleanFull || len(p.Host.Spec.KeepDisks) > 0 || p.Host.Upkeep.Only() != nil {
 		return nil
 	}
 	for _, c := range p.Controllers {

@@ -85,6 +85,9 @@ func TestToErase(t *testing.T) {
 		"a metadata wipe": {func(p *Pass) { p.Mode = api.CleanMetadata }, "[]"},
 		"a keep list":     {func(p *Pass) { p.Host.Spec.KeepDisks = []api.DiskHints{{}} }, "[]"},
 		"foreign drives":  {func(p *Pass) { p.Controllers[0].Drives[0].Foreign, p.Controllers[0].Drives[2].Foreign = true, true }, "[{raid a}]"},
+		"a pool's wipe of new volumes": {func(p *Pass) {
+			p.Host.Upkeep = &record.Upkeep{Stage: record.UpkeepWiping, Wiped: &record.Wiped{Disks: []api.Disk{{Name: "/dev/sda"}}}}
+		}, "[]"},
 	} {
 		p := passOver(card(volume("1", api.RAID0, 999, "a")), card(volume("2", api.RAID0, 999, "b")))
 		c.edit(&p)

@@ -19,6 +19,8 @@ type Facts struct {
 	WaitingRepair api.Verb
 	// FaultAccepted is set if pools hand the host out although its health is critical.
 	FaultAccepted bool
+	// Upkeep is set for an unclaimed host in a pool that wants it to conform.
+	Upkeep *Upkeep
 
 	ServesDHCP        bool
 	BootURL, AgentURL string
@@ -54,6 +56,7 @@ func Host(f Facts) api.Explanation {
 	a.diagnose()
 	a.addHealth()
 	a.addConform()
+	a.addUpkeep()
 	a.addWarmth()
 	a.addDeletion()
 	next := status.Rollout

@@ -16,6 +16,8 @@ type standing struct {
 	// returning says that it is claimed, or being wiped or conformed, and so can come free with no operator's help.
 	returning bool
 	warmth    warmth
+	// upkeep is left out by standingOf.
+	upkeep
 }
 
 func standingOf(h *record.Host) standing {
@@ -26,6 +28,12 @@ func standingOf(h *record.Host) standing {
 		returning: (h.Binding != nil || wiping) && !life.Deleting() && !h.Spec.Protected && h.Spec.Maintenance == "",
 		warmth:    warmthOf(h),
 	}
+}
+
+func standingIn(s *record.State, h *record.Host) standing {
+	is := standingOf(h)
+	is.upkeep = upkeepOf(s, h)
+	return is
 }
 
 // maxRecent is how many hosts can be added, or get other labels or hardware, before all are numbered again.
@@ -51,7 +59,7 @@ func newCensus(s *record.State) *census {
 	nextWord := 64 * (len(entries)/64 + 1) // no word of a set has numbers from both catalogs
 	c := &census{main: newCatalog(entries, 0), recent: newCatalog(nil, nextWord), standings: map[standing]set{}}
 	for n := range entries {
-		file(c.standings, standingOf(c.host(s, n)), n)
+		file(c.standings, standingIn(s, c.host(s, n)), n)
 	}
 	return c
 }
@@ -78,7 +86,7 @@ func (c *census) after(s *record.State, keys map[string]bool) *census {
 			}
 			n, recent = c.recent.first+len(recent), append(recent, e)
 		}
-		standings[n] = standingOf(h)
+		standings[n] = standingIn(s, h)
 	}
 	next := &census{main: c.main, recent: c.recent, standings: map[standing]set{}}
 	if len(recent) > len(c.recent.entries) {
@@ -132,6 +140,8 @@ type stock struct {
 	total                    int
 	// byWarmth has the free hosts of a pool that keeps some warm. A host that is warming stays in it while its BMC is being tried again.
 	byWarmth [neverWarm]set
+	// byFitness has the hosts of a pool that wants them to conform.
+	byFitness [fitnesses]set
 }
 
 func (c *census) stockOf(pool *record.Pool) *stock {
@@ -144,14 +154,19 @@ func (c *census) stockOf(pool *record.Pool) *stock {
 		if pool.Wipe() == api.CleanMetadata {
 			is = standing.cleared
 		}
+		fit := !pool.Spec.Conform || standing.fitness == conforming
+		if pool.Spec.Conform {
+			is = standing.availability(is)
+			st.fileUpkeep(pool, standing.upkeep, hosts)
+		}
 		st.counts[is], st.total = st.counts[is]+n, st.total+n
-		if w := standing.warmth; pool.Spec.Warm > 0 && w != neverWarm && (is == Free || (is == occupied && w == warming)) {
+		if w := standing.warmth; pool.Spec.Warm > 0 && fit && w != neverWarm && (is == Free || (is == occupied && w == warming)) {
 			st.byWarmth[w] = union(st.byWarmth[w], hosts.and(st.members))
 		}
 		switch {
 		case is == Free:
 			st.free = union(st.free, within(hosts, st.members))
-		case standing.returning:
+		case standing.returning, is == Unconfirmed:
 			st.returning = union(st.returning, hosts)
 		}
 	}

@@ -14,13 +14,15 @@ type Availability string
 
 // The availabilities.
 const (
-	Free        Availability = "free"
-	Claimed     Availability = "claimed"
-	Quarantined Availability = "quarantined"
-	Unclean     Availability = "not wiped to the pool's level (an operator can run `hostctl host clean`)"
-	Unhealthy   Availability = "with critical health or a failed burn-in"
-	occupied    Availability = "busy, protected, in maintenance or out of reach"
-	unfit       Availability = "free but not what the claim asks for"
+	Free          Availability = "free"
+	Claimed       Availability = "claimed"
+	Quarantined   Availability = "quarantined"
+	Unclean       Availability = "not wiped to the pool's level (an operator can run `hostctl host clean`)"
+	Unhealthy     Availability = "with critical health or a failed burn-in"
+	Unconfirmed   Availability = "yet to be checked or conformed"
+	Nonconforming Availability = "with no profile, or unable to conform to it"
+	occupied      Availability = "busy, protected, in maintenance or out of reach"
+	unfit         Availability = "free but not what the claim asks for"
 )
 
 // AvailabilityOf says whether a pool that promises a wipe can hand the host to a
@@ -103,7 +105,7 @@ func (st *stock) shortage(pool *record.Pool, need, free, gpus int) string {
 		wanted += " with at least " + record.Counted(gpus, "GPU")
 	}
 	waiting := fmt.Sprintf("%s: pool %q has %s", wanted, pool.Name, record.Counted(st.total, "host"))
-	for _, is := range []Availability{Free, unfit, Claimed, Quarantined, Unhealthy, Unclean, occupied} {
+	for _, is := range []Availability{Free, unfit, Claimed, Quarantined, Unhealthy, Unclean, Unconfirmed, Nonconforming, occupied} {
 		n := st.counts[is]
 		switch is {
 		case Free:
@@ -114,6 +116,9 @@ func (st *stock) shortage(pool *record.Pool, need, free, gpus int) string {
 		if n > 0 {
 			waiting += fmt.Sprintf(", %d %s", n, is)
 		}
+	}
+	if st.stopped() {
+		waiting += "; it has stopped conforming hosts, since several have failed"
 	}
 	return waiting
 }

@@ -79,6 +79,10 @@ func (q *queue) after(s *record.State, changed []record.Changed) *queue {
 			hosts[c.Host] = true
 		case c.Group != "":
 			groups[c.Group] = true
+		case c.Profile != "":
+			for h := range record.Hosts.Indexed(s, c.Profile) {
+				hosts[h.Key()] = true
+			}
 		default:
 			pools = true
 		}

@@ -8,11 +8,11 @@ import (
 // maxTrail is how many changes are remembered for Derive. After more than that, it starts afresh.
 const maxTrail = 4096
 
-// Changed names a host by its key, a group of waiting claims by ByGroup, or a pool by its uid. It
+// Changed names a host by its key, a group of waiting claims by ByGroup, a pool by its uid, or a profile by ByProfile. It
 // is not the record itself, which would keep old versions in memory.
-type Changed struct{ Host, Group, Pool string }
+type Changed struct{ Host, Group, Pool, Profile string }
 
-// trail is one change to a host, a pool or a waiting claim, and leads back to the change before it.
+// trail is one change to a host, a pool, a profile or a waiting claim, and leads back to the change before it.
 // States that have seen the same changes share it, and so share what has been derived from them.
 type trail struct {
 	changed Changed
@@ -29,6 +29,8 @@ func (t *trail) after(key string, old, r Record) *trail {
 		changed.Host = key
 	case *Pool:
 		changed.Pool = r.UID
+	case *Profile:
+		changed.Profile = ByProfile(r.Ref)
 	case *Claim:
 		if was, _ := old.(*Claim); r.Host != "" && (was == nil || was.Host != "") {
 			return t
@@ -48,7 +50,7 @@ func (t *trail) after(key string, old, r Record) *trail {
 	return next
 }
 
-// Derive returns a value that follows from the hosts, the pools and the waiting claims, and remembers it. update gets
+// Derive returns a value that follows from the hosts, the pools, the profiles and the waiting claims, and remembers it. update gets
 // the value of an earlier state, which it must not change, and those that have been put or
 // removed since. If there is no earlier value it gets nil. A program can derive only one type of value.
 func Derive[T any](s *State, update func(earlier *T, changed []Changed) *T) *T {

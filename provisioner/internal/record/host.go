@@ -33,6 +33,8 @@ type Host struct {
 
 	// Verdict is how the host last compared with a profile. State.Conformance says whether that still counts.
 	Verdict *Verdict `json:"verdict,omitempty"`
+	// Upkeep is set once a pool has begun to make sure that the host conforms, and until the host is next used.
+	Upkeep *Upkeep `json:"upkeep,omitempty"`
 
 	// Discoverer is the key of the agent that reported the host. It is kept until the host is registered.
 	Discoverer string `json:"discoverer,omitempty"`

@@ -24,10 +24,14 @@ const WarmPools = "warm-pool/"
 
 // IndexKeys implements Record.
 func (p *Pool) IndexKeys() []string {
+	keys := []string{ByUID(p.UID)}
 	if p.Spec.Warm > 0 && p.Deletion == nil {
-		return []string{ByUID(p.UID), WarmPools + p.UID}
+		keys = append(keys, WarmPools+p.UID)
 	}
-	return []string{ByUID(p.UID)}
+	if p.Spec.Conform && p.Deletion == nil {
+		keys = append(keys, ConformingPools+p.UID)
+	}
+	return keys
 }
 
 // Pool returns the pool with a uid, or nil.

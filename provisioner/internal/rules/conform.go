@@ -12,7 +12,7 @@ import (
 // Conform makes a machine as its profile declares. It needs no reading, since the conform's first step
 // makes the plan and refuses what the request does not allow.
 func (tx *Tx) Conform(r Request[api.Conform], h *record.Host) (*record.Operation, error) {
-	in := statemachine.Request{Verb: api.VerbConform, Conform: r.Body}
+	in := statemachine.Request{Verb: api.VerbConform, Conform: r.Body, SeeVolumes: h.Upkeep.In(record.UpkeepChanging)}
 	_, refusal := tx.decide(h, in)
 	c, err := conform.New(tx.State, h, tx.NewOperationID(), r.Body)
 	if err := cmp.Or(refusal, forHost(h, err), tx.CheckActive(h.Scope)); err != nil {

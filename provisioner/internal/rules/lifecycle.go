@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner/internal/conform"
 	"github.com/hostd-project/hostd/provisioner/internal/erasure"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/placement"
@@ -120,7 +121,9 @@ func (tx *Tx) advance(h *record.Host, in statemachine.Input) error {
 	dropStale(h)
 	tx.finishRelease(h)
 	tx.settleOperation(h)
-	tx.putHost(h)
+	if tx.putHost(h); h.Upkeep.In(record.UpkeepWipeDue) {
+		tx.wipeNewVolumes(h)
+	}
 	// A delete or a release goes ahead during maintenance. A repair that was waiting must not go with
 	// it: it could take the BMC away from the cleanup, or turn the wipe on another machine.
 	// An inspection in service gives way even if it has begun.
@@ -186,6 +189,7 @@ func (tx *Tx) putHost(h *record.Host) {
 	if h.AcceptedFault != h.Hardware.Critical() {
 		h.AcceptedFault = ""
 	}
+	h.Upkeep = conform.Track(tx.State, cmp.Or(old, h), h, tx.Now)
 	tx.put(h)
 	if old != nil {
 		tx.recordErasures(old, h.Life)

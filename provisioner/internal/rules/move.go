@@ -35,7 +35,7 @@ func (tx *Tx) Move(r Request[api.Move], h *record.Host) (*record.Operation, erro
 	}
 	// In the new namespace the name could mean another profile, whose conform would delete volumes.
 	if h.Spec.Profile != "" {
-		message, h.Spec.Profile, h.Verdict = message+", and no longer names a profile", "", nil
+		message, h.Spec.Profile, h.Verdict, h.Upkeep = message+", and no longer names a profile", "", nil, nil
 	}
 	tx.addRequestEvent(r.Call, h, message)
 	tx.put(h)

@@ -50,7 +50,7 @@ func (tx *Tx) startWaitingRepair(h *record.Host) error {
 			h.Spec.BMC.Fingerprint, h.Link.Pin, h.Spec.BMC.SSHHostKey = h.Repair.Fingerprint, "", ""
 			h.Link.Verified, h.Identity, h.BMCMACs, h.EmptyControllers = false, api.System{}, nil, nil
 			h.Spec.Serial, h.AllNICs, h.LinkedMACs, h.Twin = "", false, nil, false
-			h.Verdict, h.AcceptedFault = nil, ""
+			h.Verdict, h.Upkeep, h.AcceptedFault = nil, nil, ""
 			tx.putData(record.ReadingKey(h.UID), nil)
 			tx.putData(record.BurnInKey(h.UID), nil)
 			if h.Hardware != nil {

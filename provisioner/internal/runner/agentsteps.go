@@ -64,7 +64,7 @@ func wipe(mode api.CleaningMode) func(*attempt, context.Context) error {
 			return err
 		}
 		result, err := a.runAgentJob(ctx, agentapi.Job{
-			Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.host.WipeShared,
+			Kind: agentapi.JobWipe, Cleaning: mode, WipeShared: a.host.WipeShared, Only: a.host.Upkeep.Only(),
 			EraseFollows: mode == api.CleanMetadata && a.host.Life.Task.Wipe == api.CleanFull,
 		})
 		var looked, reached rules.Finding

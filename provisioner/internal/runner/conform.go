@@ -116,9 +116,9 @@ func (a *attempt) planChanges(ctx context.Context) (err error) {
 	}
 	a.result.Power = facts.Power
 	a.finding = rules.Compared(&c.Profile, reading, facts.Drift).And(rules.Booting(c.Profile.Spec, reading))
-	next, err := conform.Make(facts).Next()
+	next, upkeep, err := conform.Make(facts).NextWithUpkeep()
 	if err == nil {
-		a.finding, a.result.Round = a.finding.And(rules.Conformed(next.Conform, next.Notes...)), next.Round
+		a.finding, a.result.Round = a.finding.And(rules.Conformed(next.Conform, next.Notes...)).And(rules.Upkept(upkeep)), next.Round
 	}
 	return err
 }

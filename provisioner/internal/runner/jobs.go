@@ -21,7 +21,7 @@ type Job struct {
 // JobKind is what a job does.
 type JobKind string
 
-// The kinds of job. The last four are for the whole site, and have no uid.
+// The kinds of job. The last five are for the whole site, and have no uid.
 const (
 	HostJob    JobKind = "host"
 	claimJob   JobKind = "claim"
@@ -34,6 +34,7 @@ const (
 	consoleJob   JobKind = "console"
 	bindJob      JobKind = "bind"
 	warmJob      JobKind = "warm"
+	upkeepJob    JobKind = "upkeep"
 	sweepJob     JobKind = "sweep"
 	heartbeatJob JobKind = "heartbeat"
 )
@@ -59,6 +60,8 @@ func (r *Runner) runJob(job Job) (again time.Time) {
 		again, err = r.bind()
 	case warmJob:
 		err = r.keepWarm()
+	case upkeepJob:
+		err = r.keepConforming()
 	case heartbeatJob:
 		again = r.heartbeat()
 	case sweepJob:
@@ -139,10 +142,14 @@ func (r *Runner) schedule(s rules.Snapshot, c rules.Change) {
 	case *record.Operation:
 		r.signals.notify(changed.ID)
 	}
-	if s.AnyIndex(record.Unbound) && placement.MayLetBind(c.Before, c.After) {
+	upkeep := placement.MayChangeUpkeep(s.State, c.Before, c.After)
+	if upkeep {
+		r.queue.Kick(Job{Kind: upkeepJob})
+	}
+	if s.AnyIndex(record.Unbound) && (upkeep || placement.MayLetBind(c.Before, c.After)) {
 		r.queue.Kick(Job{Kind: bindJob})
 	}
-	if placement.MayChangeWarm(s.State, c.Before, c.After) {
+	if (upkeep && s.AnyIndex(record.WarmPools)) || placement.MayChangeWarm(s.State, c.Before, c.After) {
 		r.queue.Kick(Job{Kind: warmJob})
 	}
 	if gone, ok := c.Before.(record.Object); ok && c.After == nil {

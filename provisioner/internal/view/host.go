@@ -18,7 +18,7 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	life := &h.Life
 	status := api.HostStatus{
 		State: life.State, Since: life.Since, Task: life.Task.Verb, Step: string(cmp.Or(life.Task.Step, life.Park.Step)), Waiting: withNote(v.waiting(h), h),
-		Error: cmp.Or(life.Failure(), life.Warm.Error), Warm: life.Warmth(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
+		Error: cmp.Or(life.Failure(), life.Warm.Error, v.upkeepError(h)), Warm: life.Warmth(), Power: life.Power, Disks: life.Disks, SeenDisks: life.Seen, Wipe: h.Wipe, Adopted: life.Adopted,
 		NeedsRamdisk: life.Busy() && statemachine.NeedsRamdisk(h.Life, h.PlanEnv()),
 		Boot:         h.BootStage(), Driver: h.Link.Driver, Address: h.Link.Address, Fingerprint: h.Link.Pin, Hardware: h.Hardware,
 		Deployment: deployment(cmp.Or(h.Pending, h.Running)), Warning: hardware.Warning(v.State, h),
@@ -136,6 +136,7 @@ func (v View) ExplainClaim(site explain.Facts, ref api.Ref) (api.Explanation, er
 func (v View) explain(f explain.Facts, h *record.Host) api.Explanation {
 	f.Host, f.Life, f.Env, f.Now, f.MaxDeploys = v.ShowHost(h), h.Life, v.Env(h), v.Now, v.MaxDeploys
 	f.FaultAccepted = h.AcceptedFault != ""
+	f.Upkeep = v.upkeep(h)
 	if h.Repair.Waiting() {
 		f.WaitingRepair = h.Repair.Verb
 	}

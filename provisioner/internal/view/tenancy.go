@@ -67,7 +67,7 @@ func (v View) ShowPool(pool *record.Pool) api.Pool {
 	counts, total := placement.CountHosts(v.State, pool)
 	status := api.PoolStatus{
 		Hosts: total, Free: counts[placement.Free], Claimed: counts[placement.Claimed], Quarantined: counts[placement.Quarantined], Unclean: counts[placement.Unclean],
-		Unhealthy: counts[placement.Unhealthy],
+		Unhealthy: counts[placement.Unhealthy], Unconfirmed: counts[placement.Unconfirmed], Nonconforming: counts[placement.Nonconforming], ConformStopped: placement.Stopped(v.State, pool),
 	}
 	status.State, status.Deletion = deletion(pool.Deletion)
 	status.Warm, status.Warming = placement.CountWarm(v.State, pool)

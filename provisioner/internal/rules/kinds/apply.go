@@ -201,10 +201,23 @@ func (k *Kind[R, T, New]) apply(a *applying, item api.ApplyItem) (result api.App
 	} else {
 		err = k.applyEdit(a, item, old.(R), &result)
 	}
+	if pool, ok := record.Get[record.Object](a.State, key).(*record.Pool); ok && err == nil {
+		err = a.checkConforming(old, pool, &result)
+	}
 	if err == nil && !a.opts.DryRun {
 		result.Operation = operationStarted(old, record.Get[record.Object](a.State, key))
 	}
 	return result, err
+}
+
+// checkConforming asks for the consent to a pool that may conform hosts which it could not before. old can be nil.
+func (a *applying) checkConforming(old record.Object, pool *record.Pool, result *api.AppliedItem) error {
+	was, _ := old.(*record.Pool)
+	result.Writes = pool.Spec.Conform && (was == nil || !was.Spec.Conform || was.Spec.Selector != pool.Spec.Selector || was.Spec.Level != pool.Spec.Level)
+	if result.Writes && !a.opts.AllowWrites && !a.opts.DryRun {
+		return api.Errorf(api.CodeInvalid, "pool %q would conform its hosts, which can change and wipe their volumes; that needs allowWrites", pool.Name)
+	}
+	return nil
 }
 
 func (k *Kind[R, T, New]) applyNew(a *applying, item api.ApplyItem, result *api.AppliedItem) error {
