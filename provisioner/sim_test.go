@@ -21,9 +21,10 @@ import (
 const simEnough = 1000
 
 var (
-	simSeeds = flag.Uint64("sim.seeds", simEnough, "how many seeds the simulation runs")
-	simFirst = flag.Uint64("sim.first", 1, "the simulation's first seed")
-	simGoOn  = flag.Bool("sim.go-on", false, "print one line for each seed that fails, and go on")
+	simSeeds    = flag.Uint64("sim.seeds", simEnough, "how many seeds the simulation runs")
+	simFirst    = flag.Uint64("sim.first", 1, "the simulation's first seed")
+	simGoOn     = flag.Bool("sim.go-on", false, "print one line for each seed that fails, and go on")
+	simConforms = flag.Bool("sim.conforms", false, "skip the seeds whose machines have no settings, firmware or volumes")
 )
 
 // simGoals are what the seeds must reach between them, or the checks prove little.
@@ -73,6 +74,9 @@ func TestSimulation(t *testing.T) {
 				worker.Parallel()
 				dir := worker.TempDir()
 				for n := taken.Add(1); n <= *simSeeds && (*simGoOn || !t.Failed()); n = taken.Add(1) {
+					if *simConforms && !simHasHardware(*simFirst+n-1) {
+						continue
+					}
 					s := simulate(worker, *simFirst+n-1, dir)
 					if s.failure != "" && *simGoOn {
 						worker.Errorf("seed %d: %s", s.seed, s.failure)
@@ -81,8 +85,10 @@ func TestSimulation(t *testing.T) {
 							strings.Join(s.lines(), "\n"), s.seed, s.failure)
 					}
 					mu.Lock()
-					for goal := range s.reached {
-						reached[goal]++
+					for goal, met := range s.reached {
+						if met {
+							reached[goal]++
+						}
 					}
 					mu.Unlock()
 				}
@@ -161,7 +167,9 @@ type simulation struct {
 	habits, agenda []simOperation
 	following      bool
 	wantsKexec     bool
-	focus          *simMachine
+	// conforms is set in the seeds whose machines have settings, firmware and volumes to change.
+	conforms bool
+	focus    *simMachine
 	// powerPoll is long in most seeds, so that months can pass.
 	powerPoll time.Duration
 
@@ -194,7 +202,11 @@ func simulate(t *testing.T, seed uint64, dir string) (s *simulation) {
 		s.focus, s.powerPoll = s.machines[0], anyOf(s.dice, 20*time.Minute, 6*time.Hour, 10*simDay, 10*simDay)
 		s.startDaemon()
 		s.furnish()
-		for n := 6 + s.dice.IntN(anyOf(s.dice, 10, 10, 20, 44)); n > 0 && s.failure == ""; n-- {
+		n := 6 + s.dice.IntN(anyOf(s.dice, 10, 10, 20, 44))
+		if s.conforms { // a conform takes several of them
+			n += 15
+		}
+		for ; n > 0 && s.failure == ""; n-- {
 			s.operate()
 		}
 		s.deleteEverything()

@@ -131,12 +131,13 @@ func (s *simulation) watchHost(h *record.Host) {
 	s.watchWarmth(o, h)
 	s.watchHealth(o, h)
 	s.watchOS(o, h)
+	s.watchConform(o, h)
 	s.checkKexec(o, h)
 	s.watchRescue(o.machine, h)
 	shown := simShown{life.State, life.Task.Step, life.Disks, cmp.Or(life.Error, &api.Failure{}).Code}
 	switch {
 	case life.Resting():
-		s.useUp(o, "coming to rest", (*simIntent).isTask)
+		s.useUp(o, "coming to rest", func(i *simIntent) bool { return i.isTask() && i.conform == nil })
 		if life.State == api.StateAvailable && len(s.live(o)) == 0 {
 			o.owed, o.failed = "", ""
 		}
@@ -181,6 +182,7 @@ func (s *simulation) checkTombstone(t simTombstone) {
 		return
 	}
 	m := host.machine
+	s.checkTombstoneWarns(m, t)
 	for _, step := range t.Status.Cleanup {
 		s.logf("  %s: tombstone: %s %s %s", m.name, step.Step, step.Outcome, step.Reason)
 		s.reached[step.Step+" "+string(step.Outcome)] = true

@@ -186,21 +186,25 @@ func (d *simDaemon) Close() error { return nil }
 
 var simDigest = "sha256:" + strings.Repeat("ab", 32)
 
+// simFirmwareURL is followed by the version that the file installs.
+const simFirmwareURL = "http://localhost/firmware/"
+
 // simDownload stands in for the image cache. It fetches nothing.
 type simDownload struct {
-	s *simulation
+	s   *simulation
+	url string
 	// It has a draft from draftAt until readyAt.
 	draftAt, readyAt time.Time
 	err              error
 	damaged          bool
 }
 
-func (s *simulation) download(images.Source) osimage.Lease {
+func (s *simulation) download(source images.Source) osimage.Lease {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.downloads++
 	r := s.chanceNow("download")
-	d := &simDownload{s: s, readyAt: time.Now().Add(upTo(r, 6*time.Second))}
+	d := &simDownload{s: s, url: source.URL, readyAt: time.Now().Add(upTo(r, 6*time.Second))}
 	if r.IntN(10) == 0 {
 		d.err = api.Errorf(anyOf(r, api.CodeImageUnreachable, api.CodeChecksumMismatch, api.CodeNamespaceTerminating), "simulated")
 	}
@@ -241,7 +245,10 @@ func (*simDownload) OpenDraft(context.Context, string) (io.Reader, error) {
 	return nil, errors.ErrUnsupported
 }
 
-func (*simDownload) OpenContents(context.Context) (*images.Contents, error) {
+func (d *simDownload) OpenContents(context.Context) (*images.Contents, error) {
+	if version, ok := strings.CutPrefix(d.url, simFirmwareURL); ok {
+		return &images.Contents{SectionReader: io.NewSectionReader(strings.NewReader(version), 0, int64(len(version)))}, nil
+	}
 	return nil, errors.ErrUnsupported
 }
 

@@ -9,9 +9,15 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// simDisk is one physical disk, wherever it is.
+// simDisk is one physical disk, wherever it is, or a RAID volume.
 type simDisk struct {
 	serial string
+	size   int64
+	volume *simVolume
+	// start has what a volume that took only the start of this drive has left there.
+	start *simDisk
+	// changed is set once it has been written or wiped, and traced if hostd can know which drives that data is on.
+	changed, traced bool
 	// level is dirty, cleared or erased.
 	level api.DiskState
 	// tenant is whose data is on a dirty disk, and is empty for a stranger's. claim is set if the data is a claim's.
@@ -54,37 +60,45 @@ func (d *simDisk) String() string {
 }
 
 func (d *simDisk) describe() api.Disk {
-	return api.Disk{Name: "/dev/" + d.serial, Serial: d.serial, SizeBytes: 1 << 40}
+	disk := api.Disk{Name: "/dev/" + d.serial, Serial: d.serial, SizeBytes: d.size}
+	if d.volume != nil {
+		disk.WWN = d.volume.WWN
+	}
+	return disk
 }
 
 // fill puts on the disk the data of whoever has the host, or of its claim.
 func (d *simDisk) fill(host, claim *simObject) {
 	d.level, d.passesFor, d.tenant, d.claim, d.host, d.noticed = api.DisksDirty, "", host.Tenant, claim, host, true
-	if claim != nil {
+	if d.changed = true; claim != nil {
 		d.tenant = claim.Tenant
 	}
 }
 
 func (d *simDisk) useElsewhere() {
 	d.level, d.tenant, d.claim, d.half = api.DisksDirty, "", nil, simHalf{}
+	d.changed, d.traced = true, false
 }
 
 func (d *simDisk) wipe(mode api.CleaningMode) {
 	d.level, d.tenant, d.claim, d.half = cleaner(d.level, api.DisksCleared), "", nil, simHalf{}
-	if mode == api.CleanFull {
-		d.level = api.DisksErased
+	if d.changed = true; mode == api.CleanFull {
+		d.level, d.traced = api.DisksErased, false
 	}
 }
 
 func (s *simulation) newDisk() *simDisk {
 	s.parts++
-	return &simDisk{serial: fmt.Sprint("disk", s.parts), level: api.DisksDirty}
+	return &simDisk{serial: fmt.Sprint("disk", s.parts), size: 1 << 40, level: api.DisksDirty}
 }
 
 func (m *simMachine) newBoard() {
 	m.s.parts++
 	m.board = fmt.Sprint("board", m.s.parts)
 	m.serial, m.mac = m.board, fmt.Sprintf("02:00:00:00:%02x:%02x", m.s.parts>>8, m.s.parts&0xff)
+	m.boardAt = time.Now()
+	m.meddle()
+	m.newHardware()
 }
 
 // hasTwin reports whether hostd has been shown this sled and another of its chassis, and so can know that their serial number proves nothing.
@@ -101,6 +115,7 @@ func (m *simMachine) unplug() {
 	if m.agentUp {
 		m.unpluggedAt = time.Now()
 	}
+	m.meddle()
 	m.setPower(api.PowerOff)
 }
 
@@ -114,10 +129,18 @@ func (m *simMachine) fit(d *simDisk) {
 }
 
 func (m *simMachine) pull(d *simDisk) {
+	m.hide(d)
+	m.s.shelf = append(m.s.shelf, d)
+}
+
+// hide takes a disk out of the OS's sight.
+func (m *simMachine) hide(d *simDisk) {
+	if !slices.Contains(m.disks, d) {
+		return
+	}
 	m.s.logf("take %s out of %s", d.String(), m.name)
 	m.disks = slices.DeleteFunc(slices.Clone(m.disks), func(other *simDisk) bool { return other == d })
 	m.away[d] = simDisk{level: d.seems(), claim: cmp.Or(d.claim, d.passesAs)}
-	m.s.shelf = append(m.s.shelf, d)
 	if m.job.running && slices.Contains(m.job.targets, d) {
 		m.job.broken = append(m.job.broken, d)
 	}
@@ -126,7 +149,8 @@ func (m *simMachine) pull(d *simDisk) {
 // distrust notes that hostd has been told that what it knew of the disks may be untrue.
 func (m *simMachine) distrust() {
 	clear(m.away)
-	for _, d := range m.disks {
+	m.untrace()
+	for _, d := range m.disksAndDrives() {
 		d.passesFor, d.passesAs, d.noticed = "", nil, true
 	}
 }
@@ -147,14 +171,14 @@ func (s *simulation) changeDisks() {
 		i := s.dice.IntN(len(s.shelf))
 		next, s.shelf = s.shelf[i], slices.Delete(slices.Clone(s.shelf), i, i+1)
 	}
-	if s.oneIn(3) && next == nil && len(m.disks) > 1 {
+	if s.oneIn(3) && next == nil && len(m.plainDisks()) > 1 {
 		s.reached["disk removed"] = true
-		m.pull(anyOf(s.dice, m.disks...))
+		m.pull(anyOf(s.dice, m.plainDisks()...))
 		return
 	}
-	if len(m.disks) == 3 || s.oneIn(3) {
+	if len(m.plainDisks()) == 3 || s.oneIn(3) {
 		s.reached["disk swapped"] = true
-		m.pull(anyOf(s.dice, m.disks...))
+		m.pull(anyOf(s.dice, m.plainDisks()...))
 	} else {
 		s.reached["disk added"] = true
 	}
@@ -189,9 +213,12 @@ func (s *simulation) changeBoard() {
 		s.reached["motherboard swapped"] = true
 	} else {
 		s.reached["machine swapped"] = true
-		for _, d := range m.disks {
+		for _, d := range m.plainDisks() {
 			m.pull(d)
 			m.fit(s.newDisk())
+		}
+		if m.raid != nil {
+			m.newController()
 		}
 		if m.host != nil && m.host.due.IsZero() && s.oneIn(2) { // a delete may have powered the old one off already
 			m.setPower(api.PowerOn)
@@ -214,6 +241,12 @@ func (s *simulation) pinBoard(m *simMachine) {
 
 // checkBinding fails if a claim is given a machine with a disk that hostd could know to be dirty.
 func (s *simulation) checkBinding(c *simObject, m *simMachine) {
+	for _, d := range m.tracedDrives(c.level) {
+		s.failf("handed on dirty: claim %s was bound to %s with %s in no volume", c.Ref, m.name, d.String())
+	}
+	if len(m.hiddenDrives()) > 0 {
+		s.reached["claim bound with a drive in no volume"] = true
+	}
 	for _, d := range m.disks {
 		switch {
 		case d.seems() != api.DisksDirty:
@@ -251,9 +284,9 @@ func (s *simulation) checkWriteAhead(m *simMachine, job simJob) {
 // checkMove runs when a host has gone to another tenant.
 func (s *simulation) checkMove(host *simObject, tenant string) {
 	s.reached["move to another tenant"] = true
-	for _, d := range host.machine.disks {
+	for _, d := range append(host.machine.tracedDrives(api.DisksCleared), host.machine.disks...) {
 		// A host that hostd has done nothing to goes as it came.
-		if host.touched && d.noticed && d.seems() == api.DisksDirty && d.tenant != tenant {
+		if host.touched && (d.noticed || d.traced) && d.seems() == api.DisksDirty && d.tenant != tenant {
 			s.failf("handed on dirty: %s went to tenant %s with %s", host.machine.name, tenant, d.String())
 		}
 	}
@@ -261,7 +294,7 @@ func (s *simulation) checkMove(host *simObject, tenant string) {
 
 // dirtyDisks returns copies of the disks that have been dirty under the host for as long as they have been in it.
 func (host *simObject) dirtyDisks() (dirty []simDisk) {
-	for _, d := range host.machine.disks {
+	for _, d := range append(host.machine.tracedDrives(api.DisksCleared), host.machine.disks...) {
 		if d.level == api.DisksDirty && d.host == host {
 			dirty = append(dirty, *d)
 		}

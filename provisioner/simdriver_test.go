@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -42,6 +43,9 @@ func (v simDriver) Locate(address *url.URL) (drivers.Location, error) {
 		can = api.Capabilities{Power: true, Inventory: true, Deploy: true}
 	}
 	can.Reset, can.Password, can.Console = v.d.canReset, true, true
+	if v.d.s.conforms {
+		can.BIOS, can.SecureBoot, can.RAID, can.Firmware = true, true, true, true
+	}
 	return drivers.Location{Endpoint: address.Host, NeedsLogin: true, Capabilities: can}, nil
 }
 
@@ -80,9 +84,11 @@ func (h *simHandle) call(ctx context.Context, name string, work func()) error {
 		fault = m.fault
 	case r.IntN(m.faultOneIn) == 0:
 		fault = anyOf(r, simFaults...)
+	case slices.Contains(simChangeCalls, name) && r.IntN(10) == 0:
+		fault = anyOf(r, simLostReply, simLostReply, simDeafHang)
 	}
 	if fault != "" {
-		s.reached["fault "+string(fault)] = true
+		s.reached["fault "+string(fault)], m.faultAt = true, time.Now()
 		s.logf("  %s: %s meets a fault: %s", m.name, name, fault)
 	}
 	takes, waiting := upTo(r, 300*time.Millisecond), ctx
@@ -98,6 +104,9 @@ func (h *simHandle) call(ctx context.Context, name string, work func()) error {
 	switch {
 	case !arrived || h.d.crashed || m.host != host:
 		return context.Canceled
+	case m.bmcRestarting():
+		s.reached["BMC silent in its update"] = true
+		return api.Errorf(api.CodeBMCUnreachable, "simulated")
 	case fault == simTransient:
 		return api.Errorf(api.CodeBMCUnreachable, "simulated")
 	case fault == simRefused:
@@ -140,12 +149,13 @@ func (h *simHandle) Power(ctx context.Context) (power api.Power, err error) {
 func (h *simHandle) SetPower(ctx context.Context, want api.Power) error {
 	return h.call(ctx, "set power", func() {
 		h.m.checkPowerCut(want)
-		h.m.setPower(want)
+		h.m.switchPower(want)
 	})
 }
 
 func (h *simHandle) ResetBMC(ctx context.Context) error {
 	return h.call(ctx, "reset", func() {
+		h.m.checkUndisturbed("reset the BMC of")
 		if h.d.s.reached["BMC reset"] = true; h.m.host.protected && h.m.askedAt.After(h.m.host.protectedAt) {
 			h.d.s.failf("the BMC of %s was reset while the host was protected", h.m.name)
 		}
@@ -157,7 +167,7 @@ func (h *simHandle) ChangePassword(ctx context.Context, _ api.Secret) error {
 }
 
 func (h *simHandle) Shutdown(ctx context.Context) error {
-	return h.call(ctx, "shut down", func() { h.m.setPower(api.PowerOff) })
+	return h.call(ctx, "shut down", func() { h.m.switchPower(api.PowerOff) })
 }
 
 func (h *simHandle) SetBoot(ctx context.Context, boot drivers.Boot) error {
@@ -185,6 +195,7 @@ func (h *simHandle) job(ctx context.Context, id drivers.Job, work simWork, vendo
 	m := h.m
 	err = h.call(ctx, "backend job", func() {
 		if m.job.id != string(id) {
+			m.bootBackend()
 			m.begin(simJob{id: string(id), simWork: work, vendorData: vendorData, targets: m.disks, askedAt: m.askedAt})
 		}
 		if done = !time.Now().Before(m.job.endsAt); done {

@@ -91,7 +91,7 @@ func (s *simulation) editKeepList(host *simObject) {
 	}
 	if s.editHost(host, `{"spec":{"keepDisks":%s}}`, list) && keep != host.keep {
 		host.keep = keep
-		s.withdraw(host, "a change of the keep list", nil)
+		s.withdraw(host, "a change of the keep list", func(i *simIntent) bool { return i.conform == nil || i.conform.mayDestroy() })
 		if keep != "" && s.oneIn(2) {
 			s.next(anyOf(s.dice, (*simulation).changeDisks, (*simulation).changeBoard, idle), onHost((*simulation).useHost))
 		}

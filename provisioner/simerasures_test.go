@@ -13,7 +13,10 @@ type simWipe struct {
 	recorded bool
 }
 
-var simMethods = map[api.CleaningMode]api.WipeMethod{api.CleanMetadata: api.WipeMetadata, api.CleanFull: api.WipeOverwrite}
+// simDriveErase stands for the mode of a drive that erases itself.
+const simDriveErase api.CleaningMode = "drive"
+
+var simMethods = map[api.CleaningMode]api.WipeMethod{simDriveErase: api.WipeDriveErase, api.CleanMetadata: api.WipeMetadata, api.CleanFull: api.WipeOverwrite}
 
 type simErasure struct {
 	Host   struct{ UID string }

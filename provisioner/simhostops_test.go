@@ -46,7 +46,7 @@ func (s *simulation) createHost() {
 	m.setPower(api.PowerOff)
 	m.media, m.job = "", simJob{}
 	m.distrust()
-	for _, d := range m.disks {
+	for _, d := range m.disksAndDrives() {
 		d.useElsewhere()
 		d.host = m.host
 	}
@@ -159,6 +159,9 @@ func (s *simulation) clean(host *simObject, mode api.CleaningMode) {
 		return p.Clean(ctx, Call{}, host.Ref, request)
 	}) {
 		s.intend(host, simIntent{verb: api.VerbClean, simWork: simWork{wipe: mode}})
+		if request.AcceptMissingDisks {
+			host.machine.untrace()
+		}
 		s.maybeInterrupt()
 	}
 }

@@ -1,7 +1,6 @@
 package provisioner
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -14,15 +13,16 @@ import (
 
 const simDay = 24 * time.Hour
 
-// simIntent is consent to one write or one wipe.
+// simIntent is consent to one write, one wipe or one conform.
 type simIntent struct {
 	// verb is claim for the write of a claim, and simRelease for the wipe after it.
 	verb api.Verb
 	// simWork has the host name of the write, or the strongest wipe that is allowed.
 	simWork
 	// floor is the part of the wipe that does not come from spec.cleaning.
-	floor api.CleaningMode
-	keep  string
+	floor   api.CleaningMode
+	keep    string
+	conform *simConform
 	// byScope is set if it came with the delete of a tenant or a namespace, which takes a moment to reach a host.
 	byScope bool
 
@@ -77,7 +77,9 @@ func (s *simulation) live(host *simObject) (live []*simIntent) {
 			continue
 		}
 		if at, why := s.lapse(host, i); why != "" && !time.Now().Before(at) {
-			i.endedAt, i.endedBy, i.lapsed, host.failed = at, why, true, ""
+			if i.endedAt, i.endedBy, i.lapsed = at, why, true; i.conform == nil {
+				host.failed = ""
+			}
 			s.reached["intent ended by "+why] = true
 		} else {
 			live = append(live, i)
@@ -134,7 +136,7 @@ func (s *simulation) end(host *simObject, why string, which func(*simIntent) boo
 
 // withdraw is end for a request, after which not even a retry asks for the wipe again.
 func (s *simulation) withdraw(host *simObject, why string, which func(*simIntent) bool) {
-	if len(s.end(host, why, which)) > 0 {
+	if slices.ContainsFunc(s.end(host, why, which), func(i *simIntent) bool { return i.conform == nil }) {
 		host.failed = ""
 	}
 }
@@ -241,9 +243,11 @@ func (s *simulation) deleteHost(host *simObject, opts api.DeleteOptions, byScope
 		}
 	}
 	// Only a wipe that is running goes on.
-	stops := func(i *simIntent) bool { return i.write != "" || !i.stoppedAt.IsZero() }
+	stops := func(i *simIntent) bool { return i.write != "" || i.conform != nil || !i.stoppedAt.IsZero() }
 	if byScope {
-		stops = func(i *simIntent) bool { return i.write != "" || (opts.KeepRunning && !host.coveredByScope) }
+		stops = func(i *simIntent) bool {
+			return i.write != "" || i.conform != nil || (opts.KeepRunning && !host.coveredByScope)
+		}
 		host.coveredByScope = true
 	}
 	for _, i := range s.end(host, "a delete", stops) {
@@ -285,6 +289,14 @@ func (s *simulation) setCleaning(host *simObject, mode api.CleaningMode) {
 	}
 }
 
+// heardBy is when a step must have heard that its intent has ended.
+func (s *simulation) heardBy(i *simIntent) time.Time {
+	if i.endsSlowly {
+		return s.settled(i.endedAt)
+	}
+	return i.endedAt.Add(time.Second)
+}
+
 // checkIntent fails on a write or wipe that nobody asked for. It returns the intents that allow the job.
 func (s *simulation) checkIntent(m *simMachine, job simJob) (allowing []*simIntent) {
 	host, last := m.host, "nobody asked for it"
@@ -293,13 +305,8 @@ func (s *simulation) checkIntent(m *simMachine, job simJob) (allowing []*simInte
 		if i.write != job.write || strongest(i.wipe, job.wipe) != i.wipe {
 			continue
 		}
-		// A step has a second to hear that it is cancelled.
-		over := cmp.Or(i.endedAt, i.stoppedAt).Add(time.Second)
-		if i.endsSlowly {
-			over = s.settled(i.endedAt)
-		}
 		switch {
-		case !i.endedAt.IsZero() && job.askedAt.After(over):
+		case !i.endedAt.IsZero() && job.askedAt.After(s.heardBy(i)):
 			last = "the " + string(i.verb) + " was ended by " + i.endedBy
 		case !i.stoppedAt.IsZero() && job.askedAt.After(i.stoppedAt.Add(time.Second)):
 			last = "the " + string(i.verb) + " had stopped, and nobody resumed it"

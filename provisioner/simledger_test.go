@@ -63,6 +63,11 @@ type simObject struct {
 	mayBeWritten, touched bool
 	wipes                 []*simWipe
 	simDeletes
+	// conform is the last that it was asked for.
+	conform *simConform
+
+	// A profile's:
+	spec api.ProfileSpec
 
 	// A pool's, and that of a claim's pool when it was bound:
 	level api.DiskState

@@ -27,6 +27,9 @@ type simMachine struct {
 	nextBoot           drivers.Device
 	media              string
 	simFirmware
+	simHardware
+	// boardAt is when the motherboard was fitted.
+	boardAt time.Time
 	// insertedAt is when the media was asked for. hostd does not know of any from before forgottenAt, a restore or a replace-hardware.
 	insertedAt, forgottenAt time.Time
 	// disks are those in the machine. The slice is replaced and never changed. had are all that ever were in it.
@@ -53,6 +56,8 @@ type simMachine struct {
 	faultOneIn int
 	fault      simFault
 	faultUntil time.Time
+	// faultAt is when a call last met a fault.
+	faultAt time.Time
 	// settingsTake is how long the machine has to be on before its BMC takes a boot device again.
 	settingsTake time.Duration
 	onSince      time.Time
@@ -88,6 +93,8 @@ type simJob struct {
 	// listed are the disks in its result's inventory, if that has one.
 	listed                      []*simDisk
 	askedAt, endsAt, reportedAt time.Time
+	// run is the host's when the result was reported.
+	run uint64
 	// restored is set if hostd has been restored from a backup since it began.
 	running, restored bool
 	// mayErase is set for a metadata wipe in which a drive may be told to erase itself.
@@ -98,6 +105,7 @@ type simJob struct {
 
 func (s *simulation) buildRack() {
 	faultOneIn := anyOf(s.dice, 15, 60, 1000, 1000)
+	s.conforms = simHasHardware(s.seed)
 	for i := range anyOf(s.dice, 1, 1, 1, 2, 2, 2, 3, 4) {
 		m := &simMachine{
 			s: s, name: fmt.Sprint("m", i), backend: s.oneIn(3), faultOneIn: faultOneIn,
@@ -108,6 +116,9 @@ func (s *simulation) buildRack() {
 		}
 		for range 1 + s.dice.IntN(3) {
 			m.disks = append(m.disks, s.newDisk())
+		}
+		if s.conforms && !s.oneIn(5) {
+			m.newController()
 		}
 		m.had, s.machines = slices.Clone(m.disks), append(s.machines, m)
 	}
@@ -134,7 +145,17 @@ func (m *simMachine) setPower(want api.Power) {
 	if !m.backend {
 		m.job = simJob{}
 	}
-	if want == api.PowerOn && m.nextBoot == drivers.DeviceCD && m.media != "" {
+	if want == api.PowerOff {
+		m.cutChange()
+	} else {
+		m.onSince = time.Now()
+		m.start()
+	}
+}
+
+// boot is the end of a start.
+func (m *simMachine) boot() {
+	if m.nextBoot == drivers.DeviceCD && m.media != "" {
 		var ctx context.Context
 		ctx, m.stopAgent = context.WithCancel(context.Background())
 		if strings.Contains(m.media, "/rescue/") {
@@ -143,22 +164,20 @@ func (m *simMachine) setPower(want api.Power) {
 			go m.runAgent(ctx, m.media)
 		}
 	}
-	if want == api.PowerOn {
-		if cmp.Or(m.nextBoot, drivers.DeviceDisk) == drivers.DeviceDisk {
-			m.startOS()
-		}
-		if m.picked {
-			m.runPicked()
-		}
-		m.nextBoot, m.picked, m.onSince = cmp.Or(m.everyBoot, drivers.DeviceDisk), false, time.Now()
+	if cmp.Or(m.nextBoot, drivers.DeviceDisk) == drivers.DeviceDisk {
+		m.startOS()
 	}
+	if m.picked {
+		m.runPicked()
+	}
+	m.nextBoot, m.picked = cmp.Or(m.everyBoot, drivers.DeviceDisk), false
 }
 
 func (m *simMachine) settingsPending() bool {
 	if m.settingsTake > 0 && m.power == api.PowerOn && time.Since(m.onSince) > m.settingsTake {
 		m.settingsTake, m.s.reached["pending settings applied"] = 0, true
 	}
-	return m.settingsTake > 0
+	return m.settingsTake > 0 || (m.blocksBoot && slices.ContainsFunc(m.staged, func(c *simChange) bool { return !c.written }))
 }
 
 // begin starts a job in place of any other.
@@ -226,6 +245,8 @@ func (m *simMachine) finish() {
 		for _, d := range m.disks { // an OS can write to them all
 			if d.fill(job.host, job.claim); job.restored {
 				d.host = nil
+			} else {
+				m.trace(d)
 			}
 		}
 		if c := job.claim; c != nil && c.held == job.host && !job.restored {
@@ -242,6 +263,9 @@ func (m *simMachine) finish() {
 func (m *simMachine) report() {
 	if m.job.reportedAt.IsZero() && m.job.host != nil {
 		m.job.reportedAt = time.Now()
+		if h := m.s.storedHost(m); h != nil {
+			m.job.run = h.Life.Run
+		}
 		m.reported = new(m.job)
 	}
 }
@@ -250,6 +274,10 @@ func (m *simMachine) report() {
 func (m *simMachine) learn() {
 	s, job := m.s, m.reported
 	if job == nil || time.Since(job.reportedAt) < 50*time.Millisecond {
+		return
+	}
+	// hostd may ask the BMC about the drives before it stores the result.
+	if h := s.storedHost(m); s.conforms && h != nil && h.Life.Run == job.run && h.Life.Task.Step != "" && !h.Life.Task.Halted {
 		return
 	}
 	m.reported = nil

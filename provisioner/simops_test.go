@@ -3,6 +3,7 @@ package provisioner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -112,6 +113,14 @@ func (s *simulation) pickHabits() {
 		for range choice.weight * anyOf(s.dice, 0, 1, 1, 3) {
 			s.habits = append(s.habits, choice.do)
 		}
+	}
+	if s.conforms {
+		var habits []simOperation
+		for _, choice := range simConformChoices {
+			habits = append(habits, slices.Repeat([]simOperation{choice.do}, choice.weight)...)
+		}
+		s.habits = append(s.habits, habits...)
+		s.next(anyOf(s.dice, habits...))
 	}
 }
 

@@ -115,7 +115,7 @@ func (s *simulation) bootOnce(host *simObject) {
 // setBoot takes an override. late is set if hostd had given the call up, and so cannot know of it.
 func (m *simMachine) setBoot(boot drivers.Boot, late bool) {
 	m.nextBoot, m.everyBoot = boot.Device, ""
-	m.picked = !late && (boot.Device == drivers.DeviceNetwork || boot.Device == drivers.DeviceSetup)
+	m.picked = !late && !m.conforming() && (boot.Device == drivers.DeviceNetwork || boot.Device == drivers.DeviceSetup)
 	if boot.Persistent {
 		m.everyBoot = boot.Device
 	}

@@ -82,7 +82,8 @@ func (s *simulation) restore() {
 	for i, m := range s.machines {
 		m.host, m.forgottenAt, m.reported, m.job.restored = b.hosts[i], time.Now(), nil, true
 		m.distrust()
-		for _, d := range m.disks {
+		m.excuseLaterChanges()
+		for _, d := range m.disksAndDrives() {
 			d.host = nil
 		}
 	}

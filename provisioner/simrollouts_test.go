@@ -38,7 +38,7 @@ type simListed struct {
 func (s *simulation) listing(host *simObject) simListed {
 	l := simListed{key: host.key, keep: host.keep, claim: s.claimOn(host), protectedAt: host.protectedAt, replacedAt: host.replacedAt}
 	for _, i := range host.intents {
-		if i.verb != api.VerbClean {
+		if i.verb != api.VerbClean && i.conform == nil {
 			l.requests++
 		}
 	}
