@@ -448,3 +448,17 @@ func TestAnOperatorCanGiveUpOnABMCThatNeverComesBack(t *testing.T) {
 		must(w.ResetBMC(w.t.Context(), admin, web))(w.site)
 	})
 }
+
+func TestAPlanThatWaitsForABusyBMCTimesOut(t *testing.T) {
+	inWorkshop(t, func(w *workshop) {
+		b := w.add(api.ProfileSpec{})
+		b.fail(everyCall, hang)
+		for b.hanging() == 0 { // until a poll holds the BMC
+			time.Sleep(time.Second)
+		}
+		if _, err := w.ConformPlan(w.t.Context(), admin, web, anyConform); !api.HasCode(err, api.CodeTimeout) {
+			w.t.Errorf("got %v, want a timeout", err)
+		}
+		b.mend()
+	})
+}

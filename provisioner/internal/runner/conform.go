@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,7 +53,11 @@ func (r *Runner) PlanConform(ctx context.Context, request rules.Request[api.Conf
 	if w, ok := r.findWorker(h.UID); ok && refusal == nil { // the last poll can be a minute old
 		limited, cancel := context.WithTimeout(ctx, powerWait)
 		defer cancel()
-		if err := w.readNextStart(limited, &facts); err != nil {
+		err := w.readNextStart(limited, &facts)
+		if errors.Is(err, context.DeadlineExceeded) { // the call never got its turn
+			err = api.Errorf(api.CodeTimeout, "the power was not read within %s, since hostd has other work on the BMC; try again", powerWait)
+		}
+		if err != nil {
 			return api.ConformPlan{}, err
 		}
 	}
