@@ -143,6 +143,9 @@ func (a *simAgent) take(ctx context.Context, order *agentapi.Job) {
 	if a.old && (order.Mirror != nil || order.Halves != nil) {
 		s.failf("the old agent of %s was given a mirror", a.name)
 	}
+	if a.old && order.Only != nil {
+		s.failf("the old agent of %s was given a list of the disks to wipe", a.name)
+	}
 	job, result := a.plan(order)
 	if job.vendorData = order.VendorData; a.old && job.vendorData != nil {
 		s.failf("the old agent of %s was given vendor data", a.name)
@@ -211,6 +214,8 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 		}
 		result.BurnIn = &api.BurnInFindings{}
 		return job, result
+	case order.Only != nil && slices.ContainsFunc(free, func(d *simDisk) bool { return !slices.Contains(order.Only, d.describe()) }):
+		return refuse(api.CodeUnknownDisk)
 	case len(a.disks)-len(free) < len(order.Keep):
 		return refuse(api.CodeDiskFailed)
 	case len(order.Keep) > 0:

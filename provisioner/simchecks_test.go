@@ -38,6 +38,8 @@ func (s *simulation) watchCommit(writes []store.Write) {
 			s.watchTarget(w.Value)
 		case o != nil && o.Kind == api.KindClaim:
 			s.watchClaim(o, w.Value)
+		case o != nil && o.Kind == api.KindHost && s.conforms:
+			s.watchUpkeep(o, w.Value)
 		}
 	}
 }
@@ -96,6 +98,7 @@ func (s *simulation) watchClaim(c *simObject, stored []byte) {
 		return
 	}
 	s.checkBinding(c, m)
+	s.checkBindingConforms(c, m)
 	s.intend(host, simIntent{verb: api.VerbClaim, simWork: simWork{write: c.hostname}})
 	s.reached["claim bound"] = true
 	if host.touched {

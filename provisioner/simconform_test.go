@@ -33,6 +33,7 @@ func simHasHardware(seed uint64) bool { return seed%4 == 0 }
 var simConformChoices = []simChoice{
 	{100, onHost((*simulation).conformHost)},
 	{50, onHost((*simulation).useAndConform)},
+	{30, onHost((*simulation).conformPool)},
 	{5, onHost((*simulation).editProfile)},
 	{5, onHost((*simulation).tamper)},
 	{3, (*simulation).swapDrive},
@@ -150,6 +151,10 @@ func (s *simulation) conformHost(host *simObject) {
 	if s.giveProfile(host); s.oneIn(10) {
 		s.editKeepList(host)
 	}
+	if s.oneIn(8) && len(m.unfinished()) == 0 && host.conform == nil {
+		s.logf("someone stages a setting on the BMC of %s", m.name)
+		m.staged = []*simChange{simSetting(api.AreaBIOS, map[string]string{simTurbo: "Auto"})}
+	}
 	c := &simConform{host: host, Conform: api.Conform{AllowDataLoss: !s.oneIn(6), AllowReboot: !s.oneIn(3)}}
 	if s.oneIn(4) {
 		plan, ok := simAsk(s, m.name+": plan a conform", func(ctx context.Context, p *Provisioner) (api.ConformPlan, error) {
@@ -190,7 +195,7 @@ func (s *simulation) cleanAndClaim() {
 
 func (s *simulation) noteConform(c *simConform) {
 	host := c.host
-	s.give(host, simIntent{verb: api.VerbConform, conform: c})
+	s.give(host, simIntent{verb: api.VerbConform, conform: c, byPool: c.pool != nil})
 	c.intent, host.conform = host.intents[len(host.intents)-1], c
 	c.intent.underWay = false
 }
@@ -222,7 +227,7 @@ func (s *simulation) interruptConform(m *simMachine) {
 			s.someInterruption(), s.someInterruption(), asking(api.VerbAbort), asking(api.VerbAbort), onHost(deleteHost), deleting(api.KindClaim, api.KindTenant),
 			asking(api.VerbPower), onHost((*simulation).repair), onHost((*simulation).editProtection), onHost((*simulation).editMaintenance),
 			onHost((*simulation).editProfile), onHost((*simulation).tamper), onHost((*simulation).pressReset), onHost((*simulation).forgetChanges),
-			onHost((*simulation).pressReset), (*simulation).loseReplies, onHost((*simulation).editLabel),
+			onHost((*simulation).pressReset), (*simulation).loseReplies, onHost((*simulation).editLabel), (*simulation).stopConformingPool,
 			(*simulation).swapDrive, (*simulation).killBMC, (*simulation).breakStore, (*simulation).restartSomehow, (*simulation).restore,
 		)
 	}
@@ -296,7 +301,9 @@ func (s *simulation) tamper(host *simObject) {
 	if host.shown.state != api.StateProvisioned || m.os.hostname == "" || m.power != api.PowerOn || m.starting {
 		return
 	}
-	m.meddle()
+	if m.meddle(); host.conform != nil {
+		host.conform.tampered = true
+	}
 	if m.raid == nil || s.oneIn(3) {
 		c := simSetting(api.AreaBIOS, map[string]string{anyOf(s.dice, simAttributes...): "Auto"})
 		s.logf("the tenant of %s sets %s", m.name, c.what)

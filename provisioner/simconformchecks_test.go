@@ -25,6 +25,9 @@ type simConform struct {
 	starts    int
 	// meddled is set once someone else has changed the machine, and judged once the outcome has been checked.
 	meddled, judged bool
+	// tampered is set if that was a tenant.
+	tampered bool
+	simUpkeep
 	// forgotten is set once an operator has told hostd not to wait for its changes, of which one may still be on its way.
 	forgotten bool
 }
@@ -95,6 +98,10 @@ func (m *simMachine) objection(by *simConform, c *simChange) string {
 	switch {
 	case !i.endedAt.IsZero() && m.askedAt.After(m.s.heardBy(i)):
 		return "the conform was ended by " + i.endedBy
+	case by.checks:
+		return "its pool was only to check it"
+	case !by.unkeptAt.IsZero() && m.askedAt.After(m.s.settled(by.unkeptAt)):
+		return "its pool no longer conforms it"
 	case host.protected && m.askedAt.After(host.protectedAt.Add(time.Second)):
 		return "the host is protected"
 	case c.Area != api.AreaRAID:
@@ -103,6 +110,8 @@ func (m *simMachine) objection(by *simConform, c *simChange) string {
 		return "the conform may not change volumes"
 	case slices.ContainsFunc(m.lost(c.simVolumeChange), func(d *simDisk) bool { return d.serial == i.keep }):
 		return "that destroys a kept disk"
+	case by.pool != nil && slices.ContainsFunc(m.overwritten(c.simVolumeChange), by.spares):
+		return "a pool may destroy no data"
 	case host.board != "" && host.board != m.board && m.askedAt.After(m.boardAt.Add(simLongestHang)): // it can be swapped after hostd has looked
 		return "this is another machine"
 	}
@@ -179,6 +188,7 @@ func (s *simulation) watchConform(o *simObject, h *record.Host) {
 	if !life.InRounds() {
 		s.end(o, "its last round", func(i *simIntent) bool { return i.conform != nil })
 	}
+	s.watchPoolsConsent(c)
 	if left := m.leftBehind(); left != nil {
 		s.checkLeftBehind(m, left, life)
 	}
@@ -186,7 +196,7 @@ func (s *simulation) watchConform(o *simObject, h *record.Host) {
 	if c.judged || op == nil || op.Running() {
 		return
 	}
-	if c.judged = true; op.State == api.OperationSucceeded && !c.meddled {
+	if c.judged = true; op.State == api.OperationSucceeded && !c.meddled && !c.checks {
 		s.checkConformed(m, c)
 	} else if op.Error != nil {
 		s.reached["conform failed: "+string(op.Error.Code)] = true
@@ -256,7 +266,7 @@ func (s *simulation) checkConformed(m *simMachine, c *simConform) {
 		s.failf("the conform of %s has succeeded, and has left its OS off", m.name)
 	}
 	for goal, met := range map[string]bool{
-		"conformed": true, "conformed in service": c.inService && c.starts > 0, "conformed in three starts or more": c.starts > 2,
+		"conformed": true, "conformed by a pool": c.pool != nil && c.starts > 0, "conformed in service": c.inService && c.starts > 0, "conformed in three starts or more": c.starts > 2,
 		"conformed one volume at a time": c.starts > 1 && c.spec.RAID != nil && m.raid != nil && m.raid.OneAtATime,
 	} {
 		s.reached[goal] = s.reached[goal] || met

@@ -236,6 +236,9 @@ func simCall[T any](ctx context.Context, h *simHandle, name string, work func(*s
 
 func (h *simHandle) BIOS(ctx context.Context) ([]api.BIOSAttribute, error) {
 	return simCall(ctx, h, "read the BIOS", func(m *simMachine) (all []api.BIOSAttribute, _ error) {
+		if c := m.unfinishedIn(api.AreaBIOS); c != nil && c.by == nil && m.conforming() {
+			m.s.reached["conform meets someone's staged settings"] = true
+		}
 		for _, name := range simAttributes {
 			a := api.BIOSAttribute{Name: name, Value: m.values[name], ReadOnly: m.locks(name)}
 			if next := m.next(name); next != a.Value {
@@ -258,7 +261,6 @@ func (h *simHandle) SetBIOS(ctx context.Context, values map[string]string, _ api
 	return simCall(ctx, h, "set the BIOS", func(m *simMachine) (drivers.Change, error) {
 		c := simSetting(api.AreaBIOS, values)
 		if other := m.unfinishedIn(api.AreaBIOS); other != nil && other.what != c.what {
-			m.s.reached["conform meets someone's staged settings"] = true
 			return drivers.Change{}, api.Errorf(api.CodeSettingsPending, "simulated")
 		}
 		return m.accept(c, true)

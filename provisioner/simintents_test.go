@@ -25,6 +25,8 @@ type simIntent struct {
 	conform *simConform
 	// byScope is set if it came with the delete of a tenant or a namespace, which takes a moment to reach a host.
 	byScope bool
+	// byPool is set if a conforming pool has asked, which may destroy no data.
+	byPool bool
 
 	// askedAt is when it was given, or last asked for again.
 	askedAt time.Time
@@ -124,8 +126,8 @@ func (s *simulation) lapse(host *simObject, i *simIntent) (at time.Time, why str
 // end ends those of a host's intents that which picks, or all with nil.
 func (s *simulation) end(host *simObject, why string, which func(*simIntent) bool) (ended []*simIntent) {
 	for _, i := range s.live(host) {
-		// A binding can share a commit with a request, and come after it.
-		justBound := i.verb == api.VerbClaim && i.askedAt.Equal(time.Now())
+		// A binding, or a pool's request, can share a commit with a request, and come after it.
+		justBound := (i.verb == api.VerbClaim || i.byPool) && i.askedAt.Equal(time.Now())
 		if !s.inTransit(i) && !justBound && (which == nil || which(i)) {
 			i.endedAt, i.endedBy, ended = time.Now(), why, append(ended, i)
 			s.reached["intent ended by "+why] = true
@@ -312,6 +314,8 @@ func (s *simulation) checkIntent(m *simMachine, job simJob) (allowing []*simInte
 			last = "the " + string(i.verb) + " had stopped, and nobody resumed it"
 		case slices.ContainsFunc(job.targets, func(d *simDisk) bool { return d.serial == i.keep || d.serial == host.keep }):
 			last = "it changes a kept disk"
+		case i.byPool && slices.ContainsFunc(job.targets, host.conform.spares):
+			last = "a pool may wipe no data"
 		default:
 			allowing = append(allowing, i)
 		}

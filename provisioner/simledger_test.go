@@ -65,6 +65,11 @@ type simObject struct {
 	simDeletes
 	// conform is the last that it was asked for.
 	conform *simConform
+	// poolOperation is the last that a pool has asked for.
+	poolOperation string
+
+	// A pool's: mayConform is set from before spec.conform is until after it is cleared, and mustConform only in between.
+	mayConform, mustConform bool
 
 	// A profile's:
 	spec api.ProfileSpec

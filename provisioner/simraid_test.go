@@ -217,6 +217,14 @@ func (m *simMachine) lost(c simVolumeChange) []*simDisk {
 	})
 }
 
+// overwritten is lost, with the hidden drives that a change puts in a volume.
+func (m *simMachine) overwritten(c simVolumeChange) []*simDisk {
+	if c.creates != nil {
+		return m.raid.drives(c.creates.Drives)
+	}
+	return m.lost(c)
+}
+
 func (m *simMachine) canCreate(want *drivers.NewVolume) bool {
 	return !slices.ContainsFunc(want.Drives, func(bay string) bool { return m.raid.volumeOn(bay) != nil }) &&
 		(m.raid.TakesDirect || len(m.lost(simVolumeChange{creates: want})) == 0)
