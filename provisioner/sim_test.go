@@ -95,7 +95,7 @@ func TestSimulation(t *testing.T) {
 			})
 		}
 	})
-	if *simSeeds < simEnough || t.Failed() {
+	if *simSeeds < simEnough || *simConforms || t.Failed() {
 		return
 	}
 	t.Logf("%d seeds passed, from %d", *simSeeds, *simFirst)
