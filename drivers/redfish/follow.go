@@ -37,11 +37,6 @@ func ofKind(kinds ...string) func(job) bool {
 	return func(j job) bool { return slices.Contains(kinds, j.kind()) }
 }
 
-// jobTracker is for an area whose changes are jobs and nothing more. owns tells its jobs from the others.
-func (h *handle) jobTracker(owns func(job) bool) tracker {
-	return tracker{h.followJob, func(ctx context.Context, c drivers.Change) error { return h.discardJobs(ctx, c, owns) }}
-}
-
 // Follow reads how far the BMC has got with a change.
 func (h *handle) Follow(ctx context.Context, c drivers.Change) (state drivers.ChangeState, err error) {
 	err = h.call(ctx, "complete the "+string(c.Area)+" change", func(ctx context.Context) error {

@@ -253,6 +253,9 @@ func (h *handle) EraseDrive(ctx context.Context, controller, id string) (drivers
 		if err != nil && classify(err).hasID("STOR009") { // also iDRAC's id for an unknown drive, but this one has just been read
 			err = cannot
 		}
+		if change.ID != "" {
+			change.ID = erasePrefix + change.ID
+		}
 		return change, err
 	})
 }

@@ -360,6 +360,20 @@ func TestEraseWithoutATaskIsNotDone(t *testing.T) {
 	r.fails(errorOf(r.erase(0)), api.CodeBMCRefused, "no task")
 }
 
+func TestEraseThatTheBMCForgetsIsNotDone(t *testing.T) {
+	var forgot atomic.Bool
+	r := newRAIDRig(t, "hpe", raid.Usual, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		if forgot.Load() && strings.Contains(req.URL.Path, "/Tasks/") {
+			next = http.NotFoundHandler()
+		}
+		next.ServeHTTP(w, req)
+	})
+	erase := r.accepts(r.erase(0))
+	forgot.Store(true)
+	_, err := r.h.Follow(t.Context(), erase)
+	r.fails(err, api.CodeChangeFailed, "forgotten")
+}
+
 func TestDecommissionedControllerIsResetF25(t *testing.T) {
 	t.Run("with nothing to lose", func(t *testing.T) {
 		r := newRAIDRig(t, "dell", raid.BOSS)

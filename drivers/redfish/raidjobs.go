@@ -18,6 +18,9 @@ const (
 	dellRealTimeRAID = "RealTimeNoRebootConfiguration"
 )
 
+// erasePrefix starts the id of a drive's erase. Only its job shows that it has worked, so one that the BMC forgets has failed.
+const erasePrefix = "erase:"
+
 // noRAIDChange leaves nothing to wait for.
 var noRAIDChange = drivers.Change{Area: api.AreaRAID}
 
@@ -174,18 +177,28 @@ func (c raidCall) dellAction(ctx context.Context, name string, body any) (driver
 
 // raidTracker takes a job that needs no restart for running while it is queued, which iDRAC calls Scheduled too.
 func (h *handle) raidTracker() tracker {
-	t := h.jobTracker(isRAIDJob)
-	t.follow = func(ctx context.Context, c drivers.Change) (drivers.ChangeState, error) {
+	follow := func(ctx context.Context, c drivers.Change) (drivers.ChangeState, error) {
 		if c.ID == "" {
 			return h.followAnyRAID(ctx)
 		}
-		state, err := h.followJob(ctx, c)
-		if state == drivers.ChangeStaged && !c.Restart {
+		id, erases := strings.CutPrefix(c.ID, erasePrefix)
+		j, err := h.readJob(ctx, id)
+		if err != nil {
+			return "", err
+		}
+		state, err := j.progress()
+		switch {
+		case erases && err == nil && j.state() == "":
+			err = failf(api.CodeChangeFailed, "the BMC has forgotten the erase, which may not have ended")
+		case state == drivers.ChangeStaged && !c.Restart:
 			state = drivers.ChangeRunning
 		}
 		return state, err
 	}
-	return t
+	return tracker{follow, func(ctx context.Context, c drivers.Change) error {
+		c.ID = strings.TrimPrefix(c.ID, erasePrefix)
+		return h.discardJobs(ctx, c, isRAIDJob)
+	}}
 }
 
 // followAnyRAID is staged if the next start would run any job of a controller.
