@@ -1,6 +1,7 @@
 package statemachine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -48,15 +49,15 @@ func (h Host) seenDisks() []api.SeenDisk {
 	return h.Seen.Disks
 }
 
-// markDisks gives each disk the state that mark returns, and the host the worst of those.
+// markDisks gives each disk the state that mark returns, and the host the worst of those and of its drives.
 // The disks of a host that no agent has looked at count as one.
 func (m *machine) markDisks(mark func(api.SeenDisk) api.DiskState) {
-	disks := slices.Clone(m.seenDisks())
+	disks, drives := slices.Clone(m.seenDisks()), cmp.Or(m.env.Drives, api.DisksErased)
 	if len(disks) == 0 {
-		m.Disks = mark(api.SeenDisk{State: m.Disks})
+		m.Disks = worse(mark(api.SeenDisk{State: m.Disks}), drives)
 		return
 	}
-	m.Disks = api.DisksErased
+	m.Disks = drives
 	for i, disk := range disks {
 		disks[i].State = mark(disk)
 		m.Disks = worse(m.Disks, disks[i].State)

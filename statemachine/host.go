@@ -12,7 +12,7 @@ type Host struct {
 	Since time.Time    `json:"since"`
 	Power api.Power    `json:"power"`
 	Error *api.Failure `json:"error,omitempty"`
-	// Disks is the worst state of any disk. Seen has each one's, and is nil until an agent has looked.
+	// Disks is the worst state of any disk and of Env.Drives. Seen has each disk's, and is nil until an agent has looked.
 	Disks api.DiskState  `json:"disks"`
 	Seen  *api.SeenDisks `json:"seenDisks,omitempty"`
 
@@ -153,6 +153,8 @@ type Deletion struct {
 type Env struct {
 	Spec   api.HostSpec
 	Driver api.Capabilities
+	// Drives is the worst state of the drives behind RAID controllers, which no agent sees. It is empty if they hold no known data.
+	Drives api.DiskState
 	// Live says that the image being provisioned is a live ISO.
 	Live bool
 	// Startup has the readiness check of the OS that was last written, and the hand-over of the one that is being written.

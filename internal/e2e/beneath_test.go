@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -115,6 +116,7 @@ func TestBeneathASpareHoldsUpNoWipeAndAFreeDriveErasesItself(t *testing.T) {
 	a.deprovision(0, "", "metadata")
 	a.wantHost(api.StateAvailable, api.DisksCleared)
 	a.wantData(0, 1, 2, 3)
+	a.wantQuestion(a.h, api.VerbClean, api.ActionOptions{Mode: api.CleanFull}, "erase any RAID drive that is in no volume")
 	a.ctl("host", "clean", a.h.Name, "--mode", "full", "--wait")
 	a.wantHost(api.StateAvailable, api.DisksErased)
 	a.wantData(3)
@@ -170,6 +172,30 @@ func TestBeneathAConformHidesDirtyDrivesAndAnotherUncoversThem(t *testing.T) {
 	a.ctl("host", "clean", a.h.Name, "--mode", "full", "--wait")
 	a.wantHost(api.StateAvailable, api.DisksErased)
 	a.wantData()
+}
+
+func TestBeneathADeleteTriesTheWipeForHiddenDrives(t *testing.T) {
+	a := usedArray(t, "lenovo", nil)
+	check(t, a.h.SetRAID(raid.Layout{Volumes: mirrorOf(0, 2, 3)}))
+	a.deprovision(1, a.state().Drives[0].Serial, "full")
+	a.try("host", "delete", a.h.Name, "--wait")
+	a.wantSkipped(home.Ref(a.h.Name), "wipe")
+}
+
+func TestBeneathARestoreMakesNoDriveDirty(t *testing.T) {
+	a := usedArray(t, "", nil)
+	a.deprovision(0, "", "full")
+	file := filepath.Join(t.TempDir(), "backup")
+	a.ctl("backup", file)
+	a.stop()
+	a.runOnce("", 0, "Restored", "restore", file, "--replace")
+	a.start()
+	a.wantHost(api.StateAvailable, api.DisksUnknown)
+
+	check(t, a.h.SetRAID(raid.Layout{Volumes: mirrorOf(0, 2, 3)}))
+	a.fault(a.h, sim.Faults{BMC: sim.BMCFaults{FailJobs: true}})
+	a.expect(1, a.state().Drives[0].Serial, "host", "clean", a.h.Name, "--mode", "full", "--wait")
+	a.wantHost(api.StateQuarantined, api.DisksUnknown)
 }
 
 func (a array) restart() {

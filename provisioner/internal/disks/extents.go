@@ -16,16 +16,16 @@ func Look(h *record.Host, controllers []api.Controller) {
 		return
 	}
 	var fresh api.DiskState
-	if ownWork := h.Life.InRounds() && h.Life.Task.Touched; h.MayHoldData() && !ownWork {
-		fresh = api.DisksDirty
+	if ownWork := h.Life.InRounds() && h.Life.Task.Touched; !ownWork {
+		fresh = h.Exposed()
 	}
 	shown := extentsOf(controllers, fresh)
 	var gone []record.Extent
 	for _, old := range h.Extents {
 		if i := slices.IndexFunc(shown, func(e record.Extent) bool { return sameExtent(e, old) }); i >= 0 {
 			shown[i].Taken = max(shown[i].Taken, old.Taken)
-			if old.Shown || fresh == "" {
-				shown[i].State = old.State
+			if shown[i].State = old.State; !old.Shown {
+				shown[i].State = record.Worse(old.State, fresh)
 			}
 			continue
 		}

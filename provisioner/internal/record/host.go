@@ -159,7 +159,7 @@ func (h *Host) Working() bool {
 
 // PlanEnv is the part of its lifecycle's environment that decides a host's plan. It is much quicker to work out than the whole.
 func (h *Host) PlanEnv() statemachine.Env {
-	env := statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Live: h.Pending.Live()}
+	env := statemachine.Env{Spec: h.Spec, Driver: h.Link.Capabilities, Drives: h.worstExtent(), Live: h.Pending.Live()}
 	if h.Running != nil {
 		env.Startup = h.Running.Startup
 	}

@@ -51,6 +51,7 @@ func (tx *Tx) startWaitingRepair(h *record.Host) error {
 			h.Link.Verified, h.Identity, h.BMCMACs, h.EmptyControllers = false, api.System{}, nil, nil
 			h.Spec.Serial, h.AllNICs, h.LinkedMACs, h.Twin = "", false, nil, false
 			h.Verdict, h.Upkeep, h.AcceptedFault = nil, nil, ""
+			h.NoRAID = false
 			tx.putData(record.ReadingKey(h.UID), nil)
 			tx.putData(record.BurnInKey(h.UID), nil)
 			if h.Hardware != nil {

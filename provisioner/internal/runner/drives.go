@@ -108,8 +108,7 @@ func (a *attempt) checkWipe(ctx context.Context, mode api.CleaningMode, result *
 	case missed == nil:
 	case err != nil:
 		err = api.Errorf(api.CodeDiskFailed, "%s; also, %s", api.AsError(err).Message, api.AsError(missed).Message)
-	case mode != h.Life.Task.Wipe: // the erase that follows may reach them, and until then no disk counts as wiped
-		a.result.Spared = true
+	case mode != h.Life.Task.Wipe: // the erase that follows may reach them
 	case h.AcceptMissingDisks:
 		pass.Accept(&reach)
 	default:

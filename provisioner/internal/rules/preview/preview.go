@@ -137,6 +137,9 @@ func summary(a api.Action, h, after *record.Host) string {
 	} else if a.Effect.Wipe != "" {
 		parts = append(parts, "wipe every disk ("+string(a.Effect.Wipe)+")")
 	}
+	if can := h.Link.Capabilities; a.Effect.Wipe == api.CleanFull && len(h.Spec.KeepDisks) == 0 && can.RAID && !can.Deploy && !h.NoRAID {
+		parts = append(parts, "erase any RAID drive that is in no volume")
+	}
 	if a.Effect.Volumes {
 		parts = append(parts, "destroy any RAID volume that is not as declared")
 	}
