@@ -332,6 +332,7 @@ func TestEraseDrive(t *testing.T) {
 			r.fails(errorOf(r.erase(0)), api.CodeUnsupported, "cannot erase itself")
 			return
 		}
+		r.must(r.bmc.SetPower(api.PowerOn))
 		r.makes(r.erase(0))
 		f, err := os.Open(file)
 		r.must(err)
@@ -346,6 +347,7 @@ func TestEraseDrive(t *testing.T) {
 func TestDriveThatOnlyClaimsToEraseF24(t *testing.T) {
 	r := newRAIDRig(t, "dell", raid.OldIDRAC, edit("Disk.Bay.0:Enclosure.Internal.0-1:RAID.Integrated.1-1", func(d doc) { delete(d, "Oem") }))
 	expect.Equal(t, "erasable", fmt.Sprint(r.read().Drives[0].Erasable, r.read().Drives[1].Erasable), "true false")
+	r.must(r.bmc.SetPower(api.PowerOn))
 	r.fails(errorOf(r.erase(0)), api.CodeUnsupported, "cannot erase itself")
 	r.fails(errorOf(r.h.EraseDrive(t.Context(), r.card.ID, "Disk.9")), api.CodeNotFound, "Disk.9")
 }
