@@ -66,6 +66,8 @@ type Cache struct {
 	stop     context.CancelFunc
 	filling  sync.WaitGroup
 	evicting sync.Mutex
+	// mirrorTurn is held by the one check for a mirror that may run at a time, as it can take much memory.
+	mirrorTurn chan struct{}
 
 	mu sync.Mutex
 	// entries has the sources that are leased and have not failed.
@@ -92,10 +94,11 @@ type cacheEntry struct {
 
 	// quotable says that an error may show the start of the image.
 	quotable bool
-	// checking guards examined, which the first Check sets, and mirrors, which has why the image cannot run on one.
+	// checking guards examined, which the first Check sets.
 	checking sync.Mutex
 	examined *bootable.Image
-	mirrors  map[firmware]error
+	// mirrors has, for each firmware, why the image cannot run on a mirror, or nil. Cache.mu guards it.
+	mirrors map[firmware]error
 
 	// verifying guards verifiedAt, which is when a Verify last succeeded.
 	verifying  sync.Mutex
@@ -121,7 +124,7 @@ func OpenCache(config CacheConfig) (*Cache, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	client := fetch.NewClient(fetch.Config{Idle: config.IdleTimeout, Proxy: config.Proxy, NoProxy: config.NoProxy, Roots: config.Roots, Dial: config.Dial})
 	return &Cache{
-		config: config, client: client, ctx: ctx, stop: stop,
+		config: config, client: client, ctx: ctx, stop: stop, mirrorTurn: make(chan struct{}, 1),
 		entries: map[string]*cacheEntry{}, running: map[string]*cacheEntry{}, suspect: map[string]bool{},
 	}, nil
 }

@@ -47,6 +47,13 @@ func (l *Lease) Check(ctx context.Context, use Use) error {
 	if use.Kernel {
 		return l.look(ctx, func(file io.ReaderAt) error { return checkKernel(file, use) })
 	}
+	if err := l.checkDisk(ctx, use); err != nil || use.Live || !use.Mirror {
+		return err
+	}
+	return l.checkMirror(ctx, use)
+}
+
+func (l *Lease) checkDisk(ctx context.Context, use Use) error {
 	// Each look holds several chunks in memory, so the hosts that share an image take turns.
 	e := l.entry
 	if e.damaged.Load() {
@@ -69,11 +76,6 @@ func (l *Lease) Check(ctx context.Context, use Use) error {
 	}
 	if use.SBATLevel != "" && !use.AllowUnbootable {
 		if err := l.look(ctx, func(image io.ReaderAt) error { return checkSBAT(image, use) }); err != nil {
-			return err
-		}
-	}
-	if use.Mirror {
-		if err := l.checkMirror(ctx, use); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images/internal/disk"
@@ -23,6 +24,9 @@ const (
 	// maxMirrorReads is maxReads for a check that reads whole initrds.
 	maxMirrorReads = 16 << 10
 	maxInitrdBytes = 512 << 20
+	maxMirrorTime  = 2 * time.Minute
+	// maxVolumes bounds memory, as each filesystem keeps the folders that it has listed.
+	maxVolumes = 16
 )
 
 // firmware is what decides which kernel of an image is started.
@@ -32,30 +36,55 @@ type firmware struct {
 }
 
 // checkMirror refuses an image that is not known to assemble a mirror. Each half looks like a plain disk,
-// so such an image would run on one of them and show no sign of it. The caller holds l.entry.checking.
+// so such an image would run on one of them and show no sign of it.
 func (l *Lease) checkMirror(ctx context.Context, use Use) error {
-	e, machine := l.entry, firmware{cmp.Or(use.Arch, "amd64"), use.BootMode == api.BootLegacy}
-	verdict, known := e.mirrors[machine]
-	if !known {
-		err := l.lookUpTo(ctx, maxMirrorReads, func(image io.ReaderAt) error {
-			verdict = whyNoMirror(ctx, image, machine)
-			return ctx.Err()
-		})
-		if err != nil {
-			return err
-		}
-		if e.mirrors == nil {
-			e.mirrors = map[firmware]error{}
-		}
-		e.mirrors[machine] = verdict
+	machine := firmware{cmp.Or(use.Arch, "amd64"), use.BootMode == api.BootLegacy}
+	if known, verdict := l.mirrorVerdict(machine); known {
+		return verdict
 	}
-	if verdict != nil {
-		return api.Errorf(api.CodeImageInvalid, "the image cannot run on a mirror: %.1000s; or pass --mirror=false", verdict.Error())
+	select {
+	case l.cache.mirrorTurn <- struct{}{}:
+		defer func() { <-l.cache.mirrorTurn }()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return nil
+	known, verdict := l.mirrorVerdict(machine)
+	if known {
+		return verdict
+	}
+	if err := l.lookUpTo(ctx, maxMirrorReads, func(image io.ReaderAt) error {
+		limited, cancel := context.WithTimeoutCause(ctx, maxMirrorTime, fmt.Errorf("it cannot be checked within %s", maxMirrorTime))
+		defer cancel()
+		if why := cmp.Or(whyNoMirror(limited, image, machine), limited.Err()); why != nil {
+			verdict = api.Errorf(api.CodeImageInvalid, "the image cannot run on a mirror: %.1000s; or pass --mirror=false", cmp.Or(context.Cause(limited), why).Error())
+		}
+		return ctx.Err()
+	}); err != nil {
+		return err
+	}
+	l.cache.mu.Lock()
+	defer l.cache.mu.Unlock()
+	if l.entry.mirrors == nil {
+		l.entry.mirrors = map[firmware]error{}
+	}
+	l.entry.mirrors[machine] = verdict
+	return verdict
 }
 
-func whyNoMirror(ctx context.Context, image io.ReaderAt, machine firmware) error {
+func (l *Lease) mirrorVerdict(machine firmware) (known bool, verdict error) {
+	l.cache.mu.Lock()
+	defer l.cache.mu.Unlock()
+	verdict, known = l.entry.mirrors[machine]
+	return known, verdict
+}
+
+func whyNoMirror(ctx context.Context, image io.ReaderAt, machine firmware) (err error) {
+	// A tenant may have made the image, and it must not stop the daemon.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("it is damaged: %v", cause)
+		}
+	}()
 	t, err := table.Read(image)
 	if err != nil {
 		return err
@@ -64,7 +93,11 @@ func whyNoMirror(ctx context.Context, image io.ReaderAt, machine firmware) error
 	if err != nil {
 		return err
 	}
-	kernel, err := grub.FindFirstTry(volumesOf(image, t), grub.Loader{Partition: loader.Partition, Path: loader.Path}, machine.arch)
+	volumes := volumesOf(ctx, image, t)
+	if len(volumes) > maxVolumes {
+		return fmt.Errorf("it has more than %d filesystems, which is too many to check", maxVolumes)
+	}
+	kernel, err := grub.FindFirstTry(volumes, grub.Loader{Partition: loader.Partition, Path: loader.Path}, machine.arch)
 	if err != nil {
 		return fmt.Errorf("its initramfs cannot be checked, as its kernel is not found (%w); use an image with GRUB, and /boot on ext4, XFS or FAT", err)
 	}
@@ -101,20 +134,27 @@ func (f firmware) loader(image io.ReaderAt, t *table.Table) (Loader, error) {
 
 var filesystems = map[grub.Filesystem]func(io.ReaderAt) (*filesystem.FS, error){grub.Ext4: filesystem.Ext4, grub.XFS: filesystem.XFS, grub.FAT: esp.Files}
 
-func volumesOf(image io.ReaderAt, t *table.Table) (volumes []grub.Volume) {
+func volumesOf(ctx context.Context, image io.ReaderAt, t *table.Table) (volumes []grub.Volume) {
 	for _, part := range t.Partitions {
 		data := io.NewSectionReader(image, part.Offset, part.Length)
 		volume, known := grub.Probe(part.Number, data)
 		if !known {
 			continue
 		}
-		volume.Mount = sync.OnceValues(func() (fs.FS, error) {
+		mount := sync.OnceValues(func() (fs.FS, error) {
 			open := filesystems[volume.Filesystem]
 			if open == nil {
 				return nil, fmt.Errorf("hostd cannot read the %s on partition %d", volume.Filesystem, part.Number)
 			}
 			return open(data)
 		})
+		// GRUB's scripts can ask for files at length with no read of the image.
+		volume.Mount = func() (fs.FS, error) {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			return mount()
+		}
 		volumes = append(volumes, volume)
 	}
 	return volumes

@@ -3,12 +3,17 @@ package images
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pierrec/lz4/v4"
 
@@ -95,6 +100,9 @@ func TestWhichImagesRunOnAMirror(t *testing.T) {
 	check(t, cmp.Or(err, w.Close()))
 	const ubuntu = "if [ \"${initrdfail}\" = 1 ]; then\nlinux /boot/vmlinuz root=PARTUUID=1\ninitrd /boot/initrd\nelse\nlinux /boot/vmlinuz root=PARTUUID=1 panic=-1\nfi"
 
+	// With the usual limit of 1 GB, it takes ten times the input to overflow the stack.
+	defer debug.SetMaxStack(debug.SetMaxStack(16 << 20))
+
 	for name, c := range map[string]struct {
 		linuxImage
 		mode api.BootMode
@@ -129,6 +137,10 @@ func TestWhichImagesRunOnAMirror(t *testing.T) {
 		"no default loader":    {linuxImage: linuxImage{initrd: debian, noDefault: true}, want: "no default loader"},
 		"no GRUB for the BIOS": {linuxImage: linuxImage{initrd: debian, noMBR: true}, mode: api.BootLegacy, want: "MBR"},
 		"not an archive":       {linuxImage: linuxImage{initrd: "\x89LZO"}, want: "not a cpio archive"},
+		"endless LZ4 headers":  {linuxImage: linuxImage{initrd: strings.Repeat("\x02\x21\x4c\x18", 1<<20)}, want: "not a cpio archive"},
+		"wildcards in a loop":  {linuxImage: linuxImage{entry: "blsdir=/*/*/*\nblscfg"}, want: "wildcard"},
+		"a long path":          {linuxImage: linuxImage{entry: "source " + strings.Repeat("/boot", 1000)}, want: "more than 4096 bytes"},
+		"endless looking":      {linuxImage: linuxImage{entry: "p=" + strings.Repeat("/boot", 15) + strings.Repeat("\ntest -e $p", 15_000)}, want: "too many steps"},
 		"cut short":            {linuxImage: linuxImage{initrd: debian[:150]}, want: "damaged"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -145,4 +157,42 @@ func TestWhichImagesRunOnAMirror(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMirrorCheckRefusesManyFilesystems(t *testing.T) {
+	path := partitioned(t, 20*mib, "label: gpt\n"+strings.Repeat("size=2048, type=L\n", maxVolumes+1))
+	put(t, path, 384, []byte("GRUB"))
+	for i := range int64(maxVolumes + 1) {
+		put(t, path, (i+1)*mib, []byte("XFSB"))
+	}
+	lease, _, err := acquire(t, contents(t, path))
+	check(t, err)
+	err = lease.Check(t.Context(), Use{Mirror: true, BootMode: api.BootLegacy, AllowUnbootable: true})
+	wantError(t, err, api.CodeImageInvalid, fmt.Sprintf("more than %d filesystems", maxVolumes))
+}
+
+func TestMirrorCheckHoldsUpNothingElse(t *testing.T) {
+	lease, _, err := acquire(t, contents(t, linuxImage{initrd: debianInitrd.cpio(t)}.make(t)))
+	check(t, err)
+	check(t, lease.Check(t.Context(), Use{Mirror: true}))
+
+	lease.cache.mirrorTurn <- struct{}{} // another image is being checked
+	check(t, lease.Check(t.Context(), Use{}))
+	check(t, lease.Check(t.Context(), Use{Mirror: true}))
+	unchecked := Use{Mirror: true, BootMode: api.BootLegacy}
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := lease.Check(ctx, unchecked); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want it to wait for its turn until it is cancelled", err)
+	}
+	<-lease.cache.mirrorTurn
+	check(t, lease.Check(t.Context(), unchecked))
+}
+
+type panicking struct{}
+
+func (panicking) ReadAt([]byte, int64) (int, error) { panic("out of range") }
+
+func TestMirrorCheckSurvivesAPanic(t *testing.T) {
+	wantText(t, fmt.Sprint(whyNoMirror(t.Context(), panicking{}, firmware{})), "damaged: out of range")
 }

@@ -15,7 +15,7 @@ const maxBLSEntries = 256
 // addBLSEntries is the blscfg command of Fedora and its relatives. It adds an entry for each file in loader/entries, newest first.
 func (s *shell) addBLSEntries(args []string) error {
 	if len(args) > 0 {
-		return errors.New("the agent does not know blscfg's arguments")
+		return errors.New("hostd does not know blscfg's arguments")
 	}
 	var files []File
 	for _, name := range []string{cmp.Or(s.vars["blsdir"], "/loader/entries"), "/boot/loader/entries"} {

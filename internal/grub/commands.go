@@ -76,7 +76,7 @@ func (s *shell) callOther(name string, args []string) error {
 	case assigns:
 		s.vars[variable] = value
 	case !slices.Contains(harmless, name):
-		return fmt.Errorf("the agent does not know GRUB's command %q", name)
+		return fmt.Errorf("hostd does not know GRUB's command %q", name)
 	}
 	return nil
 }
@@ -193,7 +193,7 @@ func (s *shell) search(args []string) error {
 		}
 	}
 	if len(plain) != 1 {
-		return fmt.Errorf("the agent does not understand GRUB's search %q", args)
+		return fmt.Errorf("hostd does not understand GRUB's search %q", args)
 	}
 	var found []File
 	for i := range s.volumes {
@@ -220,7 +220,7 @@ func (s *shell) search(args []string) error {
 
 func (s *shell) loadEnv(args []string) error {
 	name := s.vars["prefix"] + "/grubenv"
-	var wanted []string
+	wanted := map[string]bool{}
 	for i := 0; i < len(args); i++ {
 		switch flag, value, _ := strings.Cut(args[i], "="); {
 		case (args[i] == "-f" || args[i] == "--file") && i+1 < len(args):
@@ -229,7 +229,7 @@ func (s *shell) loadEnv(args []string) error {
 		case flag == "--file":
 			name = value
 		case !strings.HasPrefix(flag, "-"):
-			wanted = append(wanted, args[i])
+			wanted[args[i]] = true
 		}
 	}
 	return s.withFile(name, func(f File) error {
@@ -240,7 +240,7 @@ func (s *shell) loadEnv(args []string) error {
 		text, err := s.read(f)
 		for line := range strings.SplitSeq(text, "\n") {
 			variable, value, ok := strings.Cut(line, "=")
-			if ok && !strings.HasPrefix(line, "#") && (wanted == nil || slices.Contains(wanted, variable)) {
+			if ok && !strings.HasPrefix(line, "#") && (len(wanted) == 0 || wanted[variable]) {
 				s.vars[variable] = value
 			}
 		}
@@ -248,7 +248,7 @@ func (s *shell) loadEnv(args []string) error {
 	})
 }
 
-// otherOperators are those of GRUB's test that the agent lacks, or how they begin.
+// otherOperators are those of GRUB's test that hostd lacks, or how they begin.
 var otherOperators = strings.Fields("( ) < > -nt -ot -plt -pgt")
 
 // test is GRUB's [ ... ], in which -a binds more tightly than -o, and can be left out.
@@ -275,7 +275,7 @@ func (s *shell) test(args []string) error {
 			earlier, all = earlier || all, true
 		case first == "-a":
 		case slices.ContainsFunc(otherOperators, func(op string) bool { return strings.HasPrefix(first, op) }):
-			err = fmt.Errorf("the agent does not understand GRUB's test %q", args)
+			err = fmt.Errorf("hostd does not understand GRUB's test %q", args)
 		}
 		if err != nil {
 			return err

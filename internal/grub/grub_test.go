@@ -60,7 +60,7 @@ func TestInstalledSystems(t *testing.T) {
 				"root=/dev/mapper/centos-root ro crashkernel=auto rd.lvm.lv=centos/root rd.lvm.lv=centos/swap console=ttyS0,115200,8n1 LANG=en_US.UTF-8"},
 		{[]string{"CentOS_8_Stream_x86_64_blscfg_sda1"}, Loader{1, `\EFI\centos\shimx64.efi`}, "/boot/vmlinuz-5.18.0 on partition 1 [/boot/initramfs-5.18.0.img on partition 1] " +
 			"BOOT_IMAGE=/boot/vmlinuz-5.18.0 root=UUID=d0be5cb9-622d-42d5-a531-674aaa120309 ro crashkernel=auto rhgb quiet console=ttyS1,57600n8"},
-		{[]string{"qubes_3_2_boot"}, Loader{}, `error: the agent does not know GRUB's command "multiboot"`},
+		{[]string{"qubes_3_2_boot"}, Loader{}, `error: hostd does not know GRUB's command "multiboot"`},
 	} {
 		var volumes []Volume
 		for i, name := range c.volumes {

@@ -16,9 +16,10 @@ const (
 	// maxScriptBytes is for all scripts, environment blocks and entries together.
 	maxScriptBytes = 1 << 20
 	// maxWork bounds the words that are expanded, by their bytes.
-	maxWork     = 8 << 20
-	maxCommands = 20_000
-	maxDepth    = 32
+	maxWork      = 8 << 20
+	maxCommands  = 20_000
+	maxDepth     = 32
+	maxPathBytes = 4096
 )
 
 var (
@@ -81,6 +82,9 @@ var devicePattern = regexp.MustCompile(`^hd0,(?:gpt|msdos)?(\d{1,3})$`)
 
 // file resolves a name such as (hd0,gpt2)/vmlinuz, or /vmlinuz on $root.
 func (s *shell) file(name string) (File, error) {
+	if len(name) > maxPathBytes {
+		return File{}, fmt.Errorf("a path in GRUB's configuration has more than %d bytes", maxPathBytes)
+	}
 	device := strings.Trim(s.vars["root"], "()")
 	if rest, ok := strings.CutPrefix(name, "("); ok {
 		device, name, _ = strings.Cut(rest, ")")

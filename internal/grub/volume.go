@@ -116,6 +116,10 @@ func (f File) CopyTo(w io.Writer, limit int64) (int64, error) {
 
 // glob returns what matches a pattern in the folder.
 func (f File) glob(pattern string) ([]File, error) {
+	// fs.Glob would take these as part of the pattern, and with links in a loop their matches have no end.
+	if strings.ContainsAny(f.path, `*?[\`) {
+		return nil, fmt.Errorf("the folder %s has a wildcard in its name", f)
+	}
 	files, err := f.volume.Mount()
 	if err == nil {
 		files, err = fs.Sub(files, f.path)

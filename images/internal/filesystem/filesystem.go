@@ -17,10 +17,15 @@ const (
 	maxLinkBytes = 4096
 	maxDirBytes  = 1 << 20
 	// maxEntries is for all the folders that are listed.
-	maxEntries = 100_000
+	maxEntries = 10_000
+	// maxSteps bounds the names that are looked at, which takes no read once their folder is listed.
+	maxSteps = 1 << 20
 )
 
-var errDamaged = errors.New("the filesystem is damaged")
+var (
+	errDamaged        = errors.New("the filesystem is damaged")
+	errTooManyEntries = errors.New("the folders have too many entries")
+)
 
 // Node is a file, a folder or a symbolic link.
 type Node struct {
@@ -48,7 +53,7 @@ type FS struct {
 	// IgnoreCase is as in FAT.
 	IgnoreCase bool
 
-	entries int
+	entries, steps int
 }
 
 // Open implements fs.FS. An absolute link starts at Root.
@@ -85,7 +90,7 @@ func (f *FS) ReadDir(name string) (found []fs.DirEntry, err error) {
 
 func (f *FS) find(name string) (*Node, error) {
 	way, rest, links := []*Node{f.Root}, strings.Split(name, "/"), 0
-	for len(rest) > 0 {
+	for ; len(rest) > 0; f.steps++ {
 		part := rest[0]
 		if rest = rest[1:]; part == ".." && len(way) > 1 {
 			way = way[:len(way)-1]
@@ -127,14 +132,19 @@ func (f *FS) child(folder *Node, name string) (*Node, error) {
 	return nil, fs.ErrNotExist
 }
 
-// list fills in a folder's entries. Any other node has none.
+// list fills in a folder's entries, and counts a step for each. Any other node has none.
 func (f *FS) list(folder *Node) error {
-	if folder.listed || !folder.Type.IsDir() {
+	switch f.steps += len(folder.entries); {
+	case f.steps > maxSteps:
+		return errors.New("finding the files takes too many steps")
+	case folder.listed || !folder.Type.IsDir():
 		return nil
+	case f.entries > maxEntries:
+		return errTooManyEntries
 	}
 	entries, err := folder.List()
 	if f.entries += len(entries); f.entries > maxEntries {
-		return errors.New("the folders have too many entries")
+		return errTooManyEntries
 	}
 	folder.entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "." || e.Name == ".." })
 	slices.SortFunc(folder.entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })

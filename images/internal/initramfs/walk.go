@@ -10,8 +10,6 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/pierrec/lz4/v4"
-
 	"github.com/hostd-project/hostd/images/internal/source"
 )
 
@@ -20,9 +18,10 @@ const (
 	maxBytes     = 2 << 30
 	maxNameBytes = 4096
 	headerSize   = 110
-
-	cpioMagic, lz4Magic = "07070", "\x02\x21\x4c\x18"
+	cpioMagic    = "07070"
 )
+
+var errTooLarge = fmt.Errorf("it expands to more than %d GiB", maxBytes>>30)
 
 // visitor is given each file's absolute name and its data, which it need not read.
 type visitor func(name string, data io.Reader) error
@@ -34,16 +33,18 @@ func walk(ctx context.Context, initrd io.Reader, visit visitor) error {
 		return err
 	}
 	head, _ := r.Peek(16) // the end of the file is no error
+	// A decompressor can work for long on input that expands to nothing.
+	packed := bufio.NewReader(&bounded{ctx, r, maxBytes})
 	var expanded io.Reader
 	switch compression := source.Compressed(head); {
 	case len(head) == 0:
 		return nil
 	case bytes.HasPrefix(head, []byte(lz4Magic)):
-		expanded = lz4.NewReader(r)
+		expanded = &lz4Reader{from: packed, block: make([]byte, lz4BlockBytes)}
 	case compression == "":
 		return errors.New("it is not a cpio archive, plain or in gzip, zstd, xz, bzip2 or LZ4")
 	default:
-		stream, err := compression.Decompress(r)
+		stream, err := compression.Decompress(packed)
 		if err != nil {
 			return err
 		}
@@ -61,7 +62,10 @@ func walk(ctx context.Context, initrd io.Reader, visit visitor) error {
 func archives(ctx context.Context, r *bufio.Reader, visit visitor) (count int, err error) {
 	for ; ctx.Err() == nil; count++ {
 		// A decompressor fails at the padding that can follow its stream. That is the end too.
-		head, _ := r.Peek(headerSize)
+		head, err := r.Peek(headerSize)
+		if errors.Is(err, errTooLarge) {
+			return count, err
+		}
 		if zeros := len(head) - len(bytes.TrimLeft(head, "\x00")); zeros > 0 {
 			_, _ = r.Discard(zeros) // they are in the buffer
 			count--
@@ -105,7 +109,7 @@ type bounded struct {
 
 func (b *bounded) Read(p []byte) (int, error) {
 	if b.left <= 0 {
-		return 0, fmt.Errorf("it expands to more than %d GiB", maxBytes>>30)
+		return 0, errTooLarge
 	}
 	if err := b.ctx.Err(); err != nil {
 		return 0, err
