@@ -75,7 +75,10 @@ func choosePair(job agentapi.Job, inv *api.Inventory) (c Choice, err error) {
 		roots.Disks = without(roots.Disks, found[0])
 		roots.Ignored = append(roots.Ignored, api.IgnoredDisk{Name: found[0].Name, Reason: "the mirror's second disk"})
 	}
-	if pair := matching(job.Hints, roots); job.Disk == nil && job.Hints != (api.DiskHints{}) && len(pair) == 2 && (!named || slices.Equal(pair, found)) {
+	pair := matching(job.Hints, roots)
+	both := job.Disk == nil && job.Hints != (api.DiskHints{}) && len(pair) == 2
+	// Hints that happen to match a data disk or a USB drive as well are as ambiguous as they are with no mirror.
+	if both && (slices.Equal(pair, found) && named || !named && alike(pair[0], pair[1]) && pair[0].Removable == pair[1].Removable) {
 		// A least size alone is no sign that both are meant.
 		return Choice{Root: pair[0], Mirror: &pair[1], Guessed: !named && job.Hints == api.DiskHints{MinSizeGiB: job.Hints.MinSizeGiB}}, nil
 	}

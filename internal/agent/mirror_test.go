@@ -36,7 +36,9 @@ func TestChoosingAMirror(t *testing.T) {
 		"only the root named":       {disks: disks{x, a, y, b}, job: job{Hints: is(y)}, want: "y x true"},
 		"one hint for both":         {disks: disks{x, b, a}, job: job{Hints: boot}, want: "a b false"},
 		"the same hint twice":       {disks: disks{x, b, a}, job: job{Hints: boot}, mirror: mirror{Hints: boot}, want: "a b false"},
-		"a least size for both":     {disks: disks{a, x}, job: job{Hints: api.DiskHints{MinSizeGiB: 4}}, want: "a x true"},
+		"a least size for both":     {disks: disks{a, b}, job: job{Hints: api.DiskHints{MinSizeGiB: 4}}, want: "a b true"},
+		"a hint fits a data disk":   {disks: disks{a, x}, job: job{Hints: api.DiskHints{Rotational: new(false)}}, refusal: "2 disks match the root disk hints"},
+		"a hint fits a USB drive":   {disks: disks{a, usb}, job: job{Hints: boot}, refusal: "2 disks match the root disk hints"},
 		"only the second named":     {disks: disks{a, b, x}, mirror: mirror{Hints: is(b)}, want: "a b false"},
 		"unequal, both named":       {disks: disks{a, b, x}, job: job{Hints: is(a)}, mirror: mirror{Hints: is(x)}, want: "a x false"},
 		"a hint that fits both":     {disks: disks{a, b, x}, job: job{Hints: is(b)}, mirror: mirror{Hints: boot}, want: "b a false"},
@@ -55,7 +57,7 @@ func TestChoosingAMirror(t *testing.T) {
 		"an ambiguous hint":         {disks: disks{a, x, y}, mirror: mirror{Hints: api.DiskHints{ModelContains: "data"}}, refusal: "2 disks match its hints"},
 		"the second is replaced":    {disks: disks{a, c}, job: job{Disk: &a}, mirror: mirror{Disk: &b}, refusal: "is gone"},
 		"its twin is gone":          {disks: disks{a}, job: job{Disk: &a, HasTwin: true}, mirror: mirror{Disk: &twin, HasTwin: true}, refusal: "is gone"},
-		"other sectors":             {disks: disks{a, wide}, job: job{Hints: boot}, refusal: "sectors of 512 bytes and c of 4096"},
+		"other sectors":             {disks: disks{a, wide}, job: job{Hints: boot}, mirror: mirror{Hints: boot}, refusal: "sectors of 512 bytes and c of 4096"},
 		"more may be about to show": {disks: disks{a, b}, job: job{Hints: is(a)}, starting: true, refusal: "still starting"},
 	} {
 		t.Run(name, func(t *testing.T) {
