@@ -23,7 +23,7 @@ type Conforming struct {
 	// MayDestroy is the consent to change volumes, which makes the task an intent. MayRestart is for a provisioned host.
 	MayDestroy bool `json:"mayDestroy,omitempty"`
 	MayRestart bool `json:"mayRestart,omitempty"`
-	// SeeVolumes is the request's.
+	// SeeVolumes has the agent look at the disks after a change of volumes.
 	SeeVolumes bool `json:"seeVolumes,omitempty"`
 	// WasOn is set if the machine was on when the round began.
 	WasOn bool `json:"wasOn,omitempty"`

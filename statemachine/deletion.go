@@ -256,6 +256,8 @@ func (m *machine) notNeeded(name Step) string {
 		return "cleaning is off"
 	case name == StepWipe && d.Wipe == "" && m.DisksAtBackup != "":
 		return "hostd knows of no write to the disks, but it was restored from a backup"
+	case name == StepWipe && d.Wipe == "" && m.Doubted:
+		return "hostd knows of no write to the disks since their last wipe, but they may have changed"
 	case name == StepWipe && d.Wipe == "":
 		return "hostd never wrote to the disks"
 	case name == StepPowerOff && !m.env.Driver.Power:

@@ -38,8 +38,8 @@ type Host struct {
 	FailedBurnIn *api.Failure `json:"failedBurnIn,omitempty"`
 	// DisksAtBackup is what was known of the disks before a restore. It is kept until they are wiped.
 	DisksAtBackup api.DiskState `json:"disksAtBackup,omitempty"`
-	// Doubted is set if a restore or new hardware has come since the disks were wiped or a claim got them. They then
-	// count neither as that claim's own nor as never used. It is kept until they are wiped.
+	// Doubted is set if a restore, new hardware, a boot-once or a change of volumes has come since the disks were wiped or a
+	// claim got them. They then count neither as that claim's own nor as never used. It is kept until they are wiped.
 	Doubted bool `json:"doubted,omitempty"`
 	// Run numbers the tries at steps, so that a late result is never mistaken
 	// for that of the current one.

@@ -65,9 +65,12 @@ func (m *machine) lapse() bool {
 		return false
 	}
 	const format = "the %s %s, so it was dropped; ask again if it is still wanted"
-	if t := m.Task; t.Touched || t.Halted {
+	switch t := m.Task; {
+	case t.Touched || t.Halted:
 		m.drop(api.Errorf(api.CodeLapsed, format, t.Verb, "was stopped for over a day"))
-	} else {
+	case t.Step == StepBurnIn:
+		m.withdraw(api.Errorf(api.CodeLapsed, format, t.Verb, "was stopped by maintenance and could not start over within a day of the request"))
+	default:
 		m.withdraw(api.Errorf(api.CodeLapsed, format, t.Verb, "could not start within a day"))
 	}
 	return true
