@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/provisioner"
 )
 
 var metal = lab.Ref("metal")
@@ -74,6 +75,35 @@ func TestPoolUndoesATenantsChangeBeforeTheNextGetsTheHost(t *testing.T) {
 		w.pass(time.Hour)
 		want(w.site, "the pool in the end", []any{w.counts(), b.setting("LogicalProc")}, []any{[3]int{1, 0, 0}, "Enabled"})
 	})
+}
+
+func TestPoolChecksAgainWhenTheMachineMayHaveChanged(t *testing.T) {
+	for name, doubt := range map[string]func(*workshop){
+		"restore": func(w *workshop) {
+			w.restore(w.backup(), provisioner.RestoreConfig{})
+			w.restart()
+		},
+		"replace-hardware": func(w *workshop) {
+			w.succeeds(must(w.ReplaceHardware(w.t.Context(), admin, web, api.ReplaceHardware{}))(w.site))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorkshop(t, func(w *workshop) {
+				b := w.fleet(api.ProfileSpec{BIOS: noSMT}, 1)[0]
+				w.keepConforming()
+				w.pass(time.Hour)
+				want(w.site, "the pool", w.counts(), [3]int{1, 0, 0})
+
+				b.change(func() { b.bios["LogicalProc"] = "Enabled" })
+				doubt(w)
+				w.pass(24 * time.Hour)
+				want(w.site, "the pool before a wipe", []any{w.counts(), b.setting("LogicalProc")}, []any{[3]int{}, "Enabled"})
+				w.clean(web, api.CleanFull)
+				w.pass(time.Hour)
+				want(w.site, "the pool after a wipe", []any{w.counts(), b.setting("LogicalProc")}, []any{[3]int{1, 0, 0}, "Disabled"})
+			})
+		})
+	}
 }
 
 func TestPoolChangesAFewAtATimeAndStopsOnFailures(t *testing.T) {

@@ -74,6 +74,11 @@ func (h flawedHandle) SetBIOS(ctx context.Context, values map[string]string, pas
 	return change, err
 }
 
+func (h flawedHandle) SetSecureBoot(ctx context.Context, on bool) (drivers.Change, error) {
+	h.d.changes++
+	return h.fakeHandle.SetSecureBoot(ctx, on)
+}
+
 func (h flawedHandle) Discard(ctx context.Context, change drivers.Change) error {
 	if h.d.flaw == "a Discard of "+string(change.Area)+" that does nothing" {
 		return nil

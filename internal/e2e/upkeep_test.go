@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"testing"
 
@@ -12,20 +11,19 @@ import (
 	"github.com/hostd-project/hostd/internal/sim/raid"
 )
 
+func (s *site) homePool() api.PoolStatus {
+	return must(s.client.Pools(home).Get(s.t.Context(), poolName))(s.t).Status
+}
+
 func TestPoolKeepsItsHostConforming(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, sim.Config{Profile: "dell", Disks: []int64{smallDisk}, RAID: raid.Usual, RAIDDrives: []int64{1 << 30, 1 << 30, 2 << 30}})
 	h := s.rack.Hosts[0]
-	pool := func() api.PoolStatus {
-		var p api.Pool
-		check(t, json.Unmarshal([]byte(s.ctl("pool", "get", poolName, "-o", "json")), &p))
-		return p.Status
-	}
 	awaitFree := func() raid.Volume {
 		t.Helper()
-		eventually(t, "the pool is done with the host", func() bool { return pool().Unconfirmed == 0 })
+		eventually(t, "the pool is done with the host", func() bool { return s.homePool().Unconfirmed == 0 })
 		volumes := must(h.RAID())(t).Volumes
-		if pool().Free != 1 || h.BIOSSetting("LogicalProc") != "Disabled" || len(volumes) != 1 || volumes[0].Level != api.RAID1 {
+		if s.homePool().Free != 1 || h.BIOSSetting("LogicalProc") != "Disabled" || len(volumes) != 1 || volumes[0].Level != api.RAID1 {
 			t.Fatalf("the host must be free and as declared, and has %+v: %s", volumes, s.ctl("host", "events", h.Name))
 		}
 		return volumes[0]
@@ -48,7 +46,7 @@ func TestPoolKeepsItsHostConforming(t *testing.T) {
 	check(t, file.Close())
 	s.ctl("profile", "add", "wide", "--volume", "level=1,name=os", "--volume", "level=0,name=scratch")
 	s.ctl("host", "set", h.Name, "--profile", "wide")
-	eventually(t, "the pool gives the host up", func() bool { return pool().Nonconforming == 1 })
+	eventually(t, "the pool gives the host up", func() bool { return s.homePool().Nonconforming == 1 })
 	s.expect(0, "no wipe is known to have reached", "host", "get", h.Name)
 	if len(must(h.RAID())(t).Volumes) != 1 || !bytes.Equal(readDisk(t, spare, int64(len(data))), data) {
 		t.Fatal("a drive that was never wiped has been changed")
@@ -63,4 +61,21 @@ func TestPoolKeepsItsHostConforming(t *testing.T) {
 	if awaitFree().WWN != mirror.WWN {
 		t.Error("the volume that was as declared has been made again")
 	}
+}
+
+func TestPoolErasesTheVolumeThatItMakesAndNoFreeDrive(t *testing.T) {
+	a := usedArray(t, "", nil)
+	a.deprovision(0, "", "full")
+	a.wantData()
+	a.store(a.state().Drives[3].File)
+	a.ctl("profile", "add", "striped", "--volume", "level=0,name=os,drives="+a.state().Drives[0].ID+","+a.state().Drives[1].ID)
+	a.ctl("host", "set", a.h.Name, "--profile", "striped")
+	a.ctl("pool", "create", poolName, "--conform", "--yes")
+	eventually(t, "the pool is done with the host", func() bool { return a.homePool().Unconfirmed == 0 })
+	if volumes := a.state().Volumes; a.homePool().Free != 1 || len(volumes) != 1 || volumes[0].Level != api.RAID0 {
+		t.Fatalf("the host must be free and as declared, and has %+v: %s", volumes, a.ctl("host", "events", a.h.Name))
+	}
+	a.wantHost(api.StateAvailable, api.DisksErased)
+	a.wantRecords("volume on 0 1 wiped overwrite; 2 unreached; 3 unreached")
+	a.wantData(3)
 }

@@ -16,7 +16,7 @@ type Upkeep struct {
 	Began bool `json:"began,omitempty"`
 	// Error is why the host has failed, or why its check has found that a conform would.
 	Error *api.Failure `json:"error,omitempty"`
-	// Wiped is set while the host is being changed or wiped.
+	// Wiped is set while the host is being checked, changed or wiped.
 	Wiped *Wiped `json:"wiped,omitempty"`
 }
 
