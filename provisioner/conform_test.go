@@ -400,6 +400,66 @@ func TestAnUpdateIsNeverCutShort(t *testing.T) {
 	}
 }
 
+func TestAnAbortWaitsForTheRestartOfABMCWhoseAnswerWasLost(t *testing.T) {
+	const lag = 2 * time.Minute
+	for name, meanwhile := range map[string]func(*workshop, *board){
+		"at once":                      func(*workshop, *board) {},
+		"after another try":            func(w *workshop, _ *board) { w.pass(time.Minute) },
+		"after the update's task ends": func(w *workshop, _ *board) { w.pass(flashTime - lag) },
+		"after a silence": func(w *workshop, b *board) {
+			b.fail(everyCall, api.CodeBMCUnreachable)
+			w.pass(flashTime - lag)
+			b.mend()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorkshop(t, func(w *workshop) {
+				b := w.add(newBMC)
+				b.change(func() { b.lostReply, b.restartLag = flashFirmware, lag })
+				w.conform(anyConform)
+				w.pass(0)
+				want(w.site, "an update runs", b.flashing(), true)
+				meanwhile(w, b)
+				w.succeeds(w.do(api.VerbAbort))
+				want(w.site, "an update runs after the abort", b.flashing(), false)
+			})
+		})
+	}
+}
+
+func TestAnAbortEndsIfTheBMCNeverShowsItsNewVersion(t *testing.T) {
+	inWorkshop(t, func(w *workshop) {
+		file := firmwareFile("BMC", "2")
+		file.Version = "2.0"
+		b := w.add(api.ProfileSpec{Firmware: []api.FirmwareFile{file}})
+		b.change(func() { b.lostReply = flashFirmware })
+		w.conform(anyConform)
+		w.until("the update runs", b.flashing)
+		w.succeeds(w.do(api.VerbAbort))
+	})
+}
+
+func TestF30AnotherHostOfABMCSitsOutItsUpdate(t *testing.T) {
+	inWorkshop(t, func(w *workshop) {
+		inChassis := func(_ *machine, h *api.NewHost) { h.Spec.BMC.Address += "?bmc=chassis" }
+		sled := lab.Ref("sled")
+		b, other := w.add(newBMC, inChassis), w.addBoard(sled, inChassis)
+		update := w.conform(anyConform)
+		w.until("the update runs", b.flashing)
+		refused(w.ResetBMC(w.t.Context(), admin, sled))(w.site, api.CodeWrongState, "web has the same BMC")
+
+		other.fail(everyCall, api.CodeCredentialsRejected)
+		powerOn := must(w.SetPower(w.t.Context(), admin, sled, api.SetPower{Action: api.TurnOn}))(w.site)
+		w.pass(time.Minute)
+		other.mend()
+		w.succeeds(powerOn)
+		w.succeeds(update)
+
+		other.fail(everyCall, api.CodeCredentialsRejected)
+		w.fails(must(w.ResetBMC(w.t.Context(), admin, sled))(w.site), api.CodeCredentialsRejected)
+	})
+}
+
 func TestADeleteDuringAnUpdateEndsByItsDeadline(t *testing.T) {
 	for deadline, skipped := range map[time.Duration][]string{0: {"settle-changes", "wipe", "power-off"}, 2 * time.Minute: {"settle-changes", "wipe", "power-off"}, time.Hour: nil} {
 		t.Run(deadline.String(), func(t *testing.T) {

@@ -52,6 +52,8 @@ type board struct {
 	// flashEnds is when the running update is over, and bmcBack when the BMC answers again after its own.
 	flashEnds, bmcBack time.Time
 	flashed            func()
+	// restartLag is how long before flashEnds the update's task is over.
+	restartLag time.Duration
 
 	// ignored is an attribute that is accepted and never changes, and lostReply a call whose first answer is lost.
 	ignored   string
@@ -69,6 +71,9 @@ type boards struct {
 
 func (b boards) Locate(address *url.URL) (drivers.Location, error) {
 	at, err := b.rack.Locate(address)
+	if shared := address.Query().Get("bmc"); shared != "" {
+		at.Endpoint, at.System = "test://"+shared, address.Host
+	}
 	can := &at.Capabilities
 	can.BootDevice, can.BIOS, can.SecureBoot, can.RAID, can.Firmware = true, true, true, true, true
 	return at, err
@@ -407,7 +412,7 @@ func (s boardSession) Flash(ctx context.Context, file drivers.FirmwareFile) (dri
 }
 
 func (s boardSession) Flashing(ctx context.Context) (bool, error) {
-	return boardRead(ctx, s, func(b *board) bool { return b.flashed != nil })
+	return boardRead(ctx, s, func(b *board) bool { return b.flashed != nil && time.Until(b.flashEnds) > b.restartLag })
 }
 
 func (s boardSession) Follow(ctx context.Context, change drivers.Change) (drivers.ChangeState, error) {

@@ -69,6 +69,9 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 	if api.AsError(err).Code == api.CodeInternal && errors.Is(callCtx.Err(), context.DeadlineExceeded) {
 		err = api.Errorf(api.CodeBMCUnreachable, "the BMC did not answer within %s", timeout)
 	}
+	if api.HasCode(err, api.CodeCredentialsRejected) && c.updatedByOther(open.endpoint) {
+		err = api.Errorf(api.CodeBMCBusy, "the BMC does not take the login; it may be restarting after its firmware update")
+	}
 	failure := fromBMC(err)
 	if !errors.Is(ctx.Err(), context.Canceled) { // a call that hostd cancelled says nothing about the BMC
 		p.Metrics.Called(h.Link.Driver, began, failure)

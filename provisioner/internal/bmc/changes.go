@@ -16,15 +16,37 @@ const (
 	uploadTimeout = 30 * time.Minute
 	// bmcUpdateTime is how long a BMC may reject a right password while it updates itself.
 	bmcUpdateTime = 30 * time.Minute
+	// restartLag is how long a BMC may go on answering between the end of its own update's task and its restart.
+	restartLag = 5 * time.Minute
 )
 
 // updatingUntil is the drivers.Target's field for a handle that is opened now.
 func updatingUntil(h *record.Host, now time.Time) (until time.Time) {
-	if c := h.Conform; c != nil && h.Life.Unsettled.Flashing &&
-		slices.ContainsFunc(c.Round[:c.Handed], func(change record.Change) bool { return change.Component == api.ComponentBMC }) {
+	if ownUpdate(h) != nil {
 		until = now.Add(bmcUpdateTime)
 	}
 	return until
+}
+
+// ownUpdate returns the host's update of the BMC's own firmware, if that may be under way.
+func ownUpdate(h *record.Host) *record.Change {
+	if c := h.Conform; c != nil && h.Life.Unsettled.Flashing {
+		if i := slices.IndexFunc(c.Round[:c.Handed], func(change record.Change) bool { return change.Component == api.ComponentBMC }); i >= 0 {
+			return &c.Round[i]
+		}
+	}
+	return nil
+}
+
+// updatedByOther reports whether another host is updating the BMC, which the driver of this one cannot know.
+// Only a host with a task counts, so that a password which is really wrong is not tried for ever.
+func (c Conn) updatedByOther(endpoint string) bool {
+	for other := range record.Hosts.Indexed(c.pool.DB.State(), record.ByEndpoint(endpoint)) {
+		if other.UID != c.uid && other.Life.Busy() && ownUpdate(other) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // ask is Use for a call that has a result.
@@ -66,12 +88,16 @@ func (c Conn) Flash(ctx context.Context, version string, file drivers.FirmwareFi
 	if running, err := c.flashing(ctx, true); running || err != nil {
 		return begun, err
 	}
-	components, err := ask(ctx, c, drivers.FirmwareReader.Firmware)
-	if err != nil || slices.ContainsFunc(components, func(is api.Component) bool { return is.Name == file.Component && is.Version == version }) {
+	if done, err := c.hasVersion(ctx, file.Component, version); done || err != nil {
 		return begun, err
 	}
 	c.timeout = uploadTimeout
 	return ask(ctx, c, func(m drivers.Flasher, ctx context.Context) (drivers.Change, error) { return m.Flash(ctx, file) })
+}
+
+func (c Conn) hasVersion(ctx context.Context, component, version string) (bool, error) {
+	components, err := ask(ctx, c, drivers.FirmwareReader.Firmware)
+	return slices.ContainsFunc(components, func(is api.Component) bool { return is.Name == component && is.Version == version }), err
 }
 
 // flashing reports whether an update runs. A BMC that refuses to say, as for want of a licence, is taken to run none unless one is expected.
@@ -88,6 +114,27 @@ func (c Conn) AwaitFlash(ctx context.Context, expected bool) error {
 	return backoff.Until(ctx, 50*time.Millisecond, 5*time.Second, func() (bool, error) {
 		running, err := c.flashing(ctx, expected)
 		return !running, err
+	})
+}
+
+// AwaitRestart waits for an update of the BMC's own firmware that has no id to follow it by, because the answer was lost. Its task ends
+// before the BMC restarts, so it is over only when the new version shows, or after restartLag with no update running.
+// justHanded says that the hand-over was so recent that an update would still be running.
+func (c Conn) AwaitRestart(ctx context.Context, h *record.Host, justHanded bool) error {
+	update := ownUpdate(h)
+	if update == nil || (update.Accepted != nil && update.Accepted.ID != "") {
+		return nil
+	}
+	mayHaveRun, quietSince := update.Accepted != nil || !justHanded, time.Now()
+	return backoff.Until(ctx, 50*time.Millisecond, 10*time.Second, func() (bool, error) {
+		switch running, err := c.flashing(ctx, true); {
+		case running || err != nil:
+			mayHaveRun, quietSince = true, time.Now()
+			return false, err
+		case !mayHaveRun || time.Since(quietSince) > restartLag:
+			return true, nil
+		}
+		return c.hasVersion(ctx, update.Component, update.Version)
 	})
 }
 

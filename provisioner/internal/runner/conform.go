@@ -26,6 +26,8 @@ const (
 	showPatience = 20 * time.Minute
 	// readPause is the longest pause between two readings, each of which can be a hundred requests.
 	readPause = 30 * time.Second
+	// shortestUpdate is less than any BMC takes to write its own firmware.
+	shortestUpdate = time.Minute
 	// powerWait is how long a person who asks for a plan waits for the power to be read.
 	powerWait = 30 * time.Second
 )
@@ -190,6 +192,9 @@ func othersPending(err error) error {
 
 // handOver gives the BMC the round's next change.
 func (a *attempt) handOver(ctx context.Context) error {
+	if a.host.Life.Task.Attempts == 0 {
+		defer func() { a.handedAt.Store(new(time.Now())) }()
+	}
 	c := record.Edit(a.host.Conform)
 	spec, err := c.Spec(a.DB.Site.Key)
 	if err != nil {
@@ -337,7 +342,10 @@ func (a *attempt) readBack(ctx context.Context) error {
 
 // settle waits for any update to end, and takes back what the conform may have staged.
 func (a *attempt) settle(ctx context.Context) error {
-	c := a.host.Conform
+	c, handedAt := a.host.Conform, a.handedAt.Swap(nil)
+	if err := a.conn.AwaitRestart(ctx, a.host, handedAt != nil && time.Since(*handedAt) < shortestUpdate); err != nil {
+		return err
+	}
 	if err := a.checkQuiet(ctx); err != nil {
 		return err
 	}

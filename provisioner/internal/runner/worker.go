@@ -25,6 +25,8 @@ type worker struct {
 	conn bmc.Conn
 	// flashed is set once this process has handed firmware to the BMC.
 	flashed atomic.Bool
+	// handedAt is when the first try to hand over the latest change ended. The first try to settle takes it.
+	handedAt atomic.Pointer[time.Time]
 
 	mu sync.Mutex
 	// step and poll are the calls in flight, if any. watch runs while the host is warm.
