@@ -2,6 +2,7 @@ package provisioner
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
@@ -90,7 +91,9 @@ func (p *Provisioner) readArea(ctx context.Context, ref api.Ref, area api.Area, 
 	}
 	reading, err := p.runner.Read(ctx, h, append([]api.Area{area}, others...)...)
 	if err == nil && reading.Unread[area] != nil {
-		return nil, reading.Unread[area]
+		failure := *reading.Unread[area]
+		failure.Message = fmt.Sprintf("cannot read the %s of host %q: %s", area, h.Name, failure.Message)
+		return nil, &failure
 	}
 	return reading, err
 }

@@ -114,6 +114,9 @@ func drawConformPlan(out *table, label string, plan *api.ConformPlan) {
 	what := fmt.Sprintf("changes: %d, reboots: %d", len(plan.Changes), plan.Reboots)
 	if len(plan.Changes) == 0 {
 		what = "nothing to change"
+		if plan.Refusal != nil {
+			what = "refused"
+		}
 	}
 	out.row(fmt.Sprintf("%s, profile %s: %s", label, plan.Profile, what))
 	if len(plan.Changes) > 0 {

@@ -21,6 +21,7 @@ func (a *app) listDrivers(ctx context.Context) error {
 	return printRows(a, all, []string{"DRIVER", "ADDRESS", "AGENT", "CAPABILITIES"}, func(d api.Driver) []string {
 		c := d.Capabilities
 		return []string{d.Name, d.Example, string(c.Boot), join(",", when(c.Power, "power"), when(c.BootDevice, "boot-device"),
-			when(c.Inventory, "inventory"), when(c.Deploy, "deploy"), when(c.Console, "console"), when(c.Reset, "reset"), when(c.Password, "password"))}
+			when(c.Inventory, "inventory"), when(c.Deploy, "deploy"), when(c.Console, "console"), when(c.Reset, "reset"), when(c.Password, "password"),
+			when(c.BIOS, "bios"), when(c.SecureBoot, "secure-boot"), when(c.RAID, "raid"), when(c.Firmware, "firmware"), when(c.EventLog, "sel"), when(c.Locator, "locate"))}
 	})
 }

@@ -66,3 +66,12 @@ func TestColourOnlyMarksStates(t *testing.T) {
 		t.Errorf("CSV has colour: %q", out)
 	}
 }
+
+func TestAConformIsNamedWithItsStep(t *testing.T) {
+	for task, want := range map[api.Verb]string{api.VerbConform: "conform: read-back", api.VerbProvision: "read-back"} {
+		cells := new(app).hostCells(api.Host{Status: api.HostStatus{Task: task, Step: "read-back"}})
+		if got := cells[len(cells)-1]; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

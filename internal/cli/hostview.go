@@ -12,7 +12,7 @@ import (
 
 func (a *app) hostCells(h api.Host) []string {
 	s := h.Status
-	detail := join(", ", s.Step, progressText(s.Progress), prefixed("waiting for ", s.Waiting))
+	detail := join(", ", stepText(s), progressText(s.Progress), prefixed("waiting for ", s.Waiting))
 	switch {
 	case s.Error != nil:
 		detail = fmt.Sprintf("%s: %s", s.Error.Code, s.Error.Message)
@@ -38,6 +38,11 @@ func (a *app) hostCells(h api.Host) []string {
 	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), os, ip, detail}
 }
 
+// stepText names a conform with its step, since the host's state does not show one.
+func stepText(s api.HostStatus) string {
+	return join(": ", when(s.Task == api.VerbConform, string(s.Task)), s.Step)
+}
+
 func warmthText(w api.Warmth) string { return when(w == api.WarmSuspended, "warming ") + string(w) }
 
 func wideHostCells(h api.Host) []string {
@@ -58,7 +63,7 @@ func describeHost(t *table, h api.Host) {
 		t.field("Claim", s.Claim.String())
 	}
 	t.field("Warning", s.Warning)
-	t.field("Step", join(", ", s.Step, progressText(s.Progress)))
+	t.field("Step", join(", ", stepText(s), progressText(s.Progress)))
 	t.field("Waiting for", s.Waiting)
 	t.field("Agent boot", string(s.Boot))
 	describeFailure(t, s.Error)

@@ -80,8 +80,9 @@ func (a *app) draftProfile(ctx context.Context, host string, given map[string]st
 func (a *app) setProfileCommand(r resource[api.Profile, api.NewProfile]) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set NAME...",
-		Short: "Edit profiles; no machine is changed",
-		Long: `Edit profiles. No machine is changed.
+		Short: "Edit profiles",
+		Long: `Edit profiles. No machine is changed, except the free hosts of a pool that has
+--conform, which the pool then conforms.
 
 What is not given is kept. --volume replaces all the volumes. An empty
 --secure-boot, --volume or --password-file takes that part out of the profile.`,

@@ -52,7 +52,7 @@ func Use[Capability any](ctx context.Context, c Conn, call func(context.Context,
 	if err == nil {
 		capability, ok := open.machine.(Capability)
 		if !ok {
-			return api.Errorf(api.CodeUnsupported, "the %s driver has no %s", h.Link.Driver, reflect.TypeFor[Capability]().Name())
+			return api.Errorf(api.CodeUnsupported, "the %s driver has no %s", h.Link.Driver, capabilityName[Capability]())
 		}
 		if c.used != nil {
 			*c.used = open.settings
@@ -157,4 +157,16 @@ func (c Conn) PowerSeenAt() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.seenAt
+}
+
+// capabilityName is in a person's words for the capabilities that one can ask for without a check before.
+func capabilityName[Capability any]() string {
+	switch t := reflect.TypeFor[Capability](); t {
+	case reflect.TypeFor[drivers.EventLogReader]():
+		return "event log"
+	case reflect.TypeFor[drivers.Locator]():
+		return "locator light"
+	default:
+		return t.Name()
+	}
 }

@@ -139,7 +139,11 @@ func (p *Plan) refuseProblems(problems []api.DriftItem) *api.Error {
 	}
 	var lines []string
 	for _, item := range problems {
-		lines = append(lines, fmt.Sprintf("%s %s: %s", item.Area, item.Name, item.Problem))
+		what := string(item.Area)
+		if item.Name != what { // an area that was not read has no other name
+			what += " " + item.Name
+		}
+		lines = append(lines, what+": "+item.Problem)
 	}
 	err := api.Errorf(api.CodeInvalid, "the machine cannot be made as profile %q declares: %s", p.Profile, someOf(lines, "; "))
 	if slices.ContainsFunc(problems, p.mayBeRenamed) {

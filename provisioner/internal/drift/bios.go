@@ -68,7 +68,7 @@ func (c *comparison) settings() settings {
 			case other == nil:
 				all.owner[t.Name], all.wanted[t.Name] = s, t.wanted
 			case all.wanted[t.Name] != t.wanted:
-				const conflict = "it conflicts with %s: %s, since both set %s"
+				const conflict = "it conflicts with %s: %s, since both set %s; take one out with `hostctl profile set PROFILE --bios %[1]s-`"
 				s.problem, other.problem = fmt.Sprintf(conflict, other.name, other.value, t.Name), fmt.Sprintf(conflict, s.name, s.value, t.Name)
 			}
 		}

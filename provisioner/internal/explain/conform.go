@@ -24,6 +24,9 @@ func (a *account) addConform() {
 	case failure != nil && !a.Life.Busy() && slices.Contains(conformSteps, statemachine.Step(failure.Step)):
 		if a.out.Cause == api.CauseImageTrouble {
 			a.out.Summary, a.out.Try = "A firmware file of the host's profile cannot be downloaded, or does not match its checksum.", nil
+			a.suggest("Check its URL and its checksum", command("profile", "get", a.Host.Scope.Ref(a.Host.Spec.Profile), ""))
+		} else if failure.Code == api.CodeBMCRefused && !a.Confined { // a restart of the BMC mends no password, licence or lockdown
+			a.out.Summary, a.out.Try = "The BMC has refused a change. The error says why.", nil
 		}
 		a.try("See what is left to change", "conform", "--dry-run")
 	}
@@ -48,4 +51,23 @@ func (a *account) settling() {
 		a.detail("It waits for any update to end, and discards what is staged.")
 	}
 	a.tryAsAdmin("If you know that the BMC runs no update and holds no change, or it will never answer", "forget-changes", "")
+}
+
+// mayLackVolume reports whether the agent saw no disk at all on an unclaimed host whose driver can make volumes.
+func (a *account) mayLackVolume() bool {
+	status := a.Host.Status
+	return a.Env.Driver.RAID && status.Claim == nil && status.Hardware != nil && len(status.Hardware.DiskBytes) == 0
+}
+
+// suggestVolume leads a new machine, whose controller has no volume yet, to its first disk.
+func (a *account) suggestVolume() {
+	a.out.Summary = "The agent sees no disk. A RAID controller may show its drives only once they are in a volume."
+	a.try("See whether the BMC lists drives", "inventory", "")
+	if a.Life.Task.Halted {
+		a.try("If so, end the request", "abort", "--wait")
+	}
+	if a.Host.Spec.Profile == "" {
+		a.try("Name a profile that declares a volume", "set", "--profile PROFILE")
+	}
+	a.try("Make the volumes that its profile declares", "conform", "--wait")
 }

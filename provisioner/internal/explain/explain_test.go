@@ -73,3 +73,14 @@ func TestATenantInARescueIsSentToTheOperatorAndKeepsItsData(t *testing.T) {
 		t.Errorf("got %s", advice)
 	}
 }
+
+func TestARefusedChangeIsNotBlamedOnAStuckBMC(t *testing.T) {
+	for code, want := range map[api.Code]string{api.CodeBMCRefused: "host conform", api.CodeChecksumMismatch: "profile get compute"} {
+		failure := &api.Failure{Error: api.Error{Code: code, FromBMC: code == api.CodeBMCRefused}, Step: string(statemachine.StepChangeSettings)}
+		f := Facts{Life: statemachine.Host{State: api.StateAvailable, Error: failure}, Env: statemachine.Env{Driver: api.Capabilities{Reset: true}}}
+		f.Host.Spec.Profile, f.Host.Status.Error = "compute", failure
+		if advice := Host(f).Try; !strings.Contains(advice[0].Command, want) || strings.Contains(fmt.Sprint(advice), "bmc reset") {
+			t.Errorf("%s: got %v", code, advice)
+		}
+	}
+}

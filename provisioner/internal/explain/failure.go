@@ -146,6 +146,14 @@ func (a *account) cause(f *api.Failure) (resumes bool) {
 		say(api.CauseDiskFailed, "Another disk is half of an earlier mirror, which could start in place of the new OS, so no disk was changed.")
 		a.suggestWipeFirst()
 		return true
+	case code == api.CodeNoRootDisk && a.mayLackVolume():
+		a.out.Cause = api.CauseNoDiskMatches
+		a.suggestVolume()
+		a.tryWrite("Then ask again", "--image IMAGE")
+		return true
+	case code == api.CodeDiskFailed && a.Life.State == api.StateQuarantined && a.mayLackVolume():
+		a.out.Cause = api.CauseDiskFailed
+		a.suggestVolume()
 	case code == api.CodeNoRootDisk:
 		say(api.CauseNoDiskMatches, "No disk that may be written matches the root disk hints.")
 		a.try("See the disks", "inventory", "")

@@ -64,6 +64,9 @@ func (r *Runner) PlanConform(ctx context.Context, request rules.Request[api.Conf
 		}
 	}
 	plan := conform.Make(facts).ConformPlan
+	if plan.Refusal != nil {
+		plan.Refusal.Message = h.FillName(plan.Refusal.Message)
+	}
 	plan.Refusal = cmp.Or(api.AsError(refusal), plan.Refusal)
 	return plan, nil
 }
