@@ -222,6 +222,25 @@ func TestPoolsConformEndsWithItsConsent(t *testing.T) {
 	}
 }
 
+func TestTheLastConformingPoolAbortsAllItsChanges(t *testing.T) {
+	inWorkshop(t, func(w *workshop) {
+		all := w.fleet(api.ProfileSpec{BIOS: noSMT}, 3)
+		for _, b := range all {
+			b.fail(setPower, hang)
+		}
+		w.keepConforming()
+		for _, b := range all {
+			w.until("a change is staged", func() bool { return b.staged() > 0 && b.hanging() > 0 })
+			b.change(func() { b.faults = map[call]api.Code{} })
+		}
+		must(w.Pools().Patch(w.t.Context(), admin, metal, []byte(`{"spec":{"conform":false}}`)))(w.site)
+		w.pass(time.Hour)
+		for i, b := range all {
+			want(w.site, fmt.Sprint("machine ", i), []any{b.staged(), b.setting("LogicalProc"), startsOf(b)}, []any{0, "Enabled", 0})
+		}
+	})
+}
+
 func TestApplyNeedsConsentForAPoolThatConformsMore(t *testing.T) {
 	onSite(t, func(s *site) {
 		apply := func(spec string, opts api.ApplyOptions) (api.Applied, error) {

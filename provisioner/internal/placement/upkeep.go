@@ -181,6 +181,8 @@ func MayChangeUpkeep(s *record.State, before, after record.Record) bool {
 			return false
 		case old == nil || after == nil:
 			return r.Upkeep.In(record.UpkeepChanging) || s.AnyIndex(record.ConformingPools)
+		case old.Upkeep.In(record.UpkeepChanging) && !r.Upkeep.In(record.UpkeepChanging):
+			return true // changes are aborted one at a time, also when no pool conforms any more
 		}
 		return s.AnyIndex(record.ConformingPools) && (upkeepOf(s, old) != upkeepOf(s, r) || !maps.Equal(old.Labels, r.Labels))
 	case *record.Profile:
