@@ -22,10 +22,10 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      # Tests hold made-up passwords and use seeded random numbers.
+      # Tests hold made-up passwords, use seeded random numbers, and run servers that only they call.
       - path: _test\.go
         linters: [gosec]
-        text: "G101|G404"
+        text: "G101|G112|G404|G705"
       - path: internal/testkit/testtool/
         linters: [forbidigo]
 formatters:

@@ -2,13 +2,6 @@ package api
 
 import "time"
 
-// The severities of a SELEntry.
-const (
-	SELOK       = "OK"
-	SELWarning  = "Warning"
-	SELCritical = "Critical"
-)
-
 // Locate switches the light by which a person finds a machine in its rack.
 type Locate struct {
 	On bool `json:"on"`

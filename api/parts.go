@@ -2,7 +2,7 @@ package api
 
 import "time"
 
-// The ratings of a machine's or a part's health. They are spelled as in Redfish.
+// The ratings of a machine's or a part's health, and the severities of a SELEntry. They are spelled as in Redfish.
 const (
 	HealthOK       = "OK"
 	HealthWarning  = "Warning"

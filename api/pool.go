@@ -35,7 +35,7 @@ type PoolStatus struct {
 	Claimed        int       `json:"claimed"`
 	Quarantined    int       `json:"quarantined"`
 	Unclean        int       `json:"unclean" doc:"Available, but not wiped to the pool's level."`
-	Unhealthy      int       `json:"unhealthy,omitempty" doc:"Available, but with critical health."`
+	Unhealthy      int       `json:"unhealthy,omitempty" doc:"Available, but with critical health or a failed burn-in."`
 	Warm           int       `json:"warm,omitempty" doc:"Of the free hosts, those that wait in the agent. Counted only if spec.warm is set."`
 	Warming        int       `json:"warming,omitempty" doc:"Those that are on their way there."`
 	Unconfirmed    int       `json:"unconfirmed,omitempty" doc:"With spec.conform, the hosts that are being checked or conformed, or that wait for that."`

@@ -77,14 +77,13 @@ func (w *workshop) conforms(b *board, request api.Conform, reboots int) {
 }
 
 // holdStaged starts a conform, and holds it once its changes are staged and before the machine starts.
-func (w *workshop) holdStaged(b *board) api.Operation {
+func (w *workshop) holdStaged(b *board) {
 	w.t.Helper()
 	b.fail(setPower, hang)
 	b.fail(shutDown, hang)
-	op := w.conform(anyConform)
+	w.conform(anyConform)
 	w.until("a change is staged", func() bool { return b.staged() > 0 && b.hanging() > 0 })
 	b.change(func() { b.faults = map[call]api.Code{} }) // the call that hangs goes on doing so
-	return op
 }
 
 func TestConformDoesEverythingOnceAndThenNothing(t *testing.T) {

@@ -245,7 +245,7 @@ func (a *simAgent) plan(order *agentapi.Job) (simJob, *agentapi.Result) {
 		job.second, result.MirrorDisk = written[1], new(written[1].describe())
 	}
 	if result.RootDisk = new(written[0].describe()); order.Kind != agentapi.JobSelectDisk {
-		job.write, job.targets, job.ahead = order.FirstBoot.Hostname, append(written, stale...), order.Draft != nil
+		job.write, job.targets, job.ahead = order.FirstBoot.Hostname, slices.Concat(written, stale), order.Draft != nil
 	}
 	return job, result
 }

@@ -37,8 +37,8 @@ func (w *workshop) counts() [3]int {
 	return [3]int{p.Free, p.Unconfirmed, p.Nonconforming}
 }
 
-func (b *board) setting(name string) string {
-	return locked(b.machine, func() string { b.catchUp(); return b.bios[name] })
+func (b *board) smt() string {
+	return locked(b.machine, func() string { b.catchUp(); return b.bios["LogicalProc"] })
 }
 
 func startsOf(all ...*board) (n int) {
@@ -55,16 +55,16 @@ func TestPoolUndoesATenantsChangeBeforeTheNextGetsTheHost(t *testing.T) {
 		w.says(w.addClaim(red.Ref("first"), api.ClaimSpec{}).Status.Waiting, "1 yet to be checked or conformed")
 		w.restart()
 		w.pass(time.Hour)
-		want(w.site, "the first claim", []any{w.claim(red.Ref("first")).State, b.setting("LogicalProc")}, []any{api.ClaimProvisioned, "Disabled"})
+		want(w.site, "the first claim", []any{w.claim(red.Ref("first")).State, b.smt()}, []any{api.ClaimProvisioned, "Disabled"})
 
 		b.change(func() { b.bios["LogicalProc"] = "Enabled" })
 		w.addClaim(blue.Ref("second"), api.ClaimSpec{})
 		w.pass(time.Hour)
-		want(w.site, "the setting while the host is claimed", b.setting("LogicalProc"), "Enabled")
+		want(w.site, "the setting while the host is claimed", b.smt(), "Enabled")
 		w.endsClean(w.release(red.Ref("first"), usual))
 		want(w.site, "the second claim, after the release", w.claim(blue.Ref("second")).State, api.ClaimPending)
 		w.pass(time.Hour)
-		want(w.site, "the second claim", []any{w.claim(blue.Ref("second")).State, b.setting("LogicalProc")}, []any{api.ClaimProvisioned, "Disabled"})
+		want(w.site, "the second claim", []any{w.claim(blue.Ref("second")).State, b.smt()}, []any{api.ClaimProvisioned, "Disabled"})
 
 		starts := startsOf(b)
 		w.endsClean(w.release(blue.Ref("second"), usual))
@@ -73,7 +73,7 @@ func TestPoolUndoesATenantsChangeBeforeTheNextGetsTheHost(t *testing.T) {
 		w.setProfile(`{"bios":{"smt":"on"}}`)
 		want(w.site, "the pool after an edit", w.counts(), [3]int{0, 1, 0})
 		w.pass(time.Hour)
-		want(w.site, "the pool in the end", []any{w.counts(), b.setting("LogicalProc")}, []any{[3]int{1, 0, 0}, "Enabled"})
+		want(w.site, "the pool in the end", []any{w.counts(), b.smt()}, []any{[3]int{1, 0, 0}, "Enabled"})
 	})
 }
 
@@ -216,7 +216,7 @@ func TestPoolsConformEndsWithItsConsent(t *testing.T) {
 				b.change(func() { b.faults = map[call]api.Code{} })
 				end(w)
 				w.pass(time.Hour)
-				want(w.site, "the machine", []any{b.staged(), b.setting("LogicalProc"), startsOf(b)}, []any{0, "Enabled", 0})
+				want(w.site, "the machine", []any{b.staged(), b.smt(), startsOf(b)}, []any{0, "Enabled", 0})
 			})
 		})
 	}

@@ -84,8 +84,8 @@ func (r *selReader) read(ctx context.Context, id uint16) ([]byte, error) {
 }
 
 var severities = map[types.EventSeverity]string{
-	types.EventSeverityWarning: api.SELWarning, types.EventSeverityDegraded: api.SELWarning, types.EventSeverityNonFatal: api.SELWarning,
-	types.EventSeverityCritical: api.SELCritical,
+	types.EventSeverityWarning: api.HealthWarning, types.EventSeverityDegraded: api.HealthWarning, types.EventSeverityNonFatal: api.HealthWarning,
+	types.EventSeverityCritical: api.HealthCritical,
 }
 
 // showRecord puts a standard record in the specification's words, and a vendor's own in hex.
@@ -93,7 +93,7 @@ func showRecord(record []byte) api.SELEntry {
 	const systemEvent, firstWithoutTime = 0x02, 0xe0
 	kind := record[2]
 	entry := api.SELEntry{
-		ID: strconv.Itoa(int(binary.LittleEndian.Uint16(record))), Severity: api.SELOK,
+		ID: strconv.Itoa(int(binary.LittleEndian.Uint16(record))), Severity: api.HealthOK,
 		Message: fmt.Sprintf("Vendor's record of type %#02x: % x", kind, record[3:]),
 	}
 	if stamp := binary.LittleEndian.Uint32(record[3:]); kind < firstWithoutTime && stamp > lastUptime && stamp != 0xffffffff {
@@ -109,7 +109,7 @@ func showRecord(record []byte) api.SELEntry {
 	if event.EventDir {
 		entry.Message += " (no longer)"
 	} else {
-		entry.Severity = cmp.Or(severities[event.EventSeverity()], api.SELOK)
+		entry.Severity = cmp.Or(severities[event.EventSeverity()], api.HealthOK)
 	}
 	return entry
 }

@@ -15,7 +15,7 @@ func TestEventLogAndLocator(t *testing.T) {
 	log, err := m.EventLog(t.Context())
 	expect.NoError(t, err)
 	expect.Equal(t, "entries at first", len(log), 0)
-	events := []bmc.Event{{Severity: api.SELOK, ClockUnset: true}, {Severity: api.SELWarning}, {Severity: api.SELCritical}}
+	events := []bmc.Event{{Severity: api.HealthOK, ClockUnset: true}, {Severity: api.HealthWarning}, {Severity: api.HealthCritical}}
 	for _, e := range events {
 		e.Message = "not in a record"
 		expect.NoError(t, h.AddEvent(e))

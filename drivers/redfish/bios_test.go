@@ -160,9 +160,10 @@ func (r biosRig) wantSettings(want map[string]string) {
 }
 
 // plainly sends a PATCH to a path below the system, as a client does that knows no vendor.
-func (r biosRig) plainly(suffix, body string) (reply, error) {
+func (r biosRig) plainly(suffix, body string) error {
 	defer r.h.wire.hangUp()
-	return r.h.patch(r.Context(), r.bmc.SystemPath()+suffix, json.RawMessage(body))
+	_, err := r.h.patch(r.Context(), r.bmc.SystemPath()+suffix, json.RawMessage(body))
+	return err
 }
 
 // raw reads a path below the system.

@@ -111,7 +111,7 @@ func TestBadSettingsAreRefusedBeforeAnyIsSent(t *testing.T) {
 func TestF1ValuesWithoutAJobStayPending(t *testing.T) {
 	r, values := newBIOSRig(t, "dell"), map[string]string{"LogicalProc": "Disabled"}
 	for _, discard := range []bool{true, false} {
-		_, err := r.plainly("/Bios/Settings", `{"Attributes": {"LogicalProc": "Disabled"}}`)
+		err := r.plainly("/Bios/Settings", `{"Attributes": {"LogicalProc": "Disabled"}}`)
 		r.must(err)
 		r.restart()
 		r.wantPending(values)
@@ -130,7 +130,7 @@ func TestF1ValuesWithoutAJobStayPending(t *testing.T) {
 func TestF2AScheduledJobTakesNoMore(t *testing.T) {
 	r := newBIOSRig(t, "dell")
 	c := r.set(map[string]string{"LogicalProc": "Disabled"})
-	_, err := r.plainly("/Bios/Settings", `{"Attributes": {"TpmSecurity": "Off"}}`)
+	err := r.plainly("/Bios/Settings", `{"Attributes": {"TpmSecurity": "Off"}}`)
 	expect.Equal(t, "SYS011", pending(err), true)
 	r.refuses(map[string]string{"LogicalProc": "Disabled", "TpmSecurity": "Off"}, api.CodeSettingsPending, c.ID)
 	r.wantState(c, drivers.ChangeStaged)
@@ -156,7 +156,7 @@ func TestF3SecureBootMakesOrJoinsTheJob(t *testing.T) {
 func TestF4NoApplyTimeForLenovo(t *testing.T) {
 	r := newBIOSRig(t, "lenovo")
 	expect.Text(t, r.raw("/Bios"), "OnReset")
-	_, err := r.plainly("/Bios/Pending", `{"Attributes": {"BootModes_QuietBoot": true}, "@Redfish.SettingsApplyTime": {"ApplyTime": "OnReset"}}`)
+	err := r.plainly("/Bios/Pending", `{"Attributes": {"BootModes_QuietBoot": true}, "@Redfish.SettingsApplyTime": {"ApplyTime": "OnReset"}}`)
 	expect.Equal(t, "PropertyUnknown", classify(err).hasID("PropertyUnknown"), true)
 	r.set(wishes["lenovo"])
 	r.wantPending(wishes["lenovo"])

@@ -109,8 +109,8 @@ func (h *handle) readLog(ctx context.Context, collection string) (log []api.SELE
 }
 
 func (e logEntry) show() api.SELEntry {
-	entry := api.SELEntry{ID: tidy(e.ID), At: logTime(e.Created), Severity: api.SELOK, Message: tidy(cmp.Or(e.Message, e.MessageID))}
-	if e.Severity == api.SELWarning || e.Severity == api.SELCritical {
+	entry := api.SELEntry{ID: tidy(e.ID), At: logTime(e.Created), Severity: api.HealthOK, Message: tidy(cmp.Or(e.Message, e.MessageID))}
+	if e.Severity == api.HealthWarning || e.Severity == api.HealthCritical {
 		entry.Severity = e.Severity
 	}
 	if hpe := e.Oem.Hpe; hpe.Count.count() > 1 {

@@ -27,12 +27,12 @@ func TestEventLogAndLocatorOfEachVendor(t *testing.T) {
 			expect.Equal(t, "entries at first", len(r.eventLog()), 0)
 			const count, undated = 120, 7
 			for i := 1; i <= count; i++ {
-				r.must(r.bmc.AddEvent(bmc.Event{Severity: api.SELWarning, Message: fmt.Sprint("fan ", i), ClockUnset: i == undated}))
+				r.must(r.bmc.AddEvent(bmc.Event{Severity: api.HealthWarning, Message: fmt.Sprint("fan ", i), ClockUnset: i == undated}))
 			}
 			log := r.eventLog()
 			expect.Equal(t, "entries", len(log), count)
 			for i, entry := range log {
-				expect.Equal(t, "entry", entry, api.SELEntry{ID: strconv.Itoa(i + 1), At: entry.At, Severity: api.SELWarning, Message: fmt.Sprint("fan ", i+1)})
+				expect.Equal(t, "entry", entry, api.SELEntry{ID: strconv.Itoa(i + 1), At: entry.At, Severity: api.HealthWarning, Message: fmt.Sprint("fan ", i+1)})
 				expect.Equal(t, "has no date", entry.At.IsZero(), i+1 == undated)
 			}
 			h := r.open()

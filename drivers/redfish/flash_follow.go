@@ -125,7 +125,7 @@ func (h *handle) followUpdate(ctx context.Context, id string) (drivers.ChangeSta
 	case u.running:
 		return drivers.ChangeRunning, nil
 	case len(u.staged) > 0 && (id == "" || failed != nil):
-		return drivers.ChangeStaged, nil
+		return drivers.ChangeStaged, nil //nolint:nilerr // the job that failed repeats one that is staged
 	case id == "" && u.service.Oem.Hpe.State == "Error":
 		return drivers.ChangeOver, failf(api.CodeChangeFailed, "iLO reports that the update failed")
 	}

@@ -23,14 +23,14 @@ func arrayOn(t *testing.T, disk string) string {
 	return images.MirrorOf(device)
 }
 
-// wantMirror checks the status and the disks of a host whose OS is up on two of them.
-func (s *site) wantMirror(h *sim.Host, root, second int) {
+// wantMirror checks the status and the disks of a host whose OS is up on the first and one other.
+func (s *site) wantMirror(h *sim.Host, second int) {
 	s.t.Helper()
 	d, disks := s.host(h.Name).Status.Deployment, h.Hardware().Disks
-	if !d.Mirror || d.RootDisk.Serial != disks[root].Serial || d.MirrorDisk.Serial != disks[second].Serial {
-		s.t.Fatalf("the deployment is on %+v and %+v, want disks %d and %d", d.RootDisk, d.MirrorDisk, root, second)
+	if !d.Mirror || d.RootDisk.Serial != disks[0].Serial || d.MirrorDisk.Serial != disks[second].Serial {
+		s.t.Fatalf("the deployment is on %+v and %+v, want disks 0 and %d", d.RootDisk, d.MirrorDisk, second)
 	}
-	if !s.holdsImage(h.Disks[root]) || !s.holdsImage(h.Disks[second]) {
+	if !s.holdsImage(h.Disks[0]) || !s.holdsImage(h.Disks[second]) {
 		s.t.Error("a half lacks the image")
 	}
 	console := string(must(os.ReadFile(h.Console))(s.t))
@@ -60,7 +60,7 @@ func TestMirrorFromProvisionToWipe(t *testing.T) {
 	third := api.Mirroring{MirrorDisk: api.DiskHints{DevicePath: "/dev/sdc"}}
 	s.wantQuestion(h, api.VerbProvision, api.ActionOptions{RootDisk: firstDisk, Mirroring: third}, "root disk /dev/sda (serial", "its mirror /dev/sdc (serial")
 	s.ctl(s.provision(h, append(byKexec, "--root-disk", "name=sda", "--mirror-disk", "name=sdc", "--wait")...)...)
-	s.wantMirror(h, 0, 2)
+	s.wantMirror(h, 2)
 	s.wantOutput(s.ctl("host", "get", h.Name), "Mirror:", "/dev/sdc")
 
 	// An image that would run on one half is refused while the old OS still runs.
@@ -75,7 +75,7 @@ func TestMirrorFromProvisionToWipe(t *testing.T) {
 
 	old := arrayOn(t, h.Disks[0])
 	s.ctl(rebuild()...)
-	s.wantMirror(h, 0, 2)
+	s.wantMirror(h, 2)
 	if arrayOn(t, h.Disks[2]) == old {
 		t.Error("the new array could take in a half of the old")
 	}
@@ -95,7 +95,7 @@ func TestMirrorFromProvisionToWipe(t *testing.T) {
 		t.Error("a data disk has lost data")
 	}
 	s.ctl(rebuild("--mirror-disk", "name=sdc")...)
-	s.wantMirror(h, 0, 2)
+	s.wantMirror(h, 2)
 
 	s.ctl("host", "deprovision", h.Name, "--wait")
 	if arrayOn(t, h.Disks[0])+arrayOn(t, h.Disks[2]) != "" {
@@ -154,7 +154,7 @@ func TestClaimWithAMirror(t *testing.T) {
 	s.expect(1, "cannot mirror it", "host", "provision", "backend", "--image", s.imageURL, "--checksum", s.checksum, "--mirror")
 	s.ctl("pool", "create", poolName)
 	s.ctl("claim", "create", "web", "--image", s.imageURL, "--checksum", s.checksum, "--root-disk", "name=sda", "--mirror", "--ready", "phone-home", "--wait")
-	s.wantMirror(h, 0, 1)
+	s.wantMirror(h, 1)
 	s.wantOutput(s.ctl("claim", "get", "web"), "Mirror:", "/dev/sdb")
 
 	// Either disk is enough.

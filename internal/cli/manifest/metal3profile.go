@@ -183,7 +183,7 @@ func (r *Reader) addProfiles() {
 		}
 		if profiles[ref] == nil {
 			r.draft(api.KindProfile, one.at.Line, func(p *draft) {
-				p.Ref, profiles[ref] = ref.Scope.Ref(ref.Name+metal3Suffix), p
+				p.Ref, profiles[ref] = ref.Ref(ref.Name+metal3Suffix), p
 				r.nameProfile(hosts[ref], p)
 			})
 		}

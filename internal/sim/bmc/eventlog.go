@@ -29,8 +29,8 @@ type LoggedEvent struct {
 
 // AddEvent logs an event, as a sensor would.
 func (b *BMC) AddEvent(e Event) error {
-	e.Severity = cmp.Or(e.Severity, api.SELCritical)
-	if !slices.Contains([]string{api.SELOK, api.SELWarning, api.SELCritical}, e.Severity) || e.Message == "" || len(e.Message) > api.MaxTextLength {
+	e.Severity = cmp.Or(e.Severity, api.HealthCritical)
+	if !slices.Contains([]string{api.HealthOK, api.HealthWarning, api.HealthCritical}, e.Severity) || e.Message == "" || len(e.Message) > api.MaxTextLength {
 		return api.Errorf(api.CodeInvalid, "an event needs a message of up to %d bytes, and its severity is OK, Warning or Critical", api.MaxTextLength)
 	}
 	b.mu.Lock()

@@ -18,9 +18,9 @@ const (
 // selEvents has the sensor's type and number and the event's type and data for each severity, since a record holds
 // no text. They are: the log was cleared, a temperature is above its non-critical limit, and an uncorrectable ECC error.
 var selEvents = map[string][]byte{
-	api.SELOK:       {0x10, 0x01, 0x6f, 0x02, 0xff, 0xff},
-	api.SELWarning:  {0x01, 0x02, 0x01, 0x07, 0xff, 0xff},
-	api.SELCritical: {0x0c, 0x03, 0x6f, 0x01, 0xff, 0xff},
+	api.HealthOK:       {0x10, 0x01, 0x6f, 0x02, 0xff, 0xff},
+	api.HealthWarning:  {0x01, 0x02, 0x01, 0x07, 0xff, 0xff},
+	api.HealthCritical: {0x0c, 0x03, 0x6f, 0x01, 0xff, 0xff},
 }
 
 // reservation holds until the next one, or until the log has another newest entry.

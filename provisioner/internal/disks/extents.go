@@ -48,7 +48,7 @@ func Look(h *record.Host, controllers []api.Controller) {
 			gone = append(gone, old)
 		}
 	}
-	h.Extents = append(gone, shown...)
+	h.Extents = slices.Concat(gone, shown)
 	h.NoRAID = len(controllers) == 0 && len(h.Extents) == 0
 }
 

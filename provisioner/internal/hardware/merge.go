@@ -40,7 +40,7 @@ func FromBMC(bmc *api.Inventory, stored api.Inventory) *api.Inventory {
 		same := func(other api.DiskHealth) bool { return sameSerial(d.Serial, other.Serial) }
 		return len(bmc.DiskHealth) > 0 && !slices.ContainsFunc(bmc.DiskHealth, same) && slices.ContainsFunc(reportedBy(api.InspectBMC, stored.DiskHealth), same)
 	})
-	inv.DiskHealth = append(kept, labelled(api.InspectBMC, bmc.DiskHealth)...)
+	inv.DiskHealth = slices.Concat(kept, labelled(api.InspectBMC, bmc.DiskHealth))
 	// The agent hears more of a neighbour than a BMC passes on, so only a cable that has moved is news.
 	moved := slices.DeleteFunc(slices.Clone(bmc.Neighbours), func(n api.Neighbour) bool {
 		return slices.ContainsFunc(stored.Neighbours, func(was api.Neighbour) bool {

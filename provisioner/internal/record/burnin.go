@@ -47,7 +47,7 @@ func (b *BurnIn) Conclude(found api.BurnInFindings, log []api.SELEntry) error {
 			old[hash]--
 			continue
 		}
-		if b.Events = append(b.Events, e); e.Severity == api.SELCritical {
+		if b.Events = append(b.Events, e); e.Severity == api.HealthCritical {
 			found.Errors++ // its text is left out, since a tenant may see problems
 			found.Problems = append(found.Problems, api.BurnInProblem{Part: api.BurnInMachine, Message: "the BMC logged the critical event " + e.ID})
 		}

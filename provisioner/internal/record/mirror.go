@@ -81,5 +81,5 @@ func (h *Host) ChoseMirror(second *api.Disk) {
 	h.Pending.Mirror.Disk = second
 	halves := h.Pending.Halves()
 	earlier := slices.DeleteFunc(slices.Clone(h.Halves), func(old api.Disk) bool { return identity.IndexOfDisk(old, halves) >= 0 })
-	h.Halves = append(halves, earlier[:min(len(earlier), MaxSummaryItems)]...)
+	h.Halves = slices.Concat(halves, earlier[:min(len(earlier), MaxSummaryItems)])
 }
