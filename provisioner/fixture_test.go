@@ -56,6 +56,7 @@ func (a *archive) shown() map[string]any {
 		"tenants": listed(a, a.Tenants().Reader), "namespaces": listed(a, a.Namespaces().Reader), "tokens": listed(a, a.Tokens().Reader),
 		"credentials": listed(a, a.Credentials().Reader), "images": named, "pools": listed(a, a.Pools().Reader),
 		"claims": listed(a, a.Claims().Reader), "tombstones": listed(a, a.Tombstones()), "leases": a.Boots().DHCPLeases(),
+		"profiles": listed(a, a.Profiles().Reader),
 	}
 	var err error
 	for _, h := range listed(a, a.Hosts().Reader) {

@@ -24,6 +24,7 @@ func makeFixture(t *testing.T) {
 	a := openArchive(t, fixtureConfig(t.TempDir()))
 	a.addFixtureHosts()
 	a.addFixtureTenancy()
+	a.addFixtureProfile()
 	a.check(a.Boots().SaveDHCPLease(t.Context(), DHCPLease{Address: netip.MustParseAddr("192.0.2.10"), MAC: "52:54:00:00:00:01", Expires: database.Now().Add(time.Hour)}))
 	for table := range kinds.Tables() {
 		if record.Table[record.Record](table).Count(a.db.State(), api.Scope{}) == 0 {
@@ -108,4 +109,21 @@ func (a *archive) addFixtureTenancy() {
 		a.settled(a.Claims().Create(ctx, by, lab, api.NewClaim{NewMeta: named(name), Spec: api.ClaimSpec{Image: "default/default/os"}}))
 	}
 	a.settled(a.Rollouts().Create(ctx, by, lab, api.NewRollout{NewMeta: named("same"), Spec: api.RolloutSpec{Selector: "!none", Claims: true, Image: "default/default/os"}}))
+}
+
+// addFixtureProfile leaves one host that has conformed, and one in the middle of a conform.
+func (a *archive) addFixtureProfile() {
+	ctx, by := a.t.Context(), Call{Actor: "fixture"}
+	a.settled(a.Profiles().Create(ctx, by, a.scope, api.NewProfile{NewMeta: api.NewMeta{Name: "golden"}, Spec: api.ProfileSpec{
+		BIOS: map[string]string{"smt": "off"}, BIOSPassword: fixtureLogin.Password, SecureBoot: new(true),
+		RAID: &api.RAID{Volumes: []api.VolumeSpec{{Name: "os", Level: api.RAID1}}},
+	}}))
+	for name, faults := range map[string]string{"conformed": "", "conforming": "?hang=change"} {
+		a.add(name, faults)
+		a.settled(a.Hosts().Patch(ctx, by, a.scope.Ref(name), []byte(`{"spec": {"profile": "golden"}}`)))
+		a.settled(a.Conform(ctx, by, a.scope.Ref(name), api.Conform{AllowDataLoss: true}))
+	}
+	if done, busy := a.hostNamed("conformed").Life, a.hostNamed("conforming").Life; done.Busy() || done.Error != nil || !busy.Unsettled.Staged {
+		a.t.Fatalf("the conforms are not where they should be: %+v, %+v", done, busy)
+	}
 }

@@ -97,10 +97,10 @@ func TestPoolChecksAgainWhenTheMachineMayHaveChanged(t *testing.T) {
 				b.change(func() { b.bios["LogicalProc"] = "Enabled" })
 				doubt(w)
 				w.pass(24 * time.Hour)
-				want(w.site, "the pool before a wipe", []any{w.counts(), b.setting("LogicalProc")}, []any{[3]int{}, "Enabled"})
+				want(w.site, "the pool before a wipe", []any{w.counts(), b.smt()}, []any{[3]int{}, "Enabled"})
 				w.clean(web, api.CleanFull)
 				w.pass(time.Hour)
-				want(w.site, "the pool after a wipe", []any{w.counts(), b.setting("LogicalProc")}, []any{[3]int{1, 0, 0}, "Disabled"})
+				want(w.site, "the pool after a wipe", []any{w.counts(), b.smt()}, []any{[3]int{1, 0, 0}, "Disabled"})
 			})
 		})
 	}
@@ -236,7 +236,7 @@ func TestTheLastConformingPoolAbortsAllItsChanges(t *testing.T) {
 		must(w.Pools().Patch(w.t.Context(), admin, metal, []byte(`{"spec":{"conform":false}}`)))(w.site)
 		w.pass(time.Hour)
 		for i, b := range all {
-			want(w.site, fmt.Sprint("machine ", i), []any{b.staged(), b.setting("LogicalProc"), startsOf(b)}, []any{0, "Enabled", 0})
+			want(w.site, fmt.Sprint("machine ", i), []any{b.staged(), b.smt(), startsOf(b)}, []any{0, "Enabled", 0})
 		}
 	})
 }

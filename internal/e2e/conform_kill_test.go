@@ -19,6 +19,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/api/client"
+	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/internal/sim"
 	"github.com/hostd-project/hostd/internal/sim/bmc"
 )
@@ -64,7 +65,12 @@ func newKiller(s *conformSite, only int) *killer {
 // reach reports whether it has had hostd killed.
 func (k *killer) reach(where string) bool {
 	ctx, hosts := k.t.Context(), k.client.Hosts(home)
-	h, err := hosts.Get(ctx, k.machine.Name)
+	// A hostd that has just been started asks the BMC before it listens, and could get past a step unseen.
+	var h api.Host
+	err := backoff.Until(ctx, time.Millisecond, 50*time.Millisecond, func() (_ bool, err error) {
+		h, err = hosts.Get(ctx, k.machine.Name)
+		return err == nil, nil
+	})
 	if err != nil || h.Status.Step == "" || h.Spec.Profile == "" {
 		return false
 	}
