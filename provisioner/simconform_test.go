@@ -196,7 +196,7 @@ func (s *simulation) cleanAndClaim() {
 func (s *simulation) noteConform(c *simConform) {
 	host := c.host
 	s.give(host, simIntent{verb: api.VerbConform, conform: c, byPool: c.pool != nil})
-	c.intent, host.conform = host.intents[len(host.intents)-1], c
+	c.intent, c.previous, host.conform = host.intents[len(host.intents)-1], host.conform, c
 	c.intent.underWay = false
 }
 

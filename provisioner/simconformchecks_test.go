@@ -17,6 +17,7 @@ type simConform struct {
 	api.Conform
 	host      *simObject
 	intent    *simIntent
+	previous  *simConform
 	operation string
 	// spec is the profile as it was then, and shown the plan that the request named, if any.
 	spec      api.ProfileSpec
@@ -65,6 +66,9 @@ func (m *simMachine) meddle() {
 // checkChange fails if hostd hands over a change that nobody asked for. It returns the conform that allows it.
 func (m *simMachine) checkChange(c *simChange) *simConform {
 	by := m.host.conform
+	for by != nil && by.previous != nil && by.previous.forgotten && m.askedAt.Before(by.intent.askedAt) { // the call has hung since an earlier conform
+		by = by.previous
+	}
 	if why := cmp.Or(m.objection(by, c), m.beyondPlan(by, c)); why != "" {
 		m.s.failf("by surprise: %s was handed %s, but %s", m.name, c.what, why)
 	}

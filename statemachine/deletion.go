@@ -248,7 +248,7 @@ func (m *machine) notNeeded(name Step) string {
 	switch {
 	case !m.Registered:
 		return "the host never finished registering"
-	case d.Leave != "" && (name == StepWipe || name == StepPowerOff):
+	case d.Leave != "" && (name == StepPowerOff || (name == StepWipe && d.Leave != mayBeFlashing)): // an update does not make a wipe needless
 		return d.Leave
 	case name == StepWipe && d.Wipe == "" && m.WipedTo(api.CleanMetadata):
 		return "the disks were already " + string(m.Disks)

@@ -30,6 +30,8 @@ const (
 	lateChange = 30 * time.Second
 	// flashLimit is longer than the two hours after which iDRAC fails a job that has stalled.
 	flashLimit = 3 * time.Hour
+
+	mayBeFlashing = "a firmware update may be running"
 )
 
 // Settling reports whether the host waits for its BMC to say that a conform has left nothing behind.
@@ -44,7 +46,7 @@ func (h Host) Settling() bool {
 // Risk says what may be the case, as part of a sentence.
 func (u Unsettled) Risk() string {
 	if u.Flashing {
-		return "a firmware update may be running"
+		return mayBeFlashing
 	}
 	return "the BMC may hold a change that the next boot would make"
 }

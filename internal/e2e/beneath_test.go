@@ -3,10 +3,16 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
@@ -235,4 +241,35 @@ func TestBeneathADeadBMCHoldsUpNoDelete(t *testing.T) {
 	a.fault(a.h, sim.Faults{})
 	eventually(t, "the host is gone", func() bool { return a.try("host", "get", a.h.Name).code != 0 })
 	a.wantSkipped(home.Ref(a.h.Name), "wipe")
+}
+
+func TestBeneathAnEraseDoesNotCountIfAnotherMachineAnswersAtItsEnd(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, sim.Config{RAID: raid.Usual, RAIDDrives: slices.Repeat([]int64{raidDriveBytes}, 3), PlainHTTP: true})
+	a := array{s, t, s.rack.Hosts[0]}
+	check(t, a.h.SetRAID(raid.Layout{Volumes: mirrorOf(0, 0, 1)}))
+
+	var swapped atomic.Bool
+	system := a.h.Hardware().System
+	another := strings.NewReplacer(`"`+system.Serial+`"`, `"ANOTHER1"`, system.UUID, "8f2c61de-5b0a-4e77-9c13-6a4d0b7e2f95")
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(a.h.URL))(t))
+	proxy.ModifyResponse = func(answer *http.Response) error {
+		if strings.HasSuffix(answer.Request.URL.Path, "SecureErase") {
+			swapped.Store(true)
+		}
+		if !swapped.Load() {
+			return nil
+		}
+		body, err := io.ReadAll(answer.Body)
+		answer.Body = io.NopCloser(strings.NewReader(another.Replace(string(body))))
+		answer.Header.Del("Content-Length")
+		return err
+	}
+	front := httptest.NewServer(proxy)
+	t.Cleanup(front.Close)
+	a.h.BMC = strings.Replace(a.h.BMC, a.h.Addr(), front.Listener.Addr().String(), 1)
+
+	s.ctl(s.add(a.h)...)
+	a.try("host", "clean", a.h.Name, "--mode", "full", "--wait")
+	a.wantRecords("volume on 0 1 wiped overwrite; 2 unreached")
 }

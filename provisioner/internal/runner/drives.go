@@ -161,5 +161,12 @@ func (a *attempt) eraseDrive(ctx context.Context, slot disks.Slot) (staged *driv
 	if change.Restart {
 		return &change, api.Errorf(api.CodeUnsupported, "the drive erases itself only when the machine starts")
 	}
-	return nil, err
+	if err != nil {
+		return nil, err
+	}
+	// The BMC of a machine that was swapped in meanwhile knows of no erase, which reads as one that is over.
+	return nil, a.persist(ctx, func(ctx context.Context) error {
+		_, err := a.conn.Identify(ctx)
+		return err
+	})
 }
