@@ -19,7 +19,8 @@ import (
 )
 
 // Linux copies whatever lies beyond the image, which is slow under emulation. So the disks are barely larger.
-var mirrorDisks = []int64{2176 << 20, 2200 << 20}
+// They differ by under 1%, so that one hint takes both.
+var mirrorDisks = []int64{2176 << 20, 2190 << 20}
 
 // reportRoot has every boot say where its root is. The last line is not in the text, so only running it can produce that.
 const reportRoot = `#cloud-config
