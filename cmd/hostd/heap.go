@@ -24,7 +24,7 @@ func setPace(was int) {
 	metrics.Read(live)
 	percent := 100
 	if live[0].Value.Uint64() > largeHeap {
-		percent = 35
+		percent = 28
 	}
 	if percent != was {
 		debug.SetGCPercent(percent)

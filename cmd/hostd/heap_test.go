@@ -23,7 +23,7 @@ func TestTheCollectorsPaceFollowsTheHeap(t *testing.T) {
 	t.Setenv("GOGC", "")
 	paceCollector()
 	fleet := make([]byte, largeHeap)
-	await(35)
+	await(28)
 	runtime.KeepAlive(fleet)
 	await(100)
 }
