@@ -86,7 +86,6 @@ var checks = []check{
 	{"SetSecureBoot", ifAllowed(func(c Changes) bool { return c.SecureBoot }, checkSetSecureBoot)},
 	{"Volumes", ifAllowed(func(c Changes) bool { return len(c.Volume.Drives) > 0 }, checkVolumes)},
 	{"EraseDrive", ifAllowed(func(c Changes) bool { return c.EraseDrive != "" }, checkEraseDrive)},
-	{"Flash", ifAllowed(func(c Changes) bool { return c.Firmware.Contents != nil }, checkFlash)},
 	{"Jobs", ifOffered(checkJobs)},
 	{"Cancelled", checkCancelled},
 	{"Permit", checkPermit},
@@ -97,6 +96,8 @@ var checks = []check{
 	{"WrongPassword", checkWrongPassword},
 	{"Leave", ifOffered(checkLeave)},
 	{"Reset", ifOffered(checkReset)},
+	// A BMC comes back unevenly from its own update, which could fail any check after this.
+	{"Flash", ifAllowed(func(c Changes) bool { return c.Firmware.Contents != nil }, checkFlash)},
 }
 
 // ifOffered skips a check unless the subject offers the capability that the check takes.

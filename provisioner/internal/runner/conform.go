@@ -235,6 +235,11 @@ func (a *attempt) checkVolumes(ctx context.Context, change record.Change) error 
 			return err
 		}
 	}
+	return a.checkDrives(ctx, change)
+}
+
+// checkDrives makes sure that a change's drives are still the ones that it was planned for.
+func (a *attempt) checkDrives(ctx context.Context, change record.Change) error {
 	if len(change.Drives) == 0 {
 		return nil
 	}
@@ -305,6 +310,13 @@ func (a *attempt) startMachine(ctx context.Context) error {
 	power, err := a.conn.Power(ctx)
 	if err != nil || power == api.PowerOn {
 		return err
+	}
+	for _, change := range a.host.Conform.Round {
+		if change.Accepted != nil && change.Accepted.Restart { // it names its drives by their bays, and one may have been swapped since
+			if err := a.checkDrives(ctx, change); err != nil {
+				return err
+			}
+		}
 	}
 	// Some BMCs forget an override within a minute. One that takes none now has kept the one from before the changes.
 	if conform.StartsInSetup(a.host, a.host.Conform) {
