@@ -16,6 +16,7 @@ type Provision struct {
 
 	AllowUnbootable bool `json:"allowUnbootable,omitempty" doc:"Accept an image that firmware would not boot. A rebuild keeps this only if it names no image and no checksum, and the image was given by its digest."`
 	IgnoreInventory bool `json:"ignoreInventory,omitempty" doc:"In a rebuild, stop the OS even if none of the disks that the agent last saw suits. For a host whose disks or Secure Boot have changed."`
+	AllowUnverified bool `json:"allowUnverified,omitempty" doc:"Accept a live ISO's URL with no checksum. Its first download then decides which file it is."`
 
 	// What Startup leaves out is the named image's, and then in a rebuild the last deployment's.
 	Startup
@@ -32,6 +33,8 @@ type FirstBoot struct {
 	UserData    []byte   `json:"userData,omitempty" doc:"Reaches the disk byte for byte."`
 	NetworkData []byte   `json:"networkData,omitempty" doc:"A JSON object: OpenStack's network_data.json or, for nocloud, cloud-init's network-config."`
 	MetaData    []byte   `json:"metaData,omitempty" doc:"A JSON object, merged over the default meta_data.json."`
+
+	Drive []byte `json:"drive,omitempty" doc:"A finished config drive, gzipped, in place of all the above. It reaches the disk unread."`
 
 	// VendorData is hostd's own cloud-config, which it adds as the drive is made. No request can set it.
 	VendorData []byte `json:"-"`
@@ -102,6 +105,7 @@ const (
 	VerbBurnIn      Verb = "burn-in"
 	VerbLocate      Verb = "locate"
 	VerbMove        Verb = "move"
+	VerbAdopt       Verb = "adopt"
 	// VerbWarm is a task that only a pool asks for, and has no operation.
 	VerbWarm Verb = "warm"
 	// These verbs start no operation, and appear only in the audit trail.

@@ -34,6 +34,8 @@ type HostSpec struct {
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
 	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
 
+	Held bool `json:"held,omitempty" doc:"hostd starts nothing by itself: it does not register or inspect the host, and no pool uses it. Requests still work."`
+
 	Mirror     bool       `json:"mirror,omitempty" doc:"Write an OS to two disks, as a software RAID 1, unless its request says otherwise."`
 	MirrorDisk *DiskHints `json:"mirrorDisk,omitempty" doc:"Picks a mirror's second disk."`
 
@@ -166,6 +168,14 @@ type HostStatus struct {
 	NextBoot BootDevice    `json:"nextBoot,omitempty" doc:"What boot-once has picked, until hostd sees the machine start."`
 
 	Conformance *Conformance `json:"conformance,omitempty" doc:"Left out if the host names no profile."`
+
+	Node *Node `json:"node,omitempty" doc:"Set if the host is managed through Ironic's API."`
+}
+
+// Node is how Ironic's clients know a host.
+type Node struct {
+	UUID string `json:"uuid"`
+	Name string `json:"name,omitempty"`
 }
 
 // Progress is how far a download, write or erase has got, in bytes.

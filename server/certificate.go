@@ -35,10 +35,17 @@ func (s *Server) loadCertificate(certFile, keyFile string) (fingerprint string, 
 	return certs.Fingerprint(cert.Certificate[0]), nil
 }
 
+// apiTLS loads the API's certificate, and returns the settings of a listener that presents it.
+func (s *Server) apiTLS() (_ *tls.Config, fingerprint string, err error) {
+	fingerprint, err = s.loadCertificate(s.cfg.TLSCert, s.cfg.TLSKey)
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.cert.Load(), nil }
+	return &tls.Config{GetCertificate: current, MinVersion: tls.VersionTLS12}, fingerprint, err
+}
+
 // ReloadCertificate reads the API's certificate again. The files are as TLSCert and TLSKey in Config. After
 // an error, the old certificate stays in use.
 func (s *Server) ReloadCertificate(certFile, keyFile string) error {
-	if s.tcp == "" {
+	if s.cert.Load() == nil {
 		return nil
 	}
 	fingerprint, err := s.loadCertificate(certFile, keyFile)

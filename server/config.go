@@ -37,6 +37,8 @@ type Config struct {
 	ImageCA string
 	// MetricsListen is a HOST:PORT for metrics and readiness, with no TLS or token.
 	MetricsListen string
+	// Ironic serves Ironic's API.
+	Ironic Ironic
 	// DHCP serves DHCP and TFTP to machines that boot from the network.
 	DHCP DHCP
 	// Etcd, if it has endpoints, holds the store, which several daemons then share.
@@ -128,7 +130,7 @@ func (c Config) ports() []port {
 	ports := slices.DeleteFunc([]port{
 		{setting: "listen", address: c.API.Listen}, {setting: "boot-listen", address: c.Boot.Listen},
 		{setting: "agent-listen", address: c.Agent.Listen}, {setting: "metrics-listen", address: c.MetricsListen},
-		{setting: "ready-listen", address: c.Ready.Listen},
+		{setting: "ready-listen", address: c.Ready.Listen}, {setting: "ironic-listen", address: c.Ironic.Listen},
 	}, func(p port) bool { return p.address == "" })
 	for _, udp := range c.UDPPorts() {
 		ports = append(ports, port{setting: "dhcp", address: fmt.Sprintf("%s:%d", c.DHCP.Interface, udp), udp: udp})

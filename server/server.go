@@ -38,6 +38,7 @@ type Server struct {
 	log      *slog.Logger
 	socket   string
 	tcp      string
+	ironic   string
 	servers  []*http.Server
 	failed   chan error
 	// ctx ends when the daemon stops, which cancels long requests such as watches and agents' polls.
@@ -158,13 +159,9 @@ func listenUnix(path string) (net.Listener, error) {
 // listen starts serving the listeners that Start has bound, and opens the remaining ones.
 func (s *Server) listen(boot, agent, ready, tcp net.Listener) error {
 	if tcp != nil {
-		fingerprint, err := s.loadCertificate(s.cfg.TLSCert, s.cfg.TLSKey)
+		secure, fingerprint, err := s.apiTLS()
 		if err != nil {
 			return err
-		}
-		secure := &tls.Config{
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.cert.Load(), nil },
-			MinVersion:     tls.VersionTLS12,
 		}
 		if s.node != nil {
 			secure.GetConfigForClient = s.node.PeerTLS
@@ -187,6 +184,9 @@ func (s *Server) listen(boot, agent, ready, tcp net.Listener) error {
 	}
 	if ready != nil {
 		s.serve(netutil.LimitListener(ready, maxBootConnections), s.services.Handler(cluster.Ready), machineHeaderBytes)
+	}
+	if err := s.listenIronic(); err != nil {
+		return err
 	}
 	if s.cfg.MetricsListen != "" {
 		l, err := net.Listen("tcp", s.cfg.MetricsListen)

@@ -60,6 +60,7 @@ func (s *Server) openServices(p *provisioner.Provisioner) (cluster.Services, err
 		cluster.Monitoring: monitor.Handler(p, metrics),
 		cluster.Boot:       machine.BootHandler(p.Boots(), loaders, s.log),
 		cluster.Agent:      machine.AgentHandler(p.Boots()),
+		cluster.Ironic:     s.ironicHandler(p),
 	}}
 	running.handlers[cluster.Ready] = machine.WithPhoneHome(p.Boots(), s.log, http.NotFoundHandler())
 	if s.cfg.Ready.Listen == "" {

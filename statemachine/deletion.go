@@ -93,6 +93,8 @@ func (m *machine) wipeOnDelete(r Request) (wipe api.CleaningMode, leave string) 
 		return "", "the host was adopted"
 	case m.dirty():
 		return stronger(mode, owed, r.Wipe), ""
+	case m.env.Spec.Held && owed == "" && !m.Awake && !states[m.State].hasOS: // it may run an OS that hostd was never given
+		return "", "the host was held"
 	default:
 		return owed, ""
 	}

@@ -79,7 +79,7 @@ func (m *machine) move() bool {
 	case unknown != nil:
 		m.haltUnknown(unknown)
 		return false
-	case m.State == api.StateDiscovered && m.env.Spec.BMC.Address != "":
+	case m.State == api.StateDiscovered && m.env.Spec.BMC.Address != "" && !m.env.Spec.Held:
 		m.begin(api.StateRegistering, Task{Verb: api.VerbRegister})
 		return true
 	case m.handingOver() && m.unknownDisk() != "":

@@ -74,7 +74,7 @@ func (m *machine) finishCleaning() {
 
 func (m *machine) finishRegistering() {
 	spec := m.env.Spec
-	if m.Power != api.PowerOff && !m.Awake && !spec.Adopt && !spec.AllowReboot && !m.env.Driver.ByHand() {
+	if m.Power != api.PowerOff && !m.Awake && !spec.Adopt && !spec.AllowReboot && !spec.Held && !m.env.Driver.ByHand() {
 		found := "is powered on"
 		if m.Power != api.PowerOn {
 			found = "may be powered on"
@@ -86,10 +86,8 @@ func (m *machine) finishRegistering() {
 	m.Registered = true
 	switch {
 	case spec.Adopt:
-		m.Adopted = true
-		m.setDisks(api.DisksDirty)
-		m.rest(api.StateProvisioned, nil)
-	case m.inspectMode() == api.InspectNone:
+		m.takeAsItIs()
+	case spec.Held, m.inspectMode() == api.InspectNone:
 		m.rest(api.StateAvailable, nil)
 	default:
 		m.begin(api.StateInspecting, Task{Verb: api.VerbRegister})

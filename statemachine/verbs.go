@@ -54,7 +54,8 @@ var verbs map[api.Verb]verbRow
 
 func init() {
 	verbs = map[api.Verb]verbRow{
-		api.VerbRegister:    {},
+		api.VerbRegister:    {whenProtected: allowed, accept: (*machine).register},
+		api.VerbAdopt:       {whenProtected: allowed, accept: (*machine).adopt},
 		api.VerbProvision:   {accept: func(m *machine, r Request) error { return m.deploy(r.Verb, api.StateAvailable) }},
 		api.VerbRebuild:     {accept: func(m *machine, r Request) error { return m.deploy(r.Verb, api.StateProvisioned) }},
 		api.VerbDeprovision: {whenConforming: func(_ *machine, r Request) bool { return r.Wipe != "" }, accept: (*machine).deprovision},

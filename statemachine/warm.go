@@ -48,7 +48,7 @@ func CanWarm(h Host, env Env) bool {
 // mayBeWarm is what has to hold for as long as a host is warm or warming.
 func (h Host) mayBeWarm(env Env) bool {
 	return h.State == api.StateAvailable && h.WipedTo(api.CleanMetadata) && env.Claim == "" && !h.Unsettled.Staged &&
-		env.Driver.Power && !env.Driver.Deploy && !env.Spec.Protected && env.Spec.Maintenance == ""
+		env.Driver.Power && !env.Driver.Deploy && !env.Spec.Protected && !env.Spec.Held && env.Spec.Maintenance == ""
 }
 
 func (h Host) keptWarm() bool { return h.Warmth() == api.Warming || h.Warmth() == api.Warm }

@@ -67,6 +67,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.StringVar(&o.server.Ready.Advertise, "ready-advertise", "", "the `HOST[:PORT]` at which they reach it, if that differs")
 	dhcpFlags(flags, &o.server.DHCP)
 	discoveryFlags(flags, &p.Discovery)
+	ironicFlags(flags, &o.server.Ironic)
 	flags.StringVar(&p.RamdiskDir, "ramdisk-dir", "", "`folder` that holds a folder for each ramdisk (default DATA-DIR/ramdisks)")
 	flags.StringVar(&p.Images.UploadDir, "upload-dir", "", "`folder` of uploaded images (default DATA-DIR/uploads)")
 	flags.IntVar(&p.MaxDeploys, "max-deploys", 50, "how many hosts are provisioned at once")
@@ -139,16 +140,31 @@ func appendText[T any, P interface {
 
 func discoveryFlags(flags *pflag.FlagSet, d *provisioner.Discovery) {
 	flags.BoolVar(&d.Enabled, "discovery", false, "boot the agent on unknown machines, and list them as discovered hosts")
-	flags.Func("discovery-namespace", "the `[TENANT/]NAMESPACE` of discovered hosts (default default/default)", func(text string) error {
+	flags.Func("discovery-namespace", "the `[TENANT/]NAMESPACE` of discovered hosts (default default/default)", setScope(&d.Scope))
+	flags.IntVar(&d.MaxHosts, "discovery-max-hosts", 1000, "how many discovered hosts may wait to be registered")
+	flags.IntVar(&d.MaxBoots, "discovery-max-boots", 100, "how many unknown machines may be booting the agent at once")
+}
+
+func ironicFlags(flags *pflag.FlagSet, i *server.Ironic) {
+	flags.StringVar(&i.Listen, "ironic-listen", "", "serve Ironic's API on this `HOST:PORT`")
+	flags.Func("ironic-namespace", "the `[TENANT/]NAMESPACE` whose hosts are its nodes (default default/default)", setScope(&i.Scope))
+	flags.Func("ironic-auth", "its `login`: basic, with TLS and a token as the password, or none, on loopback only (default basic)", func(text string) error {
+		if i.NoAuth = text == "none"; !i.NoAuth && text != "basic" {
+			return errors.New("want basic or none")
+		}
+		return nil
+	})
+}
+
+func setScope(scope *api.Scope) func(string) error {
+	return func(text string) error {
 		tenant, namespace, ok := strings.Cut(text, "/")
 		if !ok {
 			tenant, namespace = api.Default, text
 		}
-		d.Scope = api.Scope{Tenant: tenant, Namespace: namespace}
+		*scope = api.Scope{Tenant: tenant, Namespace: namespace}
 		return cmp.Or(api.ValidateName(tenant), api.ValidateName(namespace))
-	})
-	flags.IntVar(&d.MaxHosts, "discovery-max-hosts", 1000, "how many discovered hosts may wait to be registered")
-	flags.IntVar(&d.MaxBoots, "discovery-max-boots", 100, "how many unknown machines may be booting the agent at once")
+	}
 }
 
 func retentionFlags(flags *pflag.FlagSet, r *provisioner.Retention) {

@@ -27,7 +27,9 @@ type Daemon struct {
 	// Server is the API's socket, as unix://PATH.
 	Server string
 	// TCP is https://HOST:PORT, if the API listens there too.
-	TCP        string
+	TCP string
+	// Ironic is the URL of Ironic's API, if that is served.
+	Ironic     string
 	DataDir    string
 	RamdiskDir string
 }
@@ -52,5 +54,5 @@ func Start(t testing.TB, o Options) *Daemon {
 	s, err := server.Start(cfg)
 	expect.NoError(t, err)
 	t.Cleanup(func() { expect.NoError(t, s.Close()) })
-	return &Daemon{Server: s.URL(), TCP: s.TCPURL(), DataDir: dir, RamdiskDir: cfg.Provisioner.RamdiskDir}
+	return &Daemon{Server: s.URL(), TCP: s.TCPURL(), Ironic: s.IronicURL(), DataDir: dir, RamdiskDir: cfg.Provisioner.RamdiskDir}
 }

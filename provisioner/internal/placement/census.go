@@ -25,7 +25,7 @@ func standingOf(h *record.Host) standing {
 	wiping := life.State == api.StateCleaning || life.State == api.StateDeprovisioning || (life.State == api.StateAvailable && life.Task.Verb == api.VerbConform)
 	return standing{
 		cleared: AvailabilityOf(h, api.CleanMetadata), erased: AvailabilityOf(h, api.CleanFull),
-		returning: (h.Binding != nil || wiping) && !life.Deleting() && !h.Spec.Protected && h.Spec.Maintenance == "",
+		returning: (h.Binding != nil || wiping) && !life.Deleting() && !h.Spec.Protected && !h.Spec.Held && h.Spec.Maintenance == "",
 		warmth:    warmthOf(h),
 	}
 }

@@ -21,7 +21,7 @@ const (
 	Unhealthy     Availability = "with critical health or a failed burn-in"
 	Unconfirmed   Availability = "yet to be checked or conformed"
 	Nonconforming Availability = "with no profile, or unable to conform to it"
-	occupied      Availability = "busy, protected, in maintenance or out of reach"
+	occupied      Availability = "busy, protected, held, in maintenance or out of reach"
 	unfit         Availability = "free but not what the claim asks for"
 )
 
@@ -34,7 +34,7 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return Claimed
 	case life.State == api.StateQuarantined:
 		return Quarantined
-	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
+	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Held || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
 		return occupied
 	case life.Task.Verb == api.VerbBurnIn:
 		return occupied

@@ -36,6 +36,9 @@ type Host struct {
 	// Upkeep is set once a pool has begun to make sure that the host conforms, and until the host is next used.
 	Upkeep *Upkeep `json:"upkeep,omitempty"`
 
+	// Node is set if the host is managed through Ironic's API.
+	Node *Node `json:"node,omitempty"`
+
 	// Discoverer is the key of the agent that reported the host. It is kept until the host is registered.
 	Discoverer string `json:"discoverer,omitempty"`
 
@@ -226,6 +229,11 @@ func (h *Host) IndexKeys() []string {
 	}
 	for _, mac := range h.MACs() {
 		add(ByMAC(mac))
+	}
+	if h.Node != nil {
+		for _, key := range h.Node.Keys() {
+			keys = append(keys, ByNodeKey(h.Scope, key))
+		}
 	}
 	if h.Timed() {
 		add(Timed)

@@ -41,7 +41,7 @@ func (s Snapshot) DiscoveredAs(mac string, system api.System, otherMACs []string
 		}
 	}
 	for _, h := range found {
-		if h != found[0] || h.Life.State != api.StateDiscovered || h.Spec.Protected {
+		if h != found[0] || h.Life.State != api.StateDiscovered || h.Spec.Protected || h.Spec.Held {
 			return nil, hardware.Duplicate("the machine", h)
 		}
 	}

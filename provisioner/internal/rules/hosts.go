@@ -96,9 +96,9 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 		h = record.Edit(h)
 	}
 	enrolmentChanged := h.Spec.Adopt != old.Spec.Adopt || h.Spec.AllowReboot != old.Spec.AllowReboot || h.Spec.MAC != old.Spec.MAC ||
-		h.Spec.Serial != old.Spec.Serial
+		h.Spec.Serial != old.Spec.Serial || h.Spec.Held != old.Spec.Held
 	switch {
-	case old.Life.State == api.StateDiscovered && h.Spec.BMC.Address != "":
+	case old.Life.State == api.StateDiscovered && h.Spec.BMC.Address != "" && !h.Spec.Held:
 		_, err = tx.begin(call, h, api.VerbRegister, nil)
 		return err
 	case patch.Login != nil || h.Spec.BMC != old.Spec.BMC || h.Link != old.Link:
@@ -109,6 +109,12 @@ func (tx *Tx) PatchHost(call Call, old *record.Host, patch Patch) error {
 		return tx.resume(call, h, statemachine.Mended{Incidental: true})
 	}
 	return tx.advance(h, nil)
+}
+
+// PutNode stores what Ironic's API keeps with a host, which has to be held.
+func (tx *Tx) PutNode(h *record.Host, node *record.Node) {
+	h.Node = node
+	tx.put(h)
 }
 
 // scopeDeleteCovers reports whether the host's scope, or its claim's scope or pool, is being

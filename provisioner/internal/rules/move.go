@@ -19,7 +19,7 @@ func (tx *Tx) Move(r Request[api.Move], h *record.Host) (*record.Operation, erro
 	}
 	old := tx.Host(h.UID)
 	tx.remove(old)
-	h.Scope = to
+	h.Scope, h.Node = to, nil // a node belongs to the namespace that Ironic's API serves
 	if c := tx.Credential(h.Link.Credential); c != nil {
 		login, err := tx.Login(c.UID)
 		if err == nil {

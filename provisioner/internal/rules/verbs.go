@@ -27,6 +27,8 @@ type hostVerb struct {
 
 // hostVerbs has the verbs of a host. One that is not here is refused.
 var hostVerbs = []hostVerb{
+	{verb: api.VerbRegister, noBody: true},
+	{verb: api.VerbAdopt, noBody: true},
 	{verb: api.VerbProvision, mayBoot: true},
 	{verb: api.VerbRebuild, mayBoot: true},
 	{verb: api.VerbDeprovision, noBody: true, mayBoot: true},

@@ -22,7 +22,10 @@ func HostEdit(old, h *record.Host, login *api.Login) error {
 		(old.Working() || h.Link.Capabilities.Deploy != old.Link.Capabilities.Deploy):
 		return api.Errorf(api.CodeWrongState, "the host is %s; change its driver when that has ended or been aborted", life.State)
 	case h.Spec.Adopt && !old.Spec.Adopt && life.Registered:
-		return api.Errorf(api.CodeWrongState, "only a host that is still registering can be adopted, and this one is %s", life.State)
+		return api.Errorf(api.CodeWrongState, "the spec adopts only a host that is still registering, and this one is %s; `hostctl host adopt %s` adopts an available one", life.State, h.Name)
+	case h.Node != nil && !h.Spec.Held:
+		// Its client would take a claim's OS for its own, and wipe it later.
+		return api.Errorf(api.CodeInUse, "host %q is managed through Ironic's API, so it stays held; to use it without, delete the node, which leaves the machine alone, and add it as a host", h.Name)
 	case protects && (life.Deleting() || (life.Busy() && life.Registered && life.Warmth() != api.Warming)):
 		return api.Errorf(api.CodeWrongState, tooLate, life.Task.Verb)
 	case protects && old.Repair != nil:

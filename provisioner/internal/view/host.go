@@ -32,6 +32,9 @@ func (v View) ShowHost(h *record.Host) api.Host {
 	}
 	status.Running, status.Rollout = replaced(h), v.upcoming(h, h.UID)
 	status.Conformance = v.Conformance(h)
+	if h.Node != nil {
+		status.Node = &h.Node.Node
+	}
 	if h.Binding != nil {
 		status.Claim = &h.Binding.Claim
 	}

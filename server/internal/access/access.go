@@ -63,30 +63,40 @@ func serveAs(who Caller, next http.Handler, w http.ResponseWriter, r *http.Reque
 	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 }
 
+// Admin is an administrator who has shown no token. actor is its name in the audit trail.
+func Admin(actor string) Caller {
+	return Caller{Caller: api.Caller{Actor: actor, Role: api.RoleAdmin}, Valid: func() error { return nil }}
+}
+
+// Identify returns the holder of a token.
+func Identify(p *provisioner.Provisioner, imagePlaces []*url.URL, token api.Secret) (Caller, error) {
+	identity, err := p.Authenticate(token)
+	return Caller{identity, p.TenantSince(identity.Tenant), func() error {
+		_, err := p.Authenticate(token)
+		return err
+	}, p.Tokens().Get, imagePlaces}, err
+}
+
 // AsAdmin treats every client as an administrator. It is for the Unix socket, whose file mode decides who
 // can connect.
 func AsAdmin(next http.Handler) http.Handler {
-	who := Caller{Caller: api.Caller{Actor: "socket", Role: api.RoleAdmin}, Valid: func() error { return nil }}
+	who := Admin("socket")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serveAs(who, next, w, r) })
 }
 
 // ByToken identifies each client by its bearer token. Only the health and readiness checks need none.
 func ByToken(p *provisioner.Provisioner, imagePlaces []*url.URL, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := Bearer(r)
-		identity, err := p.Authenticate(token)
+		who, err := Identify(p, imagePlaces, Bearer(r))
 		if path := r.URL.EscapedPath(); err != nil && (path == monitor.HealthPath || path == monitor.ReadyPath) {
-			identity, err = api.Caller{Role: api.RoleViewer}, nil
+			who.Caller, err = api.Caller{Role: api.RoleViewer}, nil
 		}
 		if err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			problem.Write(w, err)
 			return
 		}
-		serveAs(Caller{identity, p.TenantSince(identity.Tenant), func() error {
-			_, err := p.Authenticate(token)
-			return err
-		}, p.Tokens().Get, imagePlaces}, next, w, r)
+		serveAs(who, next, w, r)
 	})
 }
 

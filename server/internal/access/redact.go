@@ -57,7 +57,7 @@ func redact(who Caller, reply any) (visible, listed bool) {
 		// A message can hold the site's addresses and user names.
 		v.Message = "an administrator can see the details"
 	case *api.BurnInReport:
-		v.EventLogError, v.Events = who.publicError(v.EventLogError), slices.Clone(v.Events)
+		v.EventLogError, v.Events = who.PublicError(v.EventLogError), slices.Clone(v.Events)
 		for i := range v.Events {
 			redact(who, &v.Events[i])
 		}
@@ -71,22 +71,22 @@ func redact(who Caller, reply any) (visible, listed bool) {
 		}
 		return v.Spec.Claims || who.Role != api.RoleUser, true
 	case *api.RolloutTarget:
-		v.Error = who.publicError(v.Error)
+		v.Error = who.PublicError(v.Error)
 	case *api.Applied:
 		// A claim's host can be another tenant's.
 		foreign := func(host api.Ref) bool { return host.Tenant != who.Tenant }
 		v.Boots, v.Resumes = slices.DeleteFunc(v.Boots, foreign), slices.DeleteFunc(v.Resumes, foreign)
 	case *api.Event:
-		v.Error, v.Message = who.publicError(v.Error), who.withoutForeignToken(v.Message, v.At)
+		v.Error, v.Message = who.PublicError(v.Error), who.withoutForeignToken(v.Message, v.At)
 	case *api.ConsoleLog:
 		// The provisioner has chosen the lines.
-		v.Error = who.publicError(v.Error)
+		v.Error = who.PublicError(v.Error)
 	case *api.ConformPlan:
 		v.Refusal, v.Left = publicRefusal(v.Refusal), publicItems(v.Left)
 	case *api.Action:
 		v.Refusal = publicRefusal(v.Refusal)
 	case *api.Explanation:
-		v.Error = who.publicError(v.Error)
+		v.Error = who.PublicError(v.Error)
 		return v.Cause != api.CauseDeleted || who.maySee(v.Tenant, v.Since), true
 	case *api.Tenant:
 		v.Status.Remaining = withoutCredentials(v.Status.Remaining)
@@ -95,7 +95,7 @@ func redact(who Caller, reply any) (visible, listed bool) {
 	case *api.Tombstone:
 		v.Status.BMC, v.Status.Cleanup = "", slices.Clone(v.Status.Cleanup)
 		for i, step := range v.Status.Cleanup {
-			v.Status.Cleanup[i].Error = who.publicError(step.Error)
+			v.Status.Cleanup[i].Error = who.PublicError(step.Error)
 		}
 		return who.maySee(v.Tenant, v.Status.RemovedAt), true
 	case *api.Erasure:
@@ -109,9 +109,9 @@ func redact(who Caller, reply any) (visible, listed bool) {
 			}
 		}
 	case *api.Operation:
-		v.Error, v.Skipped = who.publicError(v.Error), slices.Clone(v.Skipped)
+		v.Error, v.Skipped = who.PublicError(v.Error), slices.Clone(v.Skipped)
 		for i, step := range v.Skipped {
-			v.Skipped[i].Error = who.publicError(step.Error)
+			v.Skipped[i].Error = who.PublicError(step.Error)
 		}
 		return who.maySee(v.Target.Tenant, v.StartedAt), true
 	default:

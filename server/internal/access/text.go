@@ -37,8 +37,11 @@ func publicRefusal(e *api.Error) *api.Error {
 	return e
 }
 
-// publicError is publicRefusal for the error of some work, which can also say where a shared image is kept.
-func (who Caller) publicError(e *api.Error) *api.Error {
+// PublicError is publicRefusal for the error of some work, which can also say where a shared image is kept.
+func (who Caller) PublicError(e *api.Error) *api.Error {
+	if who.Tenant == "" {
+		return e
+	}
 	if e = publicRefusal(e); e != nil && who.hasForeignURL(e.Message) {
 		return withheld(e, "fetching the image gave ")
 	}
@@ -54,7 +57,7 @@ func (who Caller) publicFailure(f *api.Failure) *api.Failure {
 		return nil
 	}
 	public := *f
-	public.Error, public.Undo = *who.publicError(&f.Error), who.publicError(f.Undo)
+	public.Error, public.Undo = *who.PublicError(&f.Error), who.PublicError(f.Undo)
 	return &public
 }
 

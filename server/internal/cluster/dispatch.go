@@ -21,6 +21,7 @@ const (
 	Agent      Listener = "agent"
 	Ready      Listener = "ready"
 	Monitoring Listener = "monitoring"
+	Ironic     Listener = "ironic"
 )
 
 const (
