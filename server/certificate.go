@@ -22,7 +22,7 @@ func (s *Server) loadCertificate(certFile, keyFile string) (fingerprint string, 
 		dir := s.cfg.Provisioner.DataDir
 		certFile, keyFile = filepath.Join(dir, "api-cert.pem"), filepath.Join(dir, "api-key.pem")
 		if _, err := os.Stat(certFile); errors.Is(err, fs.ErrNotExist) {
-			if err := makeCertificate(certFile, keyFile, ownNames(s.cfg.API)); err != nil {
+			if err := makeCertificate(certFile, keyFile, ownNames(s.cfg.API.Listen, s.cfg.API.Advertise, s.cfg.Ironic.Listen)); err != nil {
 				return "", fmt.Errorf("make the API's certificate: %w", err)
 			}
 		}
@@ -81,11 +81,11 @@ func (s *Server) bootCertificate() (tls.Certificate, error) {
 	return tls.LoadX509KeyPair(certFile, keyFile)
 }
 
-// ownNames returns the names and addresses by which a client may reach this machine.
-func ownNames(e Endpoint) []string {
+// ownNames returns the names and addresses by which a client may reach this machine. Each of given is HOST or HOST:PORT.
+func ownNames(given ...string) []string {
 	hostname, _ := os.Hostname()
 	names := []string{"localhost", hostname}
-	for _, address := range []string{e.Listen, e.Advertise} {
+	for _, address := range given {
 		if host, _, err := net.SplitHostPort(address); err == nil {
 			address = host
 		}

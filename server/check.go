@@ -161,6 +161,10 @@ func (c *checker) ports() {
 	if dhcpFault != nil || c.cfg.DHCP.Enabled() {
 		c.addResult("dhcp", fmt.Sprintf("%s on %s", c.cfg.DHCP.Mode, c.cfg.DHCP.Interface), dhcpFault)
 	}
+	if err := c.cfg.Ironic.checkAddress(); err != nil {
+		c.addResult("ironic-auth", "", err)
+		c.cfg.Ironic.Listen = ""
+	}
 	for _, p := range c.cfg.ports() {
 		if p.udp != 0 && dhcpFault != nil {
 			continue

@@ -27,6 +27,27 @@ type Ironic struct {
 	NoAuth bool
 }
 
+func (i Ironic) scope() api.Scope {
+	return cmp.Or(i.Scope, api.Scope{Tenant: api.Default, Namespace: api.Default})
+}
+
+func (i Ironic) listener() cluster.Listener { return cluster.Ironic(i.scope(), i.NoAuth) }
+
+// checkAddress takes no name but localhost, since another could lead elsewhere by the time that the port is opened.
+func (i Ironic) checkAddress() error {
+	if i.Listen != "" && i.NoAuth && !isLoopback(i.Listen) {
+		return errors.New("--ironic-auth none needs an --ironic-listen on loopback, such as 127.0.0.1:6385")
+	}
+	return nil
+}
+
+// isLoopback takes HOST or HOST:PORT.
+func isLoopback(address string) bool {
+	host := (&url.URL{Host: address}).Hostname()
+	ip, _ := netip.ParseAddr(host)
+	return host == "localhost" || ip.IsLoopback()
+}
+
 // IronicURL is where Ironic's API is served, or "".
 func (s *Server) IronicURL() string { return s.ironic }
 
@@ -41,39 +62,35 @@ func (s *Server) listenIronic() error {
 	}
 	s.ironic = "http://" + l.Addr().String()
 	if !cfg.NoAuth {
-		var secure *tls.Config
-		secure, _, err = s.apiTLS()
+		secure, _, err := s.apiTLS()
+		if err != nil {
+			return errors.Join(err, l.Close())
+		}
 		s.ironic, l = "https://"+l.Addr().String(), tls.NewListener(l, secure)
-	} else if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		err = errors.New("--ironic-auth none needs an --ironic-listen on loopback, such as 127.0.0.1:6385")
 	}
-	if err != nil {
-		return errors.Join(err, l.Close())
-	}
-	s.serve(l, s.services.Handler(cluster.Ironic), apiHeaderBytes)
-	s.log.Info("listening", "for", "ironic", "address", l.Addr().String())
+	s.serve(l, s.services.Handler(cfg.listener()), apiHeaderBytes)
+	s.log.Info("listening", "for", "ironic", "address", l.Addr().String(), "url", s.ironic)
 	return nil
 }
 
 func (s *Server) ironicHandler(p *provisioner.Provisioner) http.Handler {
 	cfg := s.cfg.Ironic
-	if cfg.Listen == "" {
-		return http.NotFoundHandler()
-	}
 	identify := func(r *http.Request) (access.Caller, error) {
 		_, token, _ := r.BasicAuth()
+		if token == "" {
+			return access.Caller{}, api.Errorf(api.CodeUnauthenticated, "log in by HTTP basic auth, with any username and a hostd token as the password")
+		}
 		return access.Identify(p, s.cfg.Provisioner.TenantImageURLs, api.Secret(token))
 	}
 	if cfg.NoAuth {
 		identify = localClient
 	}
-	return ironic.New(ironic.Config{Provisioner: p, Scope: cmp.Or(cfg.Scope, api.Scope{Tenant: api.Default, Namespace: api.Default}), Identify: identify})
+	return ironic.New(ironic.Config{Provisioner: p, Scope: cfg.scope(), PlainHTTP: cfg.NoAuth, Identify: identify})
 }
 
 // localClient refuses a request that names another host, which a web page could send by making its own name lead to loopback.
 func localClient(r *http.Request) (access.Caller, error) {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	if address, _ := netip.ParseAddr(host); host != "localhost" && !address.IsLoopback() {
+	if !isLoopback(r.Host) {
 		return access.Caller{}, api.Errorf(api.CodeForbidden, "with --ironic-auth none, the URL must name localhost or a loopback address")
 	}
 	return access.Admin("ironic-loopback"), nil

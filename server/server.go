@@ -66,7 +66,7 @@ func Start(cfg Config) (_ *Server, err error) {
 		socket: socketPath(cfg.Provisioner.DataDir),
 		failed: make(chan error, 1),
 	}
-	if err := cfg.ValidateDHCP(); err != nil {
+	if err := cmp.Or(cfg.ValidateDHCP(), cfg.Ironic.checkAddress()); err != nil {
 		return nil, err
 	}
 	if cfg.ImageCA != "" {

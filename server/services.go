@@ -60,8 +60,10 @@ func (s *Server) openServices(p *provisioner.Provisioner) (cluster.Services, err
 		cluster.Monitoring: monitor.Handler(p, metrics),
 		cluster.Boot:       machine.BootHandler(p.Boots(), loaders, s.log),
 		cluster.Agent:      machine.AgentHandler(p.Boots()),
-		cluster.Ironic:     s.ironicHandler(p),
 	}}
+	if s.cfg.Ironic.Listen != "" {
+		running.handlers[s.cfg.Ironic.listener()] = s.ironicHandler(p)
+	}
 	running.handlers[cluster.Ready] = machine.WithPhoneHome(p.Boots(), s.log, http.NotFoundHandler())
 	if s.cfg.Ready.Listen == "" {
 		running.handlers[cluster.Boot] = machine.WithPhoneHome(p.Boots(), s.log, running.handlers[cluster.Boot])

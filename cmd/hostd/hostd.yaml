@@ -54,6 +54,12 @@
 #tenant-image-url:
 #  - https://images.example.com/public
 
+## Ironic's API, for the hosts of one namespace. It uses the certificate above.
+#ironic-listen: 0.0.0.0:6385
+#ironic-namespace: default/default
+## basic takes a token as the password. none is plain HTTP, and only for loopback.
+#ironic-auth: basic
+
 ## What each tenant's tokens can store.
 #tenant-max-pending: 5000
 #tenant-max-objects: 1000

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/internal/store/etcd"
+	"github.com/hostd-project/hostd/server"
 )
 
 const largestImage = 2 << 40
@@ -24,7 +25,9 @@ func (o *options) validate() (faults []error) {
 	}
 	s, p := &o.server, &o.server.Provisioner
 	refuse(p.DataDir == "", "--data-dir cannot be empty")
-	refuse((s.TLSCert == "") != (s.TLSKey == "") || s.TLSCert != "" && s.API.Listen == "", "--tls-cert and --tls-key go together, and need --listen")
+	refuse((s.TLSCert == "") != (s.TLSKey == "") || s.TLSCert != "" && s.API.Listen == "" && (s.Ironic.Listen == "" || s.Ironic.NoAuth),
+		"--tls-cert and --tls-key go together, and need --listen, or --ironic-listen with a login")
+	refuse(s.Ironic.Listen == "" && s.Ironic != server.Ironic{}, "--ironic-namespace and --ironic-auth need --ironic-listen")
 	refuse((s.BootTLSCert == "") != (s.BootTLSKey == "") || s.BootTLSCert != "" && s.Boot.Listen == "",
 		"--boot-tls-cert and --boot-tls-key go together, and need --boot-listen")
 	refuse(s.Ready.Advertise != "" && s.Ready.Listen == "", "--ready-advertise needs --ready-listen")

@@ -2,8 +2,9 @@ package cluster
 
 import (
 	"crypto/subtle"
+	"fmt"
 	"net/http"
-	"slices"
+	"strings"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/server/internal/monitor"
@@ -21,8 +22,15 @@ const (
 	Agent      Listener = "agent"
 	Ready      Listener = "ready"
 	Monitoring Listener = "monitoring"
-	Ironic     Listener = "ironic"
 )
+
+const ironicPrefix = "ironic/"
+
+// Ironic names the listener of Ironic's API. Its settings are part of the name, so that a leader with others does
+// not serve a follower's requests. It could take them with no login, or for another namespace.
+func Ironic(scope api.Scope, noAuth bool) Listener {
+	return Listener(fmt.Sprintf("%s%s/%s/%t", ironicPrefix, scope.Tenant, scope.Namespace, noAuth))
+}
 
 const (
 	// leaderPath succeeds only on the leader. A tool such as keepalived can poll it to move a floating address.
@@ -37,12 +45,14 @@ const (
 	clientHeader = "Hostd-Client"
 )
 
-// forwardable are the listeners whose requests a follower passes to the leader. An agent is
+// forwardable reports whether a follower passes the listener's requests to the leader. An agent is
 // known by its TLS key, which cannot be passed on, so it is refused and tries its next server.
-var forwardable = []Listener{API, Socket, Boot, Ready, Monitoring}
+func (l Listener) forwardable() bool { return l == API || l == Monitoring || l.named() }
 
-// named are those of them that the follower has to name to the leader.
-var named = []Listener{Socket, Boot, Ready}
+// named reports whether the follower then has to name the listener to the leader.
+func (l Listener) named() bool {
+	return l == Socket || l == Boot || l == Ready || strings.HasPrefix(string(l), ironicPrefix)
+}
 
 var (
 	errNoLeader  = api.Errorf(api.CodeUnavailable, "no daemon leads now, so nothing was done; try again, and if this lasts, check that etcd has a quorum")
@@ -67,7 +77,7 @@ func (n *Node) serve(on Listener, w http.ResponseWriter, r *http.Request) {
 		monitor.WriteHealthy(w, r)
 	case led != nil:
 		n.serveAsLeader(led, on, forwarded, w, r)
-	case forwarded, !slices.Contains(forwardable, on), path == leaderPath:
+	case forwarded, !on.forwardable(), path == leaderPath:
 		problem.Write(w, errNotLeader)
 	case path == monitor.MetricsPath && on != API:
 		n.daemon.Metrics.ServeHTTP(w, r)
@@ -95,18 +105,22 @@ func (n *Node) serve(on Listener, w http.ResponseWriter, r *http.Request) {
 func (n *Node) serveAsLeader(led *leadership, on Listener, forwarded bool, w http.ResponseWriter, r *http.Request) {
 	if from := Listener(r.Header.Get(listenerHeader)); forwarded && from != "" {
 		want := n.standby.PeerCredential(n.self.Fingerprint).Reveal()
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get(peerHeader)), []byte(want)) != 1 || !slices.Contains(named, from) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get(peerHeader)), []byte(want)) != 1 || !from.named() {
 			problem.Write(w, api.Errorf(api.CodeUnauthenticated, "the daemon that passed this on does not have the leader's sealing key"))
 			return
 		}
 		on, r.RemoteAddr = from, r.Header.Get(clientHeader)
 	}
-	serveUntil(led.ctx, led.Handler(on), w, r)
+	if handler := led.Handler(on); handler != nil {
+		serveUntil(led.ctx, handler, w, r)
+	} else {
+		problem.Write(w, api.Errorf(api.CodeUnavailable, "the leading daemon does not serve Ironic's API with this one's --ironic-namespace and --ironic-auth"))
+	}
 }
 
 // peerHeaders returns what the leader needs to treat a request as this daemon would have.
 func (n *Node) peerHeaders(leader *leaderConn, on Listener) http.Header {
-	if !slices.Contains(named, on) {
+	if !on.named() {
 		return nil
 	}
 	return http.Header{listenerHeader: {string(on)}, peerHeader: {n.standby.PeerCredential(leader.Fingerprint).Reveal()}}

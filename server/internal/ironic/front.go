@@ -14,6 +14,8 @@ import (
 type Config struct {
 	Provisioner *provisioner.Provisioner
 	Scope       api.Scope
+	// PlainHTTP is set if clients reach the listener without TLS. A request does not show that once a follower has passed it on.
+	PlainHTTP bool
 	// Identify says who has sent a request.
 	Identify func(*http.Request) (access.Caller, error)
 }
@@ -89,10 +91,10 @@ func (r *request) call() provisioner.Call {
 
 // url is where the client reaches a path. Some clients go on to use the links that they are given.
 func (r *request) url(path string) string {
-	if r.TLS != nil {
-		return "https://" + r.Host + path
+	if r.PlainHTTP {
+		return "http://" + r.Host + path
 	}
-	return "http://" + r.Host + path
+	return "https://" + r.Host + path
 }
 
 type link struct {
