@@ -187,6 +187,13 @@ type Deployer interface {
 	Leave(ctx context.Context) error
 }
 
+// DriveDeployer is a Deployer that writes a finished config drive. No other is given a Deployment with FirstBoot.Drive.
+type DriveDeployer interface {
+	Deployer
+	// WritesFinishedDrives only marks the type, and is not called.
+	WritesFinishedDrives()
+}
+
 // Deployment is the OS for a Deployer to write.
 type Deployment struct {
 	ImageURL   string

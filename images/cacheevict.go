@@ -21,13 +21,14 @@ type cachedFile struct {
 
 // evict removes the files that were used longest ago until at most limit bytes
 // are left, and reports whether it removed any. It spares whatever is leased.
+// A file that has no checksum and was not pinned goes in any case, as nobody will ask for it again.
 func (c *Cache) evict(limit int64) (removed bool) {
 	c.evicting.Lock()
 	defer c.evicting.Unlock()
 	files, total := c.survey()
 	for _, file := range files {
-		if total <= limit {
-			break
+		if total <= limit && slices.ContainsFunc(file.names, func(name string) bool { return !unpinned(name) }) {
+			continue
 		}
 		if c.removeUnused(file) {
 			c.config.Log.Info("evicted an image from the cache", "file", file.Name(), "bytes", file.Size())

@@ -37,7 +37,7 @@ func (c *Cache) fill(ctx context.Context, from origin, entry *cacheEntry) (Pack,
 	var err error
 	if from.checksumFile != nil {
 		from.digest, err = session.Digest(ctx, from.checksumFile)
-	} else if from.digest == "" {
+	} else if from.digest == "" && !from.unverified {
 		from.digest, err = session.Resolve(ctx, from.arch)
 	}
 	switch {
@@ -46,7 +46,7 @@ func (c *Cache) fill(ctx context.Context, from origin, entry *cacheEntry) (Pack,
 		return cached, nil
 	case err != nil:
 		return Pack{}, err
-	case usable && cached.Digest == from.digest.String():
+	case usable && (from.digest == "" || cached.Digest == from.digest.String()):
 		return cached, nil
 	case from.digest.Algorithm() == "md5":
 		log.Warn("MD5 does not protect against a forged image; prefer SHA-256")
@@ -72,7 +72,7 @@ func (c *Cache) fill(ctx context.Context, from origin, entry *cacheEntry) (Pack,
 func (c *Cache) build(ctx context.Context, session *fetch.Session, from origin, entry *cacheEntry) (_ Pack, err error) {
 	defer func() {
 		interrupted := ctx.Err() != nil || api.HasCode(err, api.CodeImageUnreachable)
-		if err == nil || !interrupted || errors.Is(err, fetch.ErrStartOver) {
+		if err == nil || !interrupted || errors.Is(err, fetch.ErrStartOver) || from.digest == "" {
 			c.dropDownload(from.key)
 		}
 	}()

@@ -91,7 +91,7 @@ func (p *packer) close() {
 // compressed file is expanded into spill as it arrives. The start is looked at
 // first, so that a useless download is refused at once.
 func (c *Cache) unpack(t *transfer, spill *os.File, packer *packer) (pack.Image, Pack, error) {
-	p := Pack{Version: pack.Version, Digest: t.from.digest.String()}
+	p := Pack{Version: pack.Version}
 	in := bufio.NewReaderSize(t, transferBuffer)
 	head, err := in.Peek(source.HeadSize)
 	if err != nil && !errors.Is(err, io.EOF) && !api.HasCode(err, api.CodeChecksumMismatch) {
@@ -111,7 +111,7 @@ func (c *Cache) unpack(t *transfer, spill *os.File, packer *packer) (pack.Image,
 	if err != nil {
 		return nil, p, err
 	}
-	p.Format, p.Compression = string(format), string(compression)
+	p.Digest, p.Format, p.Compression = t.from.digest.String(), string(format), string(compression)
 	image, err := source.Open(file, format, c.config.MaxVirtualBytes)
 	return image, p, err
 }

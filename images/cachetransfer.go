@@ -35,7 +35,7 @@ type transfer struct {
 }
 
 // resumeNote is stored beside an unfinished download. Neither is synced, as
-// the checksum catches whatever a crash does to them.
+// the checksum catches whatever a crash does to them. With no checksum they are not used.
 type resumeNote struct {
 	Digest    fetch.Digest `json:"digest"`
 	Validator string       `json:"validator"`
@@ -72,7 +72,7 @@ func (c *Cache) openTransfer(ctx context.Context, session *fetch.Session, from o
 
 	dataPath, notePath := c.downloadPaths(from.key)
 	var note resumeNote
-	if text, err := os.ReadFile(notePath); err == nil && json.Unmarshal(text, &note) == nil && note.Digest == from.digest {
+	if text, err := os.ReadFile(notePath); err == nil && json.Unmarshal(text, &note) == nil && note.Digest == from.digest && from.digest != "" {
 		if info, err := os.Stat(dataPath); err == nil {
 			t.kept = info.Size()
 		}
@@ -119,7 +119,16 @@ func (t *transfer) next(p []byte) (int, error) {
 }
 
 func (t *transfer) finish() error {
-	if got := fetch.Digest(hex.EncodeToString(t.sum.Sum(nil))); got != t.from.digest {
+	switch got := fetch.Digest(hex.EncodeToString(t.sum.Sum(nil))); {
+	case got == t.from.digest:
+	case t.from.digest == "" && t.pieced() && t.body.Validator == "":
+		return fetch.ErrStartOver // nothing shows that the pieces are of one file
+	case t.from.digest == "":
+		t.from.digest = got
+	case t.from.unverified:
+		return api.Errorf(api.CodeChecksumMismatch, "%s has changed since its first download, from %s to %s, and hostd no longer has that file; "+
+			"put it back, or start again to take the new one", t.from.name, t.from.digest, got)
+	default:
 		return api.Errorf(api.CodeChecksumMismatch,
 			"the checksum of %s is %s, not %s; it must cover the file as published, compressed or not", t.from.name, got, t.from.digest)
 	}

@@ -152,10 +152,13 @@ func (p *WritePlan) layOut(image io.ReaderAt) error {
 }
 
 // ConfigDrive returns a config drive as an ISO 9660 filesystem, for a backend
-// that writes disks by itself. It returns nil for api.ConfigDriveNone.
+// that writes disks by itself. It returns nil for api.ConfigDriveNone, and a finished drive unpacked.
 func ConfigDrive(instanceID string, boot api.FirstBoot) ([]byte, error) {
 	return configdrive.Build(instanceID, boot, 512)
 }
+
+// FinishedDriveSize checks that an api.FirstBoot.Drive unpacks, to 64 MiB at most, and returns its size then.
+func FinishedDriveSize(drive []byte) (int64, error) { return configdrive.Gunzip(io.Discard, drive) }
 
 // configDrive returns the drive to add, or nil if there is to be none and nothing is lost by that.
 func (p *WritePlan) configDrive(image io.ReaderAt, t *table.Table) ([]byte, error) {
@@ -171,6 +174,8 @@ func (p *WritePlan) configDrive(image io.ReaderAt, t *table.Table) ([]byte, erro
 func (p *WritePlan) withoutConfigDrive(why string) error {
 	boot := p.options.FirstBoot
 	switch {
+	case len(boot.Drive) > 0:
+		return api.Errorf(api.CodeImageInvalid, "the finished config drive cannot be added, as %s; leave it out, or use another image", why)
 	case configdrive.DataSize(boot) > 0:
 		return api.Errorf(api.CodeImageInvalid, "no config drive can be added, as %s; leave out the user data, SSH keys, network data, metadata and phone-home, or use another image", why)
 	case boot.ConfigDrive != api.ConfigDriveNone:

@@ -20,6 +20,9 @@ type Source struct {
 	// Checksum is HEX, ALGO:HEX or the URL of a checksum file. For a registry it
 	// is optional, and names a layer.
 	Checksum string
+	// Unverified, if it is set, lets an http(s) URL go without a checksum. It is the id of the file's one user, such as a
+	// deployment, so that another gets what the URL has then. The user keeps the file by Cache.Pin, before it releases it.
+	Unverified string
 	// Login, if it is set, is sent to the URL's origin and nowhere else.
 	Login api.Login
 	// Arch picks from a registry's index. The default is amd64.
@@ -42,7 +45,7 @@ func (s Source) Validate() error {
 	return err
 }
 
-// origin is a parsed Source. With no digest, a checksum file or a registry gives one.
+// origin is a parsed Source. With no digest, a checksum file or a registry gives one, or else the download does.
 type origin struct {
 	key string
 	// name is safe to show.
@@ -56,7 +59,14 @@ type origin struct {
 	policy       fetch.Policy
 	trustCache   bool
 	verbatim     bool
+	// unverified says that nobody gave a checksum. A digest is then that of the first download.
+	unverified bool
 }
+
+// unpinnedPrefix begins the key of a file that has no checksum yet.
+const unpinnedPrefix = "unpinned-"
+
+func unpinned(key string) bool { return strings.HasPrefix(key, unpinnedPrefix) }
 
 // quotable reports whether an error may show what the file holds. More people read errors than
 // may read a file that takes a login or a signed URL. And someone whose URLs are restricted
@@ -82,9 +92,13 @@ func (s Source) parse() (o origin, err error) {
 		return o, err
 	}
 	checksum, inRegistry := s.Checksum, o.image != nil && fetch.InRegistry(o.image)
+	o.unverified = s.Unverified != "" && o.image != nil && !inRegistry
+	var prefix string
 	switch {
 	case checksum == "" && inRegistry:
 		o.arch = cmp.Or(s.Arch, "amd64")
+	case checksum == "" && o.unverified:
+		prefix, checksum = unpinnedPrefix, s.Unverified
 	case checksum == "":
 		return o, api.Errorf(api.CodeInvalid, "the image needs a checksum: a digest, or the URL of a checksum file")
 	case !strings.Contains(checksum, "://"):
@@ -104,6 +118,6 @@ func (s Source) parse() (o origin, err error) {
 	if s.Verbatim {
 		parts = append(parts, "verbatim")
 	}
-	o.key = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
+	o.key = fmt.Sprintf("%s%x", prefix, sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 	return o, nil
 }

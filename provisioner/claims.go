@@ -18,6 +18,9 @@ func (p *Provisioner) Offers(tenant string) (api.List[api.Offer], error) {
 
 // CreateClaimBatch makes several claims that are bound all at once, or not yet.
 func (p *Provisioner) CreateClaimBatch(ctx context.Context, call Call, scope api.Scope, request api.NewClaimBatch) (api.List[api.Claim], error) {
+	if err := checkDrives(request.FirstBoot.Drive); err != nil {
+		return api.List[api.Claim]{}, err
+	}
 	show := func(v view.View, made []*record.Claim) (list api.List[api.Claim]) {
 		for _, c := range made {
 			list.Items = append(list.Items, v.ShowClaim(c))
@@ -62,7 +65,7 @@ func (p *Provisioner) SetClaimPower(ctx context.Context, call Call, ref api.Ref,
 
 // RebuildClaim writes the root disk of a claim's host again.
 func (p *Provisioner) RebuildClaim(ctx context.Context, call Call, ref api.Ref, request api.Provision) (api.Operation, error) {
-	return askClaim(ctx, p, newRequest(call, ref, api.VerbRebuild, request), p.limitedDeploy(p.rebuildOf(ctx, p.claimedHost(ref))))
+	return askClaim(ctx, p, newRequest(call, ref, api.VerbRebuild, request), p.checkedDeploy(request, p.rebuildOf(ctx, p.claimedHost(ref))))
 }
 
 // ClaimActions is HostActions for the holder of a claim.

@@ -148,7 +148,12 @@ func (w *Watcher[T]) Next(ctx context.Context) (out []api.Change[T], _ error) {
 }
 
 // Create stores a new resource. A request that is refused stores nothing.
-func (c Collection[T, New]) Create(ctx context.Context, call Call, scope api.Scope, request New) (T, error) {
+func (c Collection[T, New]) Create(ctx context.Context, call Call, scope api.Scope, request New) (none T, _ error) {
+	if claim, ok := any(request).(api.NewClaim); ok {
+		if err := checkDrives(claim.FirstBoot.Drive); err != nil {
+			return none, err
+		}
+	}
 	return transact(ctx, c.p, c.kind.Show, limited(call, scope.Tenant, func(tx *rules.Tx) (record.Record, error) {
 		return c.writable.Create(tx, rules.Call(call), scope, request)
 	}))
@@ -183,6 +188,15 @@ var errDryRun = errors.New("a dry run stores nothing")
 // tenant or namespace get the scope's. If any is refused nothing is stored, and
 // the error is an *api.ApplyError with every refusal.
 func (p *Provisioner) Apply(ctx context.Context, call Call, scope api.Scope, items []api.ApplyItem, opts api.ApplyOptions, permit Permit) (applied api.Applied, _ error) {
+	var drives [][]byte
+	for _, item := range items {
+		if item.FirstBoot != nil {
+			drives = append(drives, item.FirstBoot.Drive)
+		}
+	}
+	if err := checkDrives(drives...); err != nil {
+		return applied, err
+	}
 	apply := limited(call, scope.Tenant, func(tx *rules.Tx) (api.Applied, error) {
 		return kinds.Apply(tx, rules.Call(call), scope, items, opts, kinds.Permit(permit))
 	})

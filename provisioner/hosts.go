@@ -31,12 +31,22 @@ func askHost[Body any](ctx context.Context, p *Provisioner, r rules.Request[Body
 
 // Provision writes an OS to an available host and boots it.
 func (p *Provisioner) Provision(ctx context.Context, call Call, ref api.Ref, request api.Provision) (api.Operation, error) {
-	return askHost(ctx, p, newRequest(call, ref, api.VerbProvision, request), p.limitedDeploy((*rules.Tx).Provision))
+	return askHost(ctx, p, newRequest(call, ref, api.VerbProvision, request), p.checkedDeploy(request, (*rules.Tx).Provision))
 }
 
 // Rebuild writes a provisioned host's root disk again, and leaves its other disks alone.
 func (p *Provisioner) Rebuild(ctx context.Context, call Call, ref api.Ref, request api.Provision) (api.Operation, error) {
-	return askHost(ctx, p, newRequest(call, ref, api.VerbRebuild, request), p.limitedDeploy(p.rebuildOf(ctx, record.Hosts.Get(p.db.State(), ref))))
+	return askHost(ctx, p, newRequest(call, ref, api.VerbRebuild, request), p.checkedDeploy(request, p.rebuildOf(ctx, record.Hosts.Get(p.db.State(), ref))))
+}
+
+// checkedDeploy is limitedDeploy for a request whose finished config drive has yet to be checked.
+func (p *Provisioner) checkedDeploy(request api.Provision, deploy rules.Action[api.Provision]) rules.Action[api.Provision] {
+	if err := checkDrives(request.Drive); err != nil {
+		return func(*rules.Tx, rules.Request[api.Provision], *record.Host) (*record.Operation, error) {
+			return nil, err
+		}
+	}
+	return p.limitedDeploy(deploy)
 }
 
 // limitedDeploy holds a provision or a rebuild to the limits on first-boot data.

@@ -54,6 +54,11 @@ func (n Nodes) SharesMAC(node *nodeapi.Node, mac string) bool {
 
 // Change makes a change in one transaction, and returns the node as that left it.
 func (n Nodes) Change(ctx context.Context, call Call, c nodeapi.Change) (after *nodeapi.Node, _ error) {
+	for _, r := range c.Requests {
+		if err := checkDrives(r.Provision.Drive); err != nil {
+			return nil, err
+		}
+	}
 	ask := n.asker(ctx, call, c)
 	err := n.p.db.Update(ctx, func(tx *rules.Tx) error {
 		h, err := nodes.Change(tx, rules.Call(call), n.scope, c, ask)

@@ -103,6 +103,8 @@ func (m *machine) Deploy(ctx context.Context, _ drivers.Job, _ drivers.Deploymen
 	return true, m.switchTo(ctx, callDeploy, api.PowerOn)
 }
 
+func (*machine) WritesFinishedDrives() {}
+
 func (m *machine) Undeploy(ctx context.Context, _ drivers.Job) (bool, error) {
 	return true, m.switchTo(ctx, callUndeploy, api.PowerOff)
 }

@@ -60,6 +60,8 @@ func (m *machine) Deploy(ctx context.Context, job drivers.Job, d drivers.Deploym
 	})
 }
 
+func (*machine) WritesFinishedDrives() {}
+
 func (m *machine) startDeploy(ctx context.Context, n *node, r record, verb nodes.TargetProvisionState, d drivers.Deployment) error {
 	ask := to(verb)
 	if d.FirstBoot.ConfigDrive != api.ConfigDriveNone {
@@ -75,6 +77,9 @@ func (m *machine) startDeploy(ctx context.Context, n *node, r record, verb nodes
 
 // configDrive is built here, as Ironic's own builder takes only text for user data.
 func configDrive(d drivers.Deployment) (string, error) {
+	if finished := d.FirstBoot.Drive; len(finished) > 0 {
+		return base64.StdEncoding.EncodeToString(finished), nil
+	}
 	iso, err := images.ConfigDrive(d.InstanceID, d.FirstBoot)
 	if err != nil {
 		return "", err

@@ -166,7 +166,7 @@ func (j Job) MinVersion() int {
 	if j.Draft != nil {
 		return DraftVersion
 	}
-	if len(j.VendorData) > 0 || j.Mirror != nil || len(j.Halves) > 0 || len(j.Only) > 0 || j.Kind == JobBurnIn {
+	if len(j.VendorData) > 0 || len(j.FirstBoot.Drive) > 0 || j.Mirror != nil || len(j.Halves) > 0 || len(j.Only) > 0 || j.Kind == JobBurnIn {
 		return 3
 	}
 	if len(j.Keep) > 0 {

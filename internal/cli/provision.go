@@ -39,6 +39,11 @@ func (p *provisionFlags) register(cmd *cobra.Command) {
 	f.String("user-data", "", "cloud-init user data from `FILE`, byte for byte; - is stdin")
 	f.String("network-data", "", "network_data.json or, with --config-drive nocloud, cloud-init's network-config, from `FILE`, in JSON or YAML")
 	f.String("meta-data", "", "additions to meta_data.json from `FILE`, in JSON or YAML")
+	f.String("finished-drive", "", "a whole config drive from `FILE`, gzipped, in place of the one that hostd would make")
+}
+
+func (p *provisionFlags) unverifiedFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&p.request.AllowUnverified, "allow-unverified", false, "accept a live ISO's URL with no checksum; its first download decides which file it is")
 }
 
 func configDriveFlag(form *api.ConfigDrive) choice[api.ConfigDrive] {
@@ -59,12 +64,14 @@ func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) e
 			}
 		}
 	}
+	asItIs := func(data []byte) ([]byte, error) { return data, nil }
 	for _, file := range []struct {
 		flag  string
 		to    *[]byte
 		parse func([]byte) ([]byte, error)
 	}{
-		{"user-data", &p.request.UserData, func(data []byte) ([]byte, error) { return data, nil }},
+		{"user-data", &p.request.UserData, asItIs},
+		{"finished-drive", &p.request.Drive, asItIs},
 		{"network-data", &p.request.NetworkData, jsonObject},
 		{"meta-data", &p.request.MetaData, jsonObject},
 	} {
@@ -98,6 +105,7 @@ func (h hosts) provisionCommand() *cobra.Command {
       --root-disk serial=S4EVNX0 --user-data cloud-config.yaml`,
 	}
 	p.register(cmd)
+	p.unverifiedFlag(cmd)
 	live := cmd.Flags().Bool("live-iso", false, "the image is an ISO to boot, and is not written")
 	return h.action(cmd, action[api.Host]{
 		prepare: func(ctx context.Context, args []string) ([]string, error) {
@@ -128,6 +136,7 @@ func (r resource[T, N]) rebuildCommand(of string) *cobra.Command {
 		Example: fmt.Sprintf("  hostctl %[1]s rebuild %[2]s --wait\n  hostctl %[1]s rebuild -l role=web --image debian-next --yes", r.name, r.sample),
 	}
 	p.register(cmd)
+	p.unverifiedFlag(cmd)
 	cmd.Flags().BoolVar(&p.request.IgnoreInventory, "ignore-inventory", false, "stop the OS even if none of the disks that the agent last saw suits, as after a disk was replaced")
 	return r.action(cmd, action[T]{
 		prepare: func(ctx context.Context, args []string) ([]string, error) {

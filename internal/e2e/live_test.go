@@ -26,6 +26,8 @@ type liveISO struct {
 	downloads atomic.Int32
 	// movedOn makes the checksum file name another image.
 	movedOn atomic.Bool
+	// replaced makes the server give another ISO, which has one more byte.
+	replaced atomic.Bool
 }
 
 func serveLiveISO(t *testing.T) *liveISO {
@@ -38,6 +40,9 @@ func serveLiveISO(t *testing.T) *liveISO {
 		case r.URL.Path == "/live.iso":
 			iso.downloads.Add(1)
 			_, _ = w.Write(iso.data)
+			if iso.replaced.Load() {
+				_, _ = w.Write([]byte{1})
+			}
 		case iso.movedOn.Load():
 			fmt.Fprintf(w, "%x  live.iso\n", sha256.Sum256(nil))
 		default:
@@ -110,6 +115,48 @@ func TestLiveISO(t *testing.T) {
 	if status, _ := fetch(t, url); status != http.StatusNotFound || h.Media() == url || h.Counters().Wipes != 1 {
 		t.Errorf("after deprovisioning: status %d, %+v", status, h.Counters())
 	}
+}
+
+func TestLiveISOWithNoChecksum(t *testing.T) {
+	t.Parallel()
+	s, iso := startSite(t, sim.Config{Hosts: 2}), serveLiveISO(t)
+	h, other := s.rack.Hosts[0], s.rack.Hosts[1]
+	provision := func(h *sim.Host, more ...string) []string {
+		return append([]string{"host", "provision", h.Name, "--image", iso.url, "--wait"}, more...)
+	}
+	wantReplaced := func(h *sim.Host) {
+		t.Helper()
+		if _, got := fetch(t, h.Media()); len(got) != len(iso.data)+1 {
+			t.Errorf("%s has %d bytes, and not what is at the URL now", h.Name, len(got))
+		}
+	}
+	s.ctl(s.add(h, "--inspect", "bmc")...)
+	s.ctl(s.add(other, "--inspect", "bmc")...)
+	s.expect(1, "needs a checksum", provision(h, "--live-iso")...)
+	s.expect(1, "only a live ISO can be unverified", provision(h, "--allow-unverified")...)
+	s.ctl(provision(h, "--live-iso", "--allow-unverified")...)
+	url := h.Media()
+	iso.checkServed(t, url)
+
+	iso.replaced.Store(true)
+	s.ctl(provision(other, "--live-iso", "--allow-unverified")...)
+	wantReplaced(other)
+	s.kill()
+	s.start()
+	s.ctl("host", "power", h.Name, "reboot", "--wait")
+	iso.checkServed(t, url)
+
+	s.kill()
+	check(t, os.RemoveAll(filepath.Join(s.dir, "images")))
+	s.start()
+	wantReplaced(other)
+	if status, _ := fetch(t, url); status == http.StatusOK {
+		t.Error("another file is served in place of the first")
+	}
+	s.expect(1, "has changed since its first download", "host", "power", h.Name, "reboot", "--wait")
+	s.ctl("host", "rebuild", h.Name, "--wait")
+	wantReplaced(h)
+	s.expect(1, "needs a checksum", "host", "rebuild", h.Name, "--image", iso.url)
 }
 
 func (s *site) namedImage() string {

@@ -19,7 +19,7 @@ func Label(form api.ConfigDrive) string { return layouts[cmp.Or(form, api.Config
 
 // DataSize counts the first-boot data, apart from the host name.
 func DataSize(boot api.FirstBoot) int {
-	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData) + len(boot.VendorData)
+	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData) + len(boot.VendorData) + len(boot.Drive)
 	for _, key := range boot.SSHKeys {
 		size += len(key)
 	}
@@ -34,6 +34,8 @@ func Build(instanceID string, boot api.FirstBoot, sectorSize int) ([]byte, error
 	switch {
 	case size-len(boot.VendorData) > api.MaxFirstBootBytes:
 		return nil, api.Errorf(api.CodeTooLarge, "the first-boot data has %d bytes, and the limit is %d", size, api.MaxFirstBootBytes)
+	case len(boot.Drive) > 0:
+		return finished(boot, sectorSize)
 	case boot.ConfigDrive == api.ConfigDriveNone && size == 0:
 		return nil, nil
 	case l.label == "":
@@ -147,6 +149,8 @@ func parseObject(what string, data []byte) (map[string]json.RawMessage, error) {
 	return object, nil
 }
 
+const isoMark, isoMarkAt = "CD001", 16*mkfs.ISOSectorSize + 1
+
 // Labelled reports whether a partition has the label, in ISO 9660 or FAT.
 func Labelled(partition io.ReaderAt, label string) bool {
 	head, err := disk.Read(partition, 0, mkfs.ISOLabelOffset+32)
@@ -156,6 +160,6 @@ func Labelled(partition io.ReaderAt, label string) bool {
 	labelled := func(field []byte) bool { return strings.EqualFold(strings.TrimRight(string(field), " \x00"), label) }
 	// wipefs removes a filesystem's mark, and leaves its label.
 	marked := func(at int, mark string) bool { return string(head[at:][:len(mark)]) == mark }
-	isISO, isFAT := marked(16*mkfs.ISOSectorSize+1, "CD001"), marked(54, "FAT") || marked(82, "FAT") || marked(510, "\x55\xaa")
+	isISO, isFAT := marked(isoMarkAt, isoMark), marked(54, "FAT") || marked(82, "FAT") || marked(510, "\x55\xaa")
 	return (isISO && labelled(head[mkfs.ISOLabelOffset:])) || (isFAT && (labelled(head[43:54]) || labelled(head[71:82])))
 }

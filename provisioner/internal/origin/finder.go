@@ -23,6 +23,7 @@ type Finder struct {
 }
 
 // Of finds and checks the image of a request, which for a rebuild can be that of base.
+// If it is Unverified, the caller puts the id of its deployment there.
 func (f Finder) Of(request api.Provision, base *record.Deployment) (from record.Origin, err error) {
 	switch {
 	case request.Image != "":
@@ -39,6 +40,14 @@ func (f Finder) Of(request api.Provision, base *record.Deployment) (from record.
 		}
 	default:
 		err = api.Errorf(api.CodeInvalid, "name the image to write: a URL or the name of an image")
+	}
+	switch {
+	case err == nil && request.AllowUnverified && !from.Live:
+		err = api.Errorf(api.CodeInvalid, "only a live ISO can be unverified; an image that is written to a disk needs a checksum")
+	case from.Checksum != "":
+		from.Unverified = ""
+	case request.AllowUnverified:
+		from.Unverified = "new"
 	}
 	switch err = cmp.Or(err, f.Check(from, f.Fetched), validate.Disks(request.RootDisk, request.Mirroring), validate.Startup(request.Startup)); {
 	case err != nil:

@@ -64,7 +64,7 @@ func (s *Service) Close() error {
 
 // Source is an origin as the cache takes it.
 func Source(site *rules.Site, o record.Origin) images.Source {
-	source := images.Source{URL: o.URL, Upload: o.Upload, Checksum: o.Checksum, Login: o.Login, Arch: o.Arch, Scope: o.Tenant}
+	source := images.Source{URL: o.URL, Upload: o.Upload, Checksum: o.Checksum, Unverified: o.Unverified, Login: o.Login, Arch: o.Arch, Scope: o.Tenant}
 	source.Verbatim = o.File == record.FileKernel || o.File == record.FileInitrd || o.File == record.FileFirmware
 	if o.Confined {
 		// It must not join an administrator's download, which is free to follow any redirect.

@@ -23,6 +23,9 @@ func (s Site) Check(d *record.Deployment, hosts iter.Seq[*record.Host]) error {
 	if err := Suits(d.Startup, d.Kind, d.ConfigDrive); err != nil {
 		return err
 	}
+	if d.FinishedDrive && d.Startup.Ready == api.ReadyPhoneHome {
+		return api.Errorf(api.CodeInvalid, "hostd can add nothing to a finished config drive, so the OS cannot be told to phone home; pass --ready tcp:PORT or none")
+	}
 	var listener, first error
 	if d.Startup.Ready == api.ReadyPhoneHome && s.PhoneHomeURL == "" {
 		listener = api.Errorf(api.CodeNotConfigured, "an OS has nowhere to phone home to: start hostd with --ready-listen or --boot-listen, or pass --ready none")

@@ -39,6 +39,8 @@ type Deployment struct {
 
 	Startup     api.Startup     `json:"startup,omitzero"`
 	ConfigDrive api.ConfigDrive `json:"configDrive,omitempty"`
+	// FinishedDrive says that the request brought the whole config drive, to which hostd can add nothing.
+	FinishedDrive bool `json:"finishedDrive,omitempty"`
 	// OwnNetwork says that the host's spec.network is not used, as when the request brought
 	// network data. Otherwise Network is the spec's, as it was when the host got the deployment.
 	OwnNetwork bool         `json:"ownNetwork,omitempty"`
@@ -64,6 +66,9 @@ func (d *Deployment) Served() bool { return d.Live() && d.Digest != "" }
 type Origin struct {
 	URL      string `json:"url"`
 	Checksum string `json:"checksum"`
+	// Unverified is set for a file that may go without a checksum, to the id of the deployment or other work that
+	// it is for. That work stores the digest of its first download, and gives it as Checksum from then on.
+	Unverified string `json:"unverified,omitempty"`
 	// Upload, in place of URL, is the uid of the image whose uploaded file it is.
 	Upload string    `json:"upload,omitempty"`
 	Login  api.Login `json:"login,omitzero"`

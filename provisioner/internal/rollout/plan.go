@@ -196,8 +196,10 @@ func (p Planner) unfit(plan *Plan, t *record.Target, h *record.Host) string {
 		return "it is in rollout " + other.Name
 	case !r.Spec.Rewrite && !broken(h) && !h.Life.Task.Halted && p.hasImage(plan, base):
 		return hasImage
+	case base.FinishedDrive && cmp.Or(r.ConfigDrive, api.ConfigDriveOpenStack) != api.ConfigDriveOpenStack:
+		return "it has a finished config drive, and the image asks for " + string(r.ConfigDrive)
 	}
-	next := &record.Deployment{Startup: r.Spec.Or(base.Startup), ConfigDrive: r.ConfigDrive}
+	next := &record.Deployment{Startup: r.Spec.Or(base.Startup), ConfigDrive: r.ConfigDrive, FinishedDrive: base.FinishedDrive}
 	if origin.IsURL(r.Spec.Image) {
 		next.ConfigDrive = base.ConfigDrive
 	}

@@ -51,7 +51,14 @@ func rebuildVerb(call Call, h *record.Host) api.Verb {
 }
 
 // inherit fills in the first-boot data that a rebuild leaves out.
+// A finished drive and the parts from which hostd makes one replace each other.
 func inherit(boot, old api.FirstBoot) api.FirstBoot {
+	if len(boot.Drive) > 0 {
+		return boot
+	}
+	if boot.SSHKeys == nil && boot.UserData == nil && boot.NetworkData == nil && boot.MetaData == nil {
+		boot.Drive = unlessNil(boot.Drive, old.Drive)
+	}
 	boot.Hostname = cmp.Or(boot.Hostname, old.Hostname)
 	boot.SSHKeys, boot.UserData = unlessNil(boot.SSHKeys, old.SSHKeys), unlessNil(boot.UserData, old.UserData)
 	boot.NetworkData, boot.MetaData = unlessNil(boot.NetworkData, old.NetworkData), unlessNil(boot.MetaData, old.MetaData)
@@ -133,6 +140,9 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 		return nil, err
 	}
 	d := &record.Deployment{InstanceID: tx.NewOperationID(), Image: record.WithoutQuery(request.Image), Checksum: record.WithoutQuery(from.Checksum)}
+	if from.Unverified != "" {
+		from.Unverified = d.ID()
+	}
 	d.Origin = record.Seal(tx.Key, d.ID(), from)
 	d.AllowUnbootable, d.IgnoreInventory = request.AllowUnbootable, request.IgnoreInventory
 	d.Startup = request.Or(from.Startup)
@@ -156,16 +166,18 @@ func (tx *Tx) newDeployment(call Call, target deployTarget, request api.Provisio
 		}
 	}
 	boot := request.FirstBoot
-	boot.Hostname = cmp.Or(boot.Hostname, hostname.Default(target.Ref))
-	// A named image has its own form of config drive. Otherwise a rebuild keeps the last one's.
-	if base != nil && (request.Image == "" || origin.IsURL(request.Image)) {
-		from.ConfigDrive = base.ConfigDrive
+	if d.FinishedDrive = len(boot.Drive) > 0; !d.FinishedDrive {
+		boot.Hostname = cmp.Or(boot.Hostname, hostname.Default(target.Ref))
+		// A named image has its own form of config drive. Otherwise a rebuild keeps the last one's.
+		if base != nil && (request.Image == "" || origin.IsURL(request.Image)) {
+			from.ConfigDrive = base.ConfigDrive
+		}
 	}
 	boot.ConfigDrive = cmp.Or(boot.ConfigDrive, from.ConfigDrive)
 	if err := cmp.Or(validate.FirstBoot(request.FirstBoot), validate.ConfigDrive(boot)); err != nil {
 		return nil, err
 	}
-	d.ConfigDrive, d.Hostname, d.OwnNetwork = boot.ConfigDrive, boot.Hostname, len(boot.NetworkData) > 0
+	d.ConfigDrive, d.Hostname, d.OwnNetwork = boot.ConfigDrive, boot.Hostname, len(boot.NetworkData) > 0 || d.FinishedDrive
 	if d.ConfigDrive == api.ConfigDriveNone {
 		d.Hostname, d.OwnNetwork = "", true
 	}

@@ -45,7 +45,7 @@ func (tx *Tx) claimDeployment(call Call, target deployTarget, order api.Provisio
 	d.InstanceID = tx.NewOperationID()
 	d.Origin = record.Seal(tx.Key, d.ID(), from)
 	b := &record.FirstBoot{Deployment: d.ID(), Data: shared, Tenant: target.Tenant}
-	if !d.Live() {
+	if !d.Live() && !d.FinishedDrive {
 		b.Hostname = cmp.Or(order.Hostname, hostname.Default(target.Ref))
 	}
 	if d.Hostname != "" {

@@ -254,7 +254,7 @@ func (a *attempt) runAgentJob(ctx context.Context, job agentapi.Job) (result *ag
 	}
 	err = a.awaitAgent(ctx, func(s *agentSession) (bool, error) {
 		if s.version != 0 && s.version < job.MinVersion() {
-			return false, api.Errorf(api.CodeUnsupported, "the agent is too old for a keep list, phone-home, a mirror or a burn-in, so no disk was changed; "+
+			return false, api.Errorf(api.CodeUnsupported, "the agent is too old for a keep list, phone-home, a finished config drive, a mirror or a burn-in, so no disk was changed; "+
 				"run `hostctl ramdisk build`, power the host off and try again")
 		}
 		if s.wanted != &job {

@@ -44,6 +44,13 @@ func (a *attempt) attachLive(ctx context.Context) error {
 	}
 	if a.host.Pending != nil {
 		a.finding = rules.Deployed
+	} else if d := a.host.Running; d.Served() && d.Checksum == "" {
+		// The cache may have lost the file and its URL moved on. A BMC that is refused the ISO would not say why.
+		iso, err := a.openHeld(ctx, a.host.UID, heldFile{owner: d.ID()})
+		if err != nil {
+			return err
+		}
+		iso.Close()
 	}
 	if a.host.Link.Capabilities.Boot != api.BootByVirtualMedia {
 		return nil

@@ -285,6 +285,9 @@ func (a *attempt) deploy(ctx context.Context) error {
 	}
 	order := drivers.Deployment{ImageURL: source.URL, Checksum: source.Checksum, RootDisk: rules.RootDiskHints(a.host), InstanceID: d.ID(), FirstBoot: boot}
 	err = a.backendJob(ctx, func(m drivers.Deployer, ctx context.Context, job drivers.Job) (bool, error) {
+		if _, ok := m.(drivers.DriveDeployer); !ok && len(boot.Drive) > 0 {
+			return false, api.Errorf(api.CodeUnsupported, "the host's driver cannot write a finished config drive; give the user data, keys and metadata themselves")
+		}
 		return m.Deploy(ctx, job, order)
 	})
 	if err == nil {

@@ -53,7 +53,7 @@ func Startup(s api.Startup) error {
 func LiveProvision(request api.Provision) error {
 	switch {
 	case firstBootBytes(request.FirstBoot) > 0 || request.Hostname != "" || addsDrive(request.ConfigDrive):
-		return api.Errorf(api.CodeInvalid, "a live ISO has no config drive, so it takes no host name, SSH keys, user data, network data or metadata")
+		return api.Errorf(api.CodeInvalid, "a live ISO has no config drive, so it takes no host name, SSH keys, user data, network data, metadata or finished drive")
 	case request.RootDisk != api.DiskHints{} || request.Wanted():
 		return api.Errorf(api.CodeInvalid, "a live ISO is not written, so it takes no root disk or mirror")
 	}
@@ -67,9 +67,16 @@ func driveForm(form api.ConfigDrive) error {
 	return optional("configDrive", form, api.ConfigDriveOpenStack, api.ConfigDriveNoCloud, api.ConfigDriveNone)
 }
 
+const keptDrive = "a rebuild keeps such a drive unless it is given keys or data in its place"
+
 // ConfigDrive refuses first-boot data that its form of drive would never bring to the OS.
 func ConfigDrive(boot api.FirstBoot) error {
-	if boot.ConfigDrive == api.ConfigDriveNone && firstBootBytes(boot) > 0 {
+	switch finished := len(boot.Drive) > 0; {
+	case finished && (firstBootBytes(boot) > len(boot.Drive) || boot.Hostname != ""):
+		return api.Errorf(api.CodeInvalid, "hostd cannot add a host name, SSH keys, user data, network data or metadata to a finished config drive; %s", keptDrive)
+	case finished && cmp.Or(boot.ConfigDrive, api.ConfigDriveOpenStack) != api.ConfigDriveOpenStack:
+		return api.Errorf(api.CodeInvalid, "a finished config drive counts as config-2, and the request or its image asks for %.40q; %s", boot.ConfigDrive, keptDrive)
+	case boot.ConfigDrive == api.ConfigDriveNone && firstBootBytes(boot) > 0:
 		return api.Errorf(api.CodeInvalid, "with no config drive the OS cannot be given SSH keys, user data, network data or metadata; "+
 			"leave them out, or deprovision the host if a rebuild would keep them")
 	}
@@ -89,7 +96,7 @@ func FirstBoot(boot api.FirstBoot) error {
 		}
 	}
 	if size := firstBootBytes(boot); size > api.MaxFirstBootBytes {
-		return api.Errorf(api.CodeTooLarge, "user data, network data, metadata and keys take %d bytes, and the limit is %d MiB",
+		return api.Errorf(api.CodeTooLarge, "user data, network data, metadata, keys and a finished drive take %d bytes, and the limit is %d MiB",
 			size, api.MaxFirstBootBytes>>20)
 	}
 	return cmp.Or(jsonObject("network data", boot.NetworkData), jsonObject("metadata", boot.MetaData))
@@ -112,7 +119,7 @@ func NewFirstBoot(boot api.FirstBoot) error {
 }
 
 func firstBootBytes(boot api.FirstBoot) int {
-	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData)
+	size := len(boot.UserData) + len(boot.NetworkData) + len(boot.MetaData) + len(boot.Drive)
 	for _, key := range boot.SSHKeys {
 		size += len(key)
 	}

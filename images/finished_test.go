@@ -1,0 +1,70 @@
+package images
+
+import (
+	"bytes"
+	"compress/gzip"
+	"testing"
+
+	"github.com/hostd-project/hostd/api"
+)
+
+func gzipOf(data []byte) []byte {
+	var packed bytes.Buffer
+	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	_, _ = w.Write(data)
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+func TestFinishedDriveReachesTheDiskUnread(t *testing.T) {
+	drive := noise(7, mib+5) // no filesystem at all
+	for _, sector := range []int{512, 4096} {
+		for _, image := range []string{gptImage(t, sector), mbrImage(t, sector)} {
+			options, disk := writeOptions(t, image), usedDisk(t, 32*mib)
+			options.FirstBoot.Drive = gzipOf(drive)
+			deploy(t, openDisk(t, disk, sector), options)
+			volume, _ := lastPartition(t, disk, sector)
+			if !bytes.Equal(contents(t, volume), append(drive, make([]byte, mib-5)...)) {
+				t.Errorf("with %d-byte sectors, the last partition is not the drive and zeros", sector)
+			}
+		}
+	}
+}
+
+func TestFinishedDriveRefusals(t *testing.T) {
+	iso, err := ConfigDrive("i-1", api.FirstBoot{})
+	check(t, err)
+	packed := gzipOf(iso)
+	for _, test := range []struct {
+		image  string
+		sector int
+		boot   api.FirstBoot
+		code   api.Code
+		want   string
+	}{
+		{gptImage(t, 4096), 4096, api.FirstBoot{Drive: packed}, api.CodeImageInvalid, "cannot mount"},
+		{fileOf(t, noise(1, mib)), 512, api.FirstBoot{Drive: packed}, api.CodeImageInvalid, "finished config drive cannot be added"},
+		{gptImage(t, 512), 512, api.FirstBoot{Drive: gzipOf(make([]byte, 30*mib))}, api.CodeImageTooLarge, "config drive"},
+		{gptImage(t, 512), 512, api.FirstBoot{Drive: packed, VendorData: []byte("x")}, api.CodeInvalid, "no other first-boot data"},
+		{gptImage(t, 512), 512, api.FirstBoot{Drive: packed, ConfigDrive: api.ConfigDriveNone}, api.CodeInvalid, "config-2"},
+	} {
+		options := writeOptions(t, test.image)
+		options.FirstBoot = test.boot
+		_, err := PlanWrite(t.Context(), openDisk(t, sparseFile(t, 32*mib), test.sector), options)
+		wantError(t, err, test.code, test.want)
+	}
+}
+
+func TestFinishedDriveSize(t *testing.T) {
+	largest := gzipOf(make([]byte, 64*mib))
+	if size, err := FinishedDriveSize(largest); size != 64*mib || err != nil {
+		t.Errorf("the largest drive: %d, %v", size, err)
+	}
+	_, err := FinishedDriveSize(append(gzipOf([]byte{0}), largest...))
+	wantError(t, err, api.CodeTooLarge, "64 MiB")
+	small := gzipOf([]byte("drive"))
+	for _, bad := range [][]byte{[]byte("an ISO that was not gzipped"), small[:len(small)-1], gzipOf(nil)} {
+		_, err := FinishedDriveSize(bad)
+		wantError(t, err, api.CodeInvalid, "finished config drive")
+	}
+}
