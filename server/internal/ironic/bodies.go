@@ -8,6 +8,7 @@ import (
 	"mime"
 	"net/http"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hostd-project/hostd/internal/base/jsonsize"
 )
@@ -42,8 +43,8 @@ func readBody[T any](r *request, limit int64, into *T) error {
 		return nil
 	case kind != "application/json" && kind != "application/json-patch+json": // a web page cannot send these to another site unasked
 		return faultf(http.StatusUnsupportedMediaType, "the request needs Content-Type: application/json")
-	case !json.Valid(data):
-		return badRequest("the request is not valid JSON")
+	case !json.Valid(data) || !utf8.Valid(data): // values are sent back as they came, and one bad byte would spoil every list
+		return badRequest("the request is not valid JSON in UTF-8")
 	}
 	if err := jsonsize.Check(data, maxValues); err != nil {
 		return faultf(http.StatusRequestEntityTooLarge, "the request %v", err)

@@ -153,14 +153,16 @@ func (r *request) showDriver(name string, detail flag) object {
 }
 
 func (r *request) listDrivers() (map[string][]object, error) {
-	detail, err := parseFlag(cmp.Or(r.URL.Query().Get("detail"), "false"))
+	query := r.URL.Query()
+	detail, badDetail := parseFlag(cmp.Or(query.Get("detail"), "false"))
+	kind, badKind := oneOf("dynamic", "classic")(cmp.Or(query.Get("type"), "dynamic"))
 	list := []object{}
 	for _, name := range r.driverNames() {
-		if r.URL.Query().Get("type") != "classic" {
+		if kind == "dynamic" {
 			list = append(list, r.showDriver(name, detail))
 		}
 	}
-	return map[string][]object{"drivers": list}, err
+	return map[string][]object{"drivers": list}, cmp.Or(badDetail, badKind)
 }
 
 func (r *request) getDriver() (object, error) {
@@ -173,21 +175,27 @@ func (r *request) getDriverProperties() (map[string]string, error) {
 	return hardwareTypes[name].properties, r.checkDriver(name, http.StatusNotFound)
 }
 
-func (r *request) showConductor() object {
+var conductorCollection = collection{name: "conductors", short: []string{"hostname", "conductor_group", "alive"}, sortKeys: []string{"hostname"}}
+
+type conductorEntry struct{}
+
+func (conductorEntry) id() (string, time.Time) { return conductor, time.Time{} }
+
+func (conductorEntry) show(r *request, _ []string) (object, error) {
 	return object{
 		"hostname": encode(conductor), "conductor_group": encode(""), "alive": encode(true), "drivers": encode(r.driverNames()),
 		"created_at": encode(moment(r.Provisioner.TenantSince(r.Scope.Tenant))), "updated_at": encode(moment(time.Now())),
 		"links": encode(r.links("/conductors/" + conductor)),
-	}
+	}, nil
 }
 
-func (r *request) listConductors() (map[string][]object, error) {
-	return map[string][]object{"conductors": {r.showConductor()}}, nil
+func (r *request) listConductors() (object, error) {
+	return conductorCollection.list(r, []entry{conductorEntry{}})
 }
 
 func (r *request) getConductor() (object, error) {
 	if r.PathValue("conductor") != conductor {
 		return nil, faultf(http.StatusNotFound, "the only conductor is %s", conductor)
 	}
-	return r.showConductor(), nil
+	return showOne(r, conductorEntry{})
 }

@@ -2,6 +2,7 @@ package ironic
 
 import (
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -38,17 +39,33 @@ func New(cfg Config) http.Handler {
 }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := negotiate(w.Header(), r.Header); err != nil {
-		writeFault(w, err)
-		return
-	}
 	// Ironic ignores a trailing slash, and takes a path with no version for one of version 1.
-	path := strings.TrimRight(r.URL.Path, "/")
-	if path != "" && !strings.HasPrefix(path+"/", "/v1/") {
-		path = "/v1" + path
+	asked := strings.TrimPrefix(strings.TrimRight(r.URL.Path, "/"), "/")
+	if asked != "" && !strings.HasPrefix(asked+"/", "v1/") {
+		asked = "v1/" + asked
 	}
-	r.URL.Path, r.URL.RawPath = "/"+strings.TrimPrefix(path, "/"), ""
-	f.mux.ServeHTTP(w, r)
+	r.URL.Path, r.URL.RawPath = "/"+asked, ""
+	// The root says which versions there are, so it answers whichever was asked for.
+	if err := negotiate(w.Header(), r.Header); err != nil && asked != "" {
+		writeFault(w, err)
+	} else if _, pattern := f.mux.Handler(r); pattern == "" || path.Clean(r.URL.Path) != r.URL.Path {
+		writeFault(w, f.noRoute(w.Header(), r))
+	} else {
+		f.mux.ServeHTTP(w, r)
+	}
+}
+
+// noRoute stands in for the mux's own errors, which are not JSON, and its redirects, which could turn the DELETE of a trait into that of its node.
+func (f *front) noRoute(reply http.Header, r *http.Request) error {
+	allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, func(method string) bool {
+		_, pattern := f.mux.Handler(&http.Request{Method: method, URL: r.URL})
+		return pattern == ""
+	})
+	if len(allowed) == 0 || path.Clean(r.URL.Path) != r.URL.Path {
+		return faultf(http.StatusNotFound, "hostd has no path %.200q", r.URL.Path)
+	}
+	reply.Set("Allow", strings.Join(allowed, ", "))
+	return faultf(http.StatusMethodNotAllowed, "the path %.200q takes only %s", r.URL.Path, reply.Get("Allow"))
 }
 
 // request is one call by a client.
@@ -69,7 +86,23 @@ func (f *front) serve(route route, w http.ResponseWriter, incoming *http.Request
 		writeFault(w, r.who.RedactError(err))
 		return
 	}
+	if location := r.location(route, body); location != "" {
+		w.Header().Set("Location", r.url(location))
+	}
 	writeJSON(w, route.status, body)
+}
+
+// location is the path of what a request has made, or of the states that it has begun to change. It is "" for any other.
+func (r *request) location(route route, body any) string {
+	switch created, _ := body.(object); {
+	case route.status == http.StatusCreated:
+		return r.URL.Path + "/" + created.text("uuid")
+	case route.status == http.StatusAccepted && strings.Contains(route.pattern, "/states/"):
+		return path.Dir(r.URL.Path)
+	case r.Method == http.MethodPut && r.PathValue("trait") != "":
+		return r.URL.Path
+	}
+	return ""
 }
 
 func (r *request) authorize(route route) (err error) {

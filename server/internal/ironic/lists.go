@@ -3,18 +3,21 @@ package ironic
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/hostd-project/hostd/api"
 )
 
 // entry is a node or a port.
 type entry interface {
-	id() (uuid string, created time.Time)
+	id() (id string, created time.Time)
 	// show returns at least the wanted fields that exist. Nil asks for all.
 	show(r *request, wanted []string) (object, error)
 }
@@ -24,15 +27,78 @@ type collection struct {
 	name string
 	// short has the fields that are shown unless others are asked for.
 	short []string
-	// filters and flags are the fields that a parameter of the same name has to equal, and others the parameters that the caller reads.
-	filters, flags, others []string
-	sortKeys               []string
+	// filters has the parameters that pick entries, and others lists those that the caller reads.
+	filters  map[string]filter
+	others   []string
+	sortKeys []string
 }
 
-// test is a condition on the text of one field.
+// filter turns a parameter's value into a test.
+type filter func(want string) (test, error)
+
+// test is a condition on the text of a field. An entry passes if it holds for any of the fields.
 type test struct {
-	field string
-	holds func(value string) bool
+	fields []string
+	holds  func(value string) bool
+}
+
+func (t test) passes(shown object) bool {
+	return slices.ContainsFunc(t.fields, func(field string) bool { return t.holds(shown.text(field)) })
+}
+
+// matches picks the entries with a field that goes with the parameter.
+func matches(goes func(value, want string) bool, fields ...string) filter {
+	return func(want string) (test, error) {
+		return test{fields, func(value string) bool { return goes(value, want) }}, nil
+	}
+}
+
+func equals(fields ...string) filter {
+	return matches(func(value, want string) bool { return value == want }, fields...)
+}
+
+// of makes a filter check its parameter, and give it the usual spelling.
+func (f filter) of(parse func(string) (string, error)) filter {
+	return func(given string) (test, error) {
+		want, err := parse(given)
+		if err != nil {
+			return test{}, err
+		}
+		return f(want)
+	}
+}
+
+// isSet picks the entries that have a field, or those that lack it.
+func isSet(field string) filter {
+	return matches(func(value, want string) bool { return strconv.FormatBool(value != "") == want }, field).of(aFlag)
+}
+
+// lacks is the filter by something of which hostd has none.
+func lacks(what string) filter {
+	return func(string) (test, error) { return test{}, faultf(http.StatusNotFound, "hostd has no %s", what) }
+}
+
+func aFlag(word string) (string, error) {
+	value, err := parseFlag(word)
+	return strconv.FormatBool(bool(value)), err
+}
+
+// aUUID refuses an empty one, which would otherwise pick every entry that has none.
+func aUUID(given string) (string, error) {
+	id, err := uuid.Parse(given)
+	if err != nil {
+		return "", badRequest("%.80q is not a UUID", given)
+	}
+	return id.String(), nil
+}
+
+func oneOf(words ...string) func(string) (string, error) {
+	return func(word string) (string, error) {
+		if !slices.Contains(words, word) {
+			return "", badRequest("%.40q is none of: %s", word, strings.Join(words, ", "))
+		}
+		return word, nil
+	}
 }
 
 // wantedFields reads the parameter fields. It is nil if there is none.
@@ -58,7 +124,15 @@ func pick(r *request, e entry, wanted []string) (object, error) {
 	return picked, nil
 }
 
-func showOne(r *request, e entry) (object, error) { return pick(r, e, wantedFields(r.URL.Query())) }
+func showOne(r *request, e entry) (object, error) {
+	query := r.URL.Query()
+	for parameter := range query {
+		if parameter != "fields" {
+			return nil, badRequest("there is no parameter %.40q", parameter)
+		}
+	}
+	return pick(r, e, wantedFields(query))
+}
 
 // listing is what a request asks of a collection.
 type listing struct {
@@ -67,24 +141,25 @@ type listing struct {
 	sortKey    string
 	descending bool
 	limit      int
+	marker     string
 }
 
 func (c collection) parse(r *request) (l listing, _ error) {
 	query := r.URL.Query()
 	for parameter := range query {
-		want := query.Get(parameter)
-		if slices.Contains(c.flags, parameter) {
-			value, err := parseFlag(want)
-			if err != nil {
-				return l, err
-			}
-			want = strconv.FormatBool(bool(value))
+		var err error
+		switch filter := c.filters[parameter]; {
+		case filter != nil:
+			var t test
+			t, err = filter(query.Get(parameter))
+			l.tests = append(l.tests, t)
+		case parameter == "marker":
+			l.marker, err = c.parseMarker(query.Get(parameter))
+		case !slices.Contains(c.others, parameter) && !slices.Contains([]string{"fields", "detail", "limit", "sort_key", "sort_dir"}, parameter):
+			err = badRequest("a list of %s takes no parameter %.40q", c.name, parameter)
 		}
-		switch {
-		case slices.Contains(c.filters, parameter), slices.Contains(c.flags, parameter):
-			l.tests = append(l.tests, test{parameter, func(value string) bool { return value == want }})
-		case !slices.Contains(c.others, parameter) && !slices.Contains([]string{"fields", "detail", "limit", "marker", "sort_key", "sort_dir"}, parameter):
-			return l, badRequest("a list of %s takes no parameter %.40q", c.name, parameter)
+		if err != nil {
+			return l, err
 		}
 	}
 	detail, badDetail := parseFlag(cmp.Or(query.Get("detail"), strconv.FormatBool(strings.HasSuffix(r.URL.Path, "/detail"))))
@@ -108,6 +183,14 @@ func (c collection) parse(r *request) (l listing, _ error) {
 	return l, nil
 }
 
+// parseMarker returns the id of the last entry of the previous page. That is a UUID, except for the conductor.
+func (c collection) parseMarker(given string) (string, error) {
+	if c.name == "conductors" {
+		return given, nil
+	}
+	return parseUUID("the marker", given)
+}
+
 // row is an entry with its place in the order.
 type row struct {
 	entry
@@ -120,7 +203,7 @@ type row struct {
 func (l listing) rank(r *request, entries []entry) ([]row, error) {
 	var needed []string
 	for _, t := range l.tests {
-		needed = append(needed, t.field)
+		needed = append(needed, t.fields...)
 	}
 	if l.sortKey != "id" {
 		needed = append(needed, l.sortKey)
@@ -134,7 +217,7 @@ func (l listing) rank(r *request, entries []entry) ([]row, error) {
 				return nil, err
 			}
 		}
-		rows[i] = row{entry: e, key: shown.text(l.sortKey), passes: !slices.ContainsFunc(l.tests, func(t test) bool { return !t.holds(shown.text(t.field)) })}
+		rows[i] = row{entry: e, key: shown.text(l.sortKey), passes: !slices.ContainsFunc(l.tests, func(t test) bool { return !t.passes(shown) })}
 		rows[i].uuid, rows[i].created = e.id()
 	}
 	slices.SortFunc(rows, func(a, b row) int {
@@ -149,22 +232,20 @@ func (l listing) rank(r *request, entries []entry) ([]row, error) {
 // maxPageBytes ends a page early, so that large nodes cannot make a reply take much memory.
 const maxPageBytes = 8 << 20
 
-// list returns a page of the entries that pass the tests, and those of the request.
-func (c collection) list(r *request, entries []entry, tests []test) (object, error) {
+// list returns a page of the entries that pass the request's filters.
+func (c collection) list(r *request, entries []entry) (object, error) {
 	l, err := c.parse(r)
 	if err != nil {
 		return nil, err
 	}
-	l.tests = append(l.tests, tests...)
 	rows, err := l.rank(r, entries)
 	if err != nil {
 		return nil, err
 	}
-	query := r.URL.Query()
-	if marker := strings.ToLower(query.Get("marker")); marker != "" {
-		i := slices.IndexFunc(rows, func(candidate row) bool { return candidate.uuid == marker })
+	if l.marker != "" {
+		i := slices.IndexFunc(rows, func(candidate row) bool { return candidate.uuid == l.marker })
 		if i < 0 {
-			return nil, api.Errorf(api.CodeNotFound, "the marker %.40q is none of the %s", marker, c.name)
+			return nil, faultf(http.StatusNotFound, "the marker %s is none of the %s", l.marker, c.name)
 		}
 		rows = rows[i+1:]
 	}
@@ -179,6 +260,7 @@ func (c collection) list(r *request, entries []entry, tests []test) (object, err
 		}
 		page = append(page, encode(shown))
 		if size += len(page[len(page)-1]); len(page) == l.limit || size > maxPageBytes {
+			query := r.URL.Query()
 			query.Set("marker", row.uuid)
 			next := r.url(r.URL.Path + "?" + query.Encode())
 			// Some releases of gophercloud read only the one, and some only the other.

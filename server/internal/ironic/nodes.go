@@ -90,6 +90,10 @@ func (d *draft) checkEdit() error {
 		return conflict("only an active node can be protected, and this one is in the state %q", now)
 	case bool(d.Retired && !was.Retired) && now == available:
 		return conflict("an available node cannot be retired; make it manageable first")
+	case !bool(d.Protected) && d.ProtectedReason != "" && d.ProtectedReason != was.ProtectedReason:
+		return badRequest("protected_reason goes only with protected")
+	case !bool(d.Retired) && d.RetiredReason != "" && d.RetiredReason != was.RetiredReason:
+		return badRequest("retired_reason goes only with retired")
 	}
 	if !d.Protected {
 		d.ProtectedReason = ""

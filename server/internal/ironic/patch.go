@@ -44,6 +44,8 @@ func (r *request) readPatch() (p patch, _ error) {
 			return nil, badRequest("the path %.100q must start with a slash, and have up to %d parts", o.Path, maxPathDepth)
 		case o.Op != "remove" && o.Value == nil:
 			return nil, badRequest("the %s of %.100q has no value", o.Op, o.Path)
+		case o.Path == "/name" && string(o.Value) == `""`: // a script's unset variable would take the name away
+			return nil, badRequest("a name cannot be empty; remove it instead")
 		}
 	}
 	return p, nil
@@ -68,7 +70,7 @@ func applyPatch[T any](p patch, value, blank T) (patched T, _ error) {
 		step, err := jsonpatch.DecodePatch(encode(patch{o}))
 		var changed []byte
 		if err == nil {
-			changed, err = step.Apply(encode(object{field: document[field]}))
+			changed, err = step.ApplyWithOptions(encode(object{field: document[field]}), &jsonpatch.ApplyOptions{}) // the default takes negative indices
 		}
 		if err != nil || json.Unmarshal(changed, &document) != nil {
 			return patched, badRequest("cannot %s %.100q, since that path leads nowhere", o.Op, o.Path)

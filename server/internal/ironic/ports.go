@@ -33,7 +33,8 @@ type portNotes struct {
 }
 
 var portCollection = collection{
-	name: "ports", short: []string{"uuid", "address"}, others: []string{"node", "node_uuid", "address"}, filters: []string{"portgroup"},
+	name: "ports", short: []string{"uuid", "address"}, others: []string{"node", "node_uuid"},
+	filters:  map[string]filter{"address": equals("address").of(api.ParseMAC), "portgroup": lacks("port groups")},
 	sortKeys: []string{"uuid", "address", "created_at", "updated_at", "pxe_enabled", "physical_network", "name"},
 }
 
@@ -72,11 +73,11 @@ func portsOf(nodes ...*nodeapi.Node) (ports []portEntry) {
 func (r *request) listPorts() (object, error) {
 	query := r.URL.Query()
 	var nodes []*nodeapi.Node
-	var tests []test
-	mac, badMAC := api.ParseMAC(query.Get("address"))
-	switch id := cmp.Or(r.PathValue("node"), query.Get("node_uuid"), query.Get("node")); {
-	case query.Has("address") && badMAC != nil:
-		return nil, badMAC
+	mac, _ := api.ParseMAC(query.Get("address")) // the filter reports a bad one
+	owner, badOwner := parseUUID("node_uuid", query.Get("node_uuid"))
+	switch id := cmp.Or(r.PathValue("node"), owner, query.Get("node")); {
+	case badOwner != nil:
+		return nil, badOwner
 	case id != "":
 		n, err := r.find(id)
 		if err != nil {
@@ -90,14 +91,11 @@ func (r *request) listPorts() (object, error) {
 			nodes = append(nodes, n)
 		}
 	}
-	if mac != "" {
-		tests = append(tests, test{"address", func(value string) bool { return value == mac }})
-	}
 	var entries []entry
 	for _, port := range portsOf(nodes...) {
 		entries = append(entries, port)
 	}
-	return portCollection.list(r, entries, tests)
+	return portCollection.list(r, entries)
 }
 
 // port returns the port in the request's path.
@@ -137,11 +135,13 @@ func (r *request) createPort() (object, error) {
 		return nil, err
 	}
 	id, badID := parseUUID("uuid", cmp.Or(body.UUID, uuid.NewString()))
-	node, badNode := parseUUID("node_uuid", body.Node)
-	if _, missing := r.find(node); cmp.Or(badID, badNode, missing) != nil {
-		return nil, badRequest("%v", cmp.Or(badID, badNode, missing))
+	if badID != nil {
+		return nil, badID
 	}
-	return r.changePorts(node, id, func(d *draft) error {
+	if _, missing := r.find(body.Node); missing != nil || uuid.Validate(body.Node) != nil {
+		return nil, badRequest("node_uuid %.80q is not the UUID of a node", body.Node)
+	}
+	return r.changePorts(body.Node, id, func(d *draft) error {
 		port := nodeapi.Port{UUID: id, CreatedAt: d.now}
 		err := body.setIn(&port)
 		d.record.Ports = append(d.record.Ports, port)

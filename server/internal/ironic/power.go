@@ -33,6 +33,9 @@ func (r *request) power() error {
 	if !known {
 		return badRequest("there is no power target %.40q", body.Target)
 	}
+	if body.Timeout != nil && *body.Timeout < 1 {
+		return badRequest("timeout must be a number above zero")
+	}
 	err := r.changeNode(body.Target, func(d *draft) error {
 		if _, err := d.beginPower(); err != nil {
 			return err

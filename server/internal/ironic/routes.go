@@ -44,7 +44,12 @@ func missing(pattern, what string) route {
 
 // none is a collection that is always empty.
 func none(path, key string) route {
-	return get(path, func(*request) (map[string][]object, error) { return map[string][]object{key: {}}, nil })
+	return get(path, func(r *request) (_ map[string][]object, err error) {
+		if r.PathValue("node") != "" {
+			_, err = r.node()
+		}
+		return map[string][]object{key: {}}, err
+	})
 }
 
 func routes() []route {
@@ -52,7 +57,6 @@ func routes() []route {
 	all := []route{
 		answer("GET /{$}", anyone, http.StatusOK, (*request).root),
 		answer("GET /v1", anyone, http.StatusOK, (*request).version1),
-		missing("/", "such path, or no such method on it"),
 
 		get("/v1/nodes", (*request).listNodes),
 		get("/v1/nodes/detail", (*request).listNodes),
@@ -96,6 +100,8 @@ func routes() []route {
 		none(node+"/vifs", "vifs"),
 		none(node+"/portgroups", "portgroups"),
 		none(node+"/children", "children"),
+		none(node+"/volume/connectors", "connectors"),
+		none(node+"/volume/targets", "targets"),
 		refuse(node+"/vifs", "hostd attaches no VIFs"),
 		refuse(node+"/vifs/", "hostd attaches no VIFs"),
 		refuse(node+"/states/boot_mode", "hostd changes the boot mode as a BIOS setting; use the clean step bios.apply_configuration"),

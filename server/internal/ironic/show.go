@@ -63,12 +63,36 @@ type details struct {
 
 var summaryFields = objectOf(summary{})
 
+// ironicStates are those that a list can be asked for, although hostd shows only some.
+var ironicStates = strings.Split("enroll,verifying,manageable,available,active,error,deleting,"+
+	"inspecting,inspect wait,inspect failed,cleaning,clean wait,clean hold,clean failed,adopting,adopt failed,"+
+	"deploying,wait call-back,deploy hold,deploy failed,servicing,service wait,service hold,service failed,"+
+	"rescue,rescuing,rescue wait,rescue failed,unrescuing,unrescue failed", ",")
+
 var nodeCollection = collection{
-	name:    "nodes",
-	short:   []string{"uuid", "name", "instance_uuid", "maintenance", "power_state", "provision_state"},
-	filters: strings.Fields("provision_state instance_uuid driver resource_class conductor_group conductor owner lessee fault shard chassis_uuid parent_node"),
-	flags:   []string{"maintenance", "retired"},
-	others:  []string{"associated", "sharded", "description_contains", "include_children"},
+	name:  "nodes",
+	short: []string{"uuid", "name", "instance_uuid", "maintenance", "power_state", "provision_state"},
+	filters: map[string]filter{
+		"provision_state":      equals("provision_state").of(oneOf(ironicStates...)),
+		"fault":                equals("fault").of(oneOf("power failure", "clean failure", "rescue abort failure", "service failure")),
+		"maintenance":          equals("maintenance").of(aFlag),
+		"retired":              equals("retired").of(aFlag),
+		"instance_uuid":        equals("instance_uuid").of(aUUID),
+		"associated":           isSet("instance_uuid"),
+		"driver":               equals("driver"),
+		"resource_class":       equals("resource_class"),
+		"conductor":            equals("conductor"),
+		"conductor_group":      equals("conductor_group"),
+		"owner":                equals("owner"),
+		"lessee":               equals("lessee"),
+		"project":              equals("owner", "lessee"),
+		"parent_node":          equals("parent_node"),
+		"chassis_uuid":         lacks("chassis"),
+		"sharded":              isSet("shard"),
+		"shard":                matches(func(shard, list string) bool { return slices.Contains(strings.Split(list, ","), shard) }, "shard"),
+		"description_contains": matches(func(whole, part string) bool { return strings.Contains(strings.ToLower(whole), strings.ToLower(part)) }, "description"),
+	},
+	others: []string{"include_children"},
 	sortKeys: strings.Fields("uuid name created_at updated_at provision_updated_at driver provision_state target_provision_state power_state " +
 		"maintenance instance_uuid resource_class conductor_group owner lessee shard description"),
 }
@@ -129,23 +153,9 @@ func (r *request) getStates() (object, error) {
 }
 
 func (r *request) listNodes() (object, error) {
-	query := r.URL.Query()
-	var tests []test
-	for parameter, field := range map[string]string{"associated": "instance_uuid", "sharded": "shard"} {
-		if query.Has(parameter) {
-			want, err := parseFlag(query.Get(parameter))
-			if err != nil {
-				return nil, err
-			}
-			tests = append(tests, test{field, func(value string) bool { return (value != "") == bool(want) }})
-		}
-	}
-	if part := query.Get("description_contains"); part != "" {
-		tests = append(tests, test{"description", func(value string) bool { return strings.Contains(value, part) }})
-	}
 	var entries []entry
 	for _, n := range r.nodes.All() {
 		entries = append(entries, nodeEntry{n})
 	}
-	return nodeCollection.list(r, entries, tests)
+	return nodeCollection.list(r, entries)
 }

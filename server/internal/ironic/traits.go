@@ -41,10 +41,16 @@ func (r *request) setTraits() error {
 	if err := readBody(r, maxBody, &body); err != nil {
 		return err
 	}
+	if body.Traits == nil {
+		return badRequest("the request lacks the list traits")
+	}
 	return r.changeTraits(func([]string) ([]string, error) { return body.Traits, nil })
 }
 
 func (r *request) addTrait() error {
+	if r.ContentLength > 0 {
+		return badRequest("give one trait in the path or all in the body, and not both")
+	}
 	return r.changeTraits(func(old []string) ([]string, error) { return append(old, r.PathValue("trait")), nil })
 }
 

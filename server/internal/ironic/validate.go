@@ -6,17 +6,17 @@ import (
 	"github.com/hostd-project/hostd/api"
 )
 
-// verdict is whether one of a node's interfaces could be used. Its result is null if the node has none of that kind.
+// verdict is whether one of a node's interfaces could be used.
 type verdict struct {
-	Result *bool  `json:"result"`
+	Result bool   `json:"result"`
 	Reason string `json:"reason,omitempty"`
 }
 
 func (r *request) verdictOn(err error) verdict {
 	if err != nil {
-		return verdict{new(false), r.who.RedactError(err).Error()}
+		return verdict{false, r.who.RedactError(err).Error()}
 	}
-	return verdict{Result: new(true)}
+	return verdict{Result: true}
 }
 
 // validate says all that can be known before a deploy, since Metal3 answers one that fails with a wipe and another try.

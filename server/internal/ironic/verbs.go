@@ -120,6 +120,8 @@ func (t transition) check() error {
 		return badRequest("hostd has no provision target %.40q", t.Target)
 	case given(t.ConfigDrive) && !deploys:
 		return badRequest("a config drive goes only with active and rebuild")
+	case t.RescuePassword != "":
+		return badRequest("rescue_password goes only with rescue")
 	case len(t.DeploySteps) > 0:
 		return badRequest("hostd runs no deploy steps")
 	case (len(t.CleanSteps) > 0) != (t.Target == verbClean):
@@ -192,7 +194,7 @@ func provide(_ *request, d *draft, _ transition) error {
 	quarantined := life.State == api.StateQuarantined
 	switch {
 	case bool(d.Retired):
-		return conflict("the node is retired, so it cannot be made available")
+		return badRequest("the node is retired, so it cannot be made available")
 	case d.AutomatedClean.is(true) && (quarantined || !life.WipedTo(mode)):
 		d.ask(nodeapi.Request{Verb: api.VerbClean, Clean: api.Clean{Mode: mode}})
 	case quarantined:

@@ -2,7 +2,6 @@ package ironic
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -64,8 +63,8 @@ func (r *request) version1() (object, error) {
 		"id": encode("v1"), "version": encode(r.version()), "links": encode(r.version().Links),
 		"media_types": encode(map[string]string{"base": "application/json", "type": "application/vnd.openstack.ironic.v1+json"}),
 	}
-	for _, collection := range []string{"nodes", "ports", "drivers", "conductors"} {
-		document[collection] = encode(r.links(fmt.Sprintf("/%s/", collection)))
+	for _, collection := range []string{"nodes", "ports", "drivers", "conductors", "allocations", "portgroups", "chassis", "deploy_templates"} {
+		document[collection] = encode(r.links("/" + collection + "/"))
 	}
 	return document, nil
 }
