@@ -114,7 +114,9 @@ func (m *simMachine) objection(by *simConform, c *simChange) string {
 		return "the conform may not change volumes"
 	case slices.ContainsFunc(m.lost(c.simVolumeChange), func(d *simDisk) bool { return d.serial == i.keep }):
 		return "that destroys a kept disk"
-	case by.pool != nil && slices.ContainsFunc(m.overwritten(c.simVolumeChange), by.spares):
+	case by.pool != nil && slices.ContainsFunc(m.overwritten(c.simVolumeChange), func(d *simDisk) bool {
+		return by.spares(d) && d.fittedAt.Before(m.askedAt) // a drive can be swapped while the call is on its way
+	}):
 		return "a pool may destroy no data"
 	case host.board != "" && host.board != m.board && m.askedAt.After(m.boardAt.Add(simLongestHang)): // it can be swapped after hostd has looked
 		return "this is another machine"

@@ -77,6 +77,15 @@ func (m *machine) forgetWipe() {
 	m.Disks = worse(m.Disks, was)
 }
 
+// Swapped says that the BMC has shown another machine than the one whose disks were wiped.
+type Swapped struct{}
+
+func (Swapped) apply(m *machine) error {
+	m.Doubted = true
+	m.forgetWipe()
+	return nil
+}
+
 // saw compares the disks that an agent reports with those that it reported last. One
 // that was not there then is unknown, even if it was wiped before it went away.
 func (m *machine) saw(disks []api.Disk) {

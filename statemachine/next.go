@@ -9,7 +9,7 @@ import (
 )
 
 // Input is something that happened to a host: a Request, a Result, a Poll, Loaded, Up, Cooled, Silent,
-// Mended, Edited, Replaced or Restored. Nil means only that time has passed or the Env has changed.
+// Mended, Edited, Swapped, Replaced or Restored. Nil means only that time has passed or the Env has changed.
 type Input interface{ apply(*machine) error }
 
 // Decision is what to store and then what to do.

@@ -9,6 +9,7 @@ import (
 	"github.com/hostd-project/hostd/internal/identity"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
+	"github.com/hostd-project/hostd/statemachine"
 )
 
 // Identified stores who a host's BMC says that the machine is. asked is the host as it was
@@ -29,6 +30,10 @@ func (tx *Tx) Identified(asked *record.Host, id drivers.Identity, failure error)
 		if failure = tx.setIdentity(identified, id); failure == nil {
 			h = identified
 		}
+	}
+	// The host's error does not outlast the next request, so it cannot be what keeps claims away. A mistyped address costs no wipe.
+	if api.HasCode(failure, api.CodeWrongMachine) && h.Accepted() && h.Life.WipedTo(api.CleanMetadata) {
+		return cmp.Or(tx.advance(h, statemachine.Swapped{}), failure)
 	}
 	tx.putHost(h)
 	return failure

@@ -226,11 +226,14 @@ func (a *attempt) bmcInventory(ctx context.Context) (inv *api.Inventory, err err
 		inv, err = m.Inventory(ctx)
 		return err
 	})
-	if err == nil && inv != nil && inv.System.Serial != "" && inv.System.Serial != a.host.Identity.Serial {
-		// This brings a serial number that an earlier version read from another field up to date. Another machine's is not taken.
+	if err != nil || inv == nil {
+		return inv, err
+	}
+	if (inv.System.Serial != "" && inv.System.Serial != a.host.Identity.Serial) || hardware.CheckSameNICs(a.host, hardware.InventoryMACs(inv)) != nil {
+		// This brings a serial number that an earlier version read from another field up to date, or notes that the machine is another.
 		_, _ = a.conn.Identify(ctx)
 	}
-	return inv, err
+	return inv, nil
 }
 
 func (a *attempt) readInventory(ctx context.Context) error {
