@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/nodeapi"
+	"github.com/hostd-project/hostd/provisioner/internal/drift"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
@@ -125,6 +126,13 @@ func (n Nodes) Delete(ctx context.Context, call Call, node *nodeapi.Node) (api.O
 		}
 		return kinds.Hosts.Delete(tx, newRequest(call, node.Ref, api.VerbDelete, api.DeleteOptions{KeepRunning: true}))
 	})
+}
+
+// Listing returns what was last read of a node's BIOS or firmware. It waits a few seconds at most, and no BMC can make it fail.
+func (n Nodes) Listing(ctx context.Context, node *nodeapi.Node, area api.Area) (nodeapi.Listing, error) {
+	listing, err := n.p.runner.Listing(ctx, node.UID, area)
+	listing.BIOS = drift.WithPortableNames(listing.BIOS)
+	return listing, err
 }
 
 // Fields opens a node's sealed fields. They are nil if it has no record.

@@ -60,6 +60,11 @@ func Booting(spec api.ProfileSpec, reading *record.Reading) Finding {
 	}
 }
 
+// PutListing stores a record.Listing as JSON, or removes it.
+func (tx *Tx) PutListing(h *record.Host, area api.Area, data []byte) {
+	tx.putData(record.ListingKey(h.UID, area), data)
+}
+
 // And returns the finding of both. f can be nil.
 func (f Finding) And(next Finding) Finding {
 	if f == nil {

@@ -130,6 +130,7 @@ func (a *attempt) planChanges(ctx context.Context) (err error) {
 	if err == nil {
 		a.finding, a.result.Round = a.finding.And(rules.Conformed(next.Conform, next.Notes...)).And(rules.Upkept(upkeep)), next.Round
 	}
+	a.finding = a.finding.And(listed(a.host, reading, next.Round.Planned))
 	return err
 }
 

@@ -50,6 +50,8 @@ type worker struct {
 	log     agentLog
 	// console is nil until it is first wanted.
 	console *console.Port
+	// listings is nil until one of Ironic's clients first asks for one.
+	listings map[api.Area]*listingRead
 }
 
 type call struct {
