@@ -36,7 +36,7 @@ var consoleCommands = map[maker]string{
 	makerDell: "console com2", "HPE": "vsp", "Lenovo": "console 1", makerSupermicro: "cd system1/sol1; start", "Cisco": "connect host",
 }
 
-var plainCommand = regexp.MustCompile(`^[ -~]{1,256}$`)
+var plainCommand = regexp.MustCompile(`^[ -~]+$`)
 
 // hostConsole is one protocol of a system's SerialConsole.
 type hostConsole struct {
@@ -219,7 +219,7 @@ func (f consoleFacts) sshRoute() (consoleRoute, bool) {
 	case !shared && makerOf(f.vendor.model) == "OpenBMC":
 		return consoleRoute{protocol: bySSH, port: openBMCPort}, true
 	}
-	return r, plainCommand.MatchString(r.command) && strings.Trim(r.command, "; ") != ""
+	return r, len(r.command) <= 256 && plainCommand.MatchString(r.command) && strings.Trim(r.command, "; ") != ""
 }
 
 // isForwarded reports whether the address has a port that the BMC does not serve Redfish on, as through a tunnel.

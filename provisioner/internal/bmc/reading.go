@@ -21,11 +21,10 @@ func (c Conn) Read(ctx context.Context, areas ...api.Area) (*record.Reading, err
 	return collect(areas, func(area api.Area, r *record.Reading) error { return c.readArea(ctx, area, r) })
 }
 
-// ReadPolitely is Read for a person's request. Each call gives way to any other but a poll, and check can refuse it when its turn comes.
+// ReadPolitely is Read for a person's request, with one call of Politely for each area.
 func (c Conn) ReadPolitely(ctx context.Context, check func(*record.Host) error, areas ...api.Area) (*record.Reading, error) {
-	c.check = check
 	return collect(areas, func(area api.Area, r *record.Reading) error {
-		return c.politely(ctx, false, func(ctx context.Context, c Conn) error { return c.readArea(ctx, area, r) })
+		return c.Politely(ctx, check, func(ctx context.Context, c Conn) error { return c.readArea(ctx, area, r) })
 	})
 }
 
@@ -62,13 +61,10 @@ func (c Conn) readArea(ctx context.Context, area api.Area, r *record.Reading) (e
 			}
 		}
 	case api.AreaSecureBoot:
-		err = Use(ctx, c, func(ctx context.Context, m drivers.SecureBootSwitch) error {
-			state, err := m.SecureBoot(ctx)
-			if err == nil {
-				r.SecureBoot = &state
-			}
-			return err
-		})
+		var state api.SecureBoot
+		if state, err = ask(ctx, c, drivers.SecureBootSwitch.SecureBoot); err == nil {
+			r.SecureBoot = &state
+		}
 	}
 	return err
 }

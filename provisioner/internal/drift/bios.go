@@ -263,10 +263,4 @@ func allowed(values []string) string {
 }
 
 // list names things in a message, up to a length that stays readable.
-func list(names []string) string {
-	const most = 24
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func list(names []string) string { return record.SomeOf(names, 24) }

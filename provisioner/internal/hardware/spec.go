@@ -2,7 +2,6 @@ package hardware
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -58,13 +57,7 @@ func CheckEdit(old, h *record.Host) (err error) {
 	return err
 }
 
-func someOf(macs []string) string {
-	const most = 16
-	if len(macs) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(macs[:most], ", "), len(macs)-most)
-	}
-	return strings.Join(macs, ", ")
-}
+func someOf(macs []string) string { return record.SomeOf(macs, 16) }
 
 // namedMACs are the NICs that a network names itself.
 func namedMACs(n *api.Network) (macs []string) {

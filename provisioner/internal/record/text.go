@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -15,6 +16,14 @@ const (
 
 // Clip cuts text that a machine or a client supplied down to so many characters.
 func Clip(text string, characters int) string { return fmt.Sprintf("%.*s", characters, text) }
+
+// SomeOf names things in a message, up to so many.
+func SomeOf(names []string, most int) string {
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
 
 // Counted spells a number of things, such as "1 host" or "2 hosts".
 func Counted(n int, noun string) string {

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -195,15 +194,10 @@ func describe(m api.Meta) string {
 
 // HostNames lists the first of the hosts, for a message.
 func HostNames(hosts []*record.Host) string {
-	const most = 20
 	var list []string
 	for _, h := range hosts {
 		list = append(list, h.Name)
 	}
 	slices.Sort(list)
-	text := strings.Join(list[:min(len(list), most)], ", ")
-	if len(list) > most {
-		text += fmt.Sprintf(" and %d more", len(list)-most)
-	}
-	return text
+	return record.SomeOf(list, 20)
 }

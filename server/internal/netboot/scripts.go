@@ -160,7 +160,7 @@ func fill(script, folder string, args []string) string {
 
 var (
 	archNames     = map[string]string{"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64"}
-	serialPattern = regexp.MustCompile(`^[ -~]{1,128}$`)
+	serialPattern = regexp.MustCompile(`^[ -~]+$`)
 )
 
 // parseMachine fails on a bad MAC. It leaves out any other field that is not valid.
@@ -172,7 +172,7 @@ func parseMachine(mac, arch, id, serial string) (m provisioner.Machine, err erro
 	if parsed, err := uuid.Parse(id); err == nil {
 		m.UUID = parsed.String()
 	}
-	if serialPattern.MatchString(serial) {
+	if len(serial) <= 128 && serialPattern.MatchString(serial) {
 		m.Serial = strings.TrimSpace(serial)
 	}
 	return m, nil
