@@ -18,6 +18,8 @@ type Node struct {
 	DriverName, Address string
 	// Operation is the id of the host's latest operation.
 	Operation string
+	// Cancelled is set if the operation that the last Change left was cut short by another.
+	Cancelled bool
 	// Username is that of the BMC's login.
 	Username string
 	Claimed  bool
@@ -64,6 +66,8 @@ type Progress struct {
 	At    time.Time `json:"at,omitzero"`
 	// Provided is set if the node is to be available, and not manageable, while its host is available.
 	Provided bool `json:"provided,omitempty"`
+	// OwesWipe is set from a request that is to wipe the disks and make the node available. The provisioner clears it once they are wiped.
+	OwesWipe bool `json:"owesWipe,omitempty"`
 	// Shown, if it is set, is the node's state until its host moves on, and Error is its last error.
 	Shown State      `json:"shown,omitempty"`
 	Error *api.Error `json:"error,omitempty"`

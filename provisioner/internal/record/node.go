@@ -5,6 +5,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/nodeapi"
+	"github.com/hostd-project/hostd/statemachine"
 )
 
 // Node is what is kept with a host that is managed through Ironic's API. It is replaced and never changed.
@@ -17,4 +18,27 @@ type Node struct {
 // ByNodeKey is the index key of the host whose node has a key.
 func ByNodeKey(scope api.Scope, key nodeapi.Key) string {
 	return "node/" + scope.Ref(string(key.Kind)).String() + "/" + key.Value
+}
+
+// SettleNode notes that the wipe which a node owes is done, if the host's move to next shows that.
+func (h *Host) SettleNode(next *statemachine.Host) {
+	if h.Node == nil || !h.Node.Progress.OwesWipe {
+		return
+	}
+	// A host with kept or shared disks never counts as wiped, so a wipe that has run to its end is enough.
+	task := h.Life.Task
+	finished := task.Wipe != "" && task.Touched && next.State == api.StateAvailable && next.Error == nil
+	if finished || next.WipedTo(api.CleanMetadata) {
+		h.Node = Edit(h.Node)
+		h.Node.Progress.OwesWipe = false
+	}
+}
+
+// DoubtNode stops offering a restored node for a deploy, since its machine may have had one since the backup.
+func (h *Host) DoubtNode() {
+	if h.Node != nil {
+		h.Node = Edit(h.Node)
+		p := &h.Node.Progress
+		p.Provided, p.Shown, p.Error = false, "", nil
+	}
 }

@@ -103,6 +103,7 @@ func (tx *Tx) advance(h *record.Host, in statemachine.Input) error {
 	if err != nil {
 		return err
 	}
+	h.SettleNode(&d.Host)
 	h.Life = d.Host
 	if d.Remove {
 		tx.removeHost(h)

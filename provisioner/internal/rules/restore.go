@@ -81,6 +81,7 @@ func (tx *Tx) restoreHost(h *record.Host) error {
 	// The credential of a password change stays, since the BMC may have taken it.
 	h.Life, h.Repair = d.Host, nil
 	h.DoubtExtents()
+	h.DoubtNode()
 	if h.Conform != nil {
 		h.Conform = record.Edit(h.Conform)
 		h.Conform.Restored = true

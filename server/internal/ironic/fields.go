@@ -118,17 +118,34 @@ const mask = "******"
 var secretKey = regexp.MustCompile(`(?i)password|passphrase|secret|token|kg_key|configdrive`)
 
 // masked returns a copy of o with no secrets, at any depth.
-func masked(o object) object {
+func masked(o object) object { return maskedBelow(o, 0) }
+
+func maskedBelow(o object, depth int) object {
 	o = maps.Clone(o)
 	for key, value := range o {
-		var inner object
-		if secretKey.MatchString(key) {
-			o[key] = encode(mask)
-		} else if value[0] == '{' && secretKey.Match(value) && json.Unmarshal(value, &inner) == nil {
-			o[key] = encode(masked(inner))
+		if o[key] = encode(mask); !secretKey.MatchString(key) {
+			o[key] = maskedValue(value, depth+1)
 		}
 	}
 	return o
+}
+
+func maskedValue(value json.RawMessage, depth int) json.RawMessage {
+	var inner object
+	var list []json.RawMessage
+	switch {
+	case !secretKey.Match(value):
+	case depth > maxPathDepth: // each level parses all that is below it again
+		return encode(mask)
+	case json.Unmarshal(value, &inner) == nil:
+		return encode(maskedBelow(inner, depth))
+	case json.Unmarshal(value, &list) == nil:
+		for i := range list {
+			list[i] = maskedValue(list[i], depth+1)
+		}
+		return encode(list)
+	}
+	return value
 }
 
 // keepSecrets puts back in o the secrets for which a client has sent the mask.

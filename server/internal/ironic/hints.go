@@ -40,7 +40,7 @@ func rootDisk(given json.RawMessage) (hints api.DiskHints, _ error) {
 			*partial[key] = value
 		case key == "size" && operator == ">=" && notNumber == nil:
 			hints.MinSizeGiB = size
-		case key == "rotational" && notFlag == nil:
+		case key == "rotational" && operator == "" && notFlag == nil:
 			hints.Rotational = new(bool(rotational))
 		default:
 			return hints, cannot("hostd has no equal for the root device hint %.40q: %.80q; it takes one of name and by_path, hctl, serial and one wwn "+

@@ -38,6 +38,9 @@ const (
 	anyCall bmcCall = "any"
 )
 
+// hangs, in model.fail, keeps a login from ever being answered.
+const hangs api.Code = "Hangs"
+
 // contents is what a model's disk holds.
 type contents string
 
@@ -168,11 +171,15 @@ func (h *modelHandle) job(c bmcCall, id drivers.Job, end func(*model)) (done boo
 	return done, err
 }
 
-func (h *modelHandle) Identify(context.Context) (id drivers.Identity, _ error) {
+func (h *modelHandle) Identify(ctx context.Context) (id drivers.Identity, _ error) {
 	err := h.reach(func(m *model) error {
 		id = drivers.Identity{Hardware: m.system(), Power: m.power}
 		return nil
 	}, callLogin)
+	if api.HasCode(err, hangs) {
+		<-ctx.Done()
+		err = ctx.Err()
+	}
 	return id, err
 }
 

@@ -37,13 +37,12 @@ func (r *request) power() error {
 		return badRequest("timeout must be a number above zero")
 	}
 	err := r.changeNode(body.Target, func(d *draft) error {
-		if _, err := d.beginPower(); err != nil {
+		switch from, err := d.beginPower(); {
+		case err != nil:
 			return err
-		}
-		if !d.node.Life.Registered {
+		case from == enroll:
 			return cannot("hostd switches the power only of a node that has been managed")
-		}
-		if life := d.node.Life; life.Task.Halted && life.State == api.StateInspecting {
+		case from == inspectFailed:
 			d.dropStopped()
 		}
 		d.ask(nodeapi.Request{Verb: api.VerbPower, Power: change})
@@ -54,32 +53,34 @@ func (r *request) power() error {
 		return err
 	}
 	return r.changeNode(body.Target+", which was refused", func(d *draft) error {
-		from, busy := d.beginPower()
 		if d.node.Record == nil { // there is nowhere to show it
-			return err
+			return why
 		}
+		from, err := d.beginPower()
 		d.show(from, why)
-		d.record.Progress.Asked = ""
-		return busy
+		d.record.Progress.Asked = "" // so that no earlier error of the host's is shown in its place
+		return err
 	})
 }
 
+var errSwitching = conflict("the node's power is being switched; wait for that to end")
+
 // beginPower notes a request that replaces the host's operation, and leaves the provision state as it is. It returns that state.
 func (d *draft) beginPower() (state, error) {
-	s := standingOf(d.node)
+	s, p := standingOf(d.node), &d.record.Progress
 	switch {
 	case s.state == cleanWait:
-		return s.state, badRequest("the node is being cleaned; abort that, or wait")
+		return "", badRequest("the node is being cleaned; abort that, or wait")
 	case s.target != "":
-		return s.state, conflict("the node is in the state %q; wait for that to end", s.state)
+		return "", conflict("the node is in the state %q; wait for that to end", s.state)
 	case bool(d.Maintenance):
-		return s.state, conflict("the node is in maintenance, in which hostd leaves its machine alone")
-	case isFailure(s.state):
+		return "", conflict("the node is in maintenance, in which hostd leaves its machine alone")
+	case !isFailure(s.state):
+		p.Error = nil
+	case p.Shown == "": // the host is about to forget why it failed
 		d.show(s.state, s.lastError)
-	default:
-		d.record.Progress.Error = nil
 	}
-	d.plain, d.record.Progress.Asked = true, verbPower
+	d.plain, p.Asked = true, verbPower
 	return s.state, nil
 }
 
@@ -125,7 +126,7 @@ func (r *request) setBootDevice() error {
 	}
 	n, err := r.change(r.PathValue("node"), "the boot device", func(d *draft) error {
 		if targetPower(d.node.Life) != "" {
-			return conflict("the node's power is being switched; wait for that to end")
+			return errSwitching
 		}
 		_, err := d.beginPower()
 		d.ask(nodeapi.Request{Verb: api.VerbBootOnce, BootOnce: api.BootOnce{Device: device}})

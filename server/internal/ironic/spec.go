@@ -22,6 +22,9 @@ func (d *draft) followFields() error {
 	if is.firmware() != was.firmware() {
 		d.spec.BootMode, d.spec.SecureBoot = is.firmware().mode, is.firmware().secureBoot
 	}
+	if is.Retired { // it may be on its way to available
+		d.record.Progress.Provided = false
+	}
 	d.spec.Protected = bool(is.Protected)
 	if is.Maintenance != was.Maintenance {
 		if err := d.setMaintenance(bool(is.Maintenance), ""); err != nil {
@@ -45,21 +48,25 @@ func (d *draft) followBMC() error {
 	case is == was && (err == nil || was.address == ""):
 		return nil
 	}
-	return d.giveBMC()
+	return d.giveBMC(was)
 }
 
-// giveBMC gives the host the node's BMC. From then on the password is only in the host's credential.
-func (d *draft) giveBMC() error {
-	b, err := d.bmc(d.record.UUID)
+// giveBMC gives the host what differs between the node's BMC and was. The rest of the host's can be an
+// operator's, with options that driver_info cannot hold. From then on the password is only in the host's credential.
+func (d *draft) giveBMC(was bmc) error {
+	is, err := d.bmc(d.record.UUID)
 	switch {
 	case err != nil:
 		return err
-	case b.password != "":
-		d.login, d.DriverInfo[d.passwordKey()] = &api.Login{Username: b.username, Password: b.password}, encode(mask)
-	case b.username != d.node.Username && d.Driver != fakeHardware:
+	case is.password != "":
+		d.login, d.DriverInfo[d.passwordKey()] = &api.Login{Username: is.username, Password: is.password}, encode(mask)
+	case is.username != was.username && is.username != d.node.Username && d.Driver != fakeHardware:
 		return invalid("another username needs its password in the same request")
 	}
-	d.spec.BMC.Address, d.record.Progress.NewBMC = b.address, false
+	if is.address != was.address || d.record.Progress.NewBMC {
+		d.spec.BMC.Address = is.address
+	}
+	d.record.Progress.NewBMC = false
 	return nil
 }
 

@@ -40,51 +40,64 @@ type standing struct {
 	lastError     *api.Error
 }
 
-// progressOf returns as much of a node's stored progress as still holds, since an operator can move its host on.
+// progressOf returns as much of a node's stored progress as still holds, since its host can move on without the client.
 func progressOf(n *nodeapi.Node) nodeapi.Progress {
 	record := recordOf(n)
 	p, life := record.Progress, n.Life
-	if p.Asked == verbInspect && record.Operation == n.Operation && life.State == api.StateAvailable && life.WorkError() == nil {
-		p.InspectionFinished = life.Since
-	}
-	if !record.Since.Equal(life.Since) {
+	// A node stays manageable while the work that manage has aborted winds down.
+	if !record.Since.Equal(life.Since) && p.Shown != manageable {
 		p.Shown, p.Error = "", nil
 	}
-	if record.Operation != n.Operation {
-		p.Asked = ""
+	if record.Operation != n.Operation { // an operator has asked for something since
+		p.Shown, p.Error = "", nil
+		if !n.Cancelled || !api.HasCode(failureOf(life), api.CodeCancelled) { // or else that aborted the client's work, which has so failed
+			p.Asked = ""
+		}
+	}
+	if p.Asked == verbInspect && life.State == api.StateAvailable && failureOf(life) == nil {
+		p.InspectionFinished = life.Since
 	}
 	return p
 }
 
-// standingOf works out a node's state from its host's.
+// failureOf returns why a host's last work has stopped, or nil.
+func failureOf(life *statemachine.Host) *api.Error {
+	// An aborted deprovision has its reason only in the task that boots the OS again.
+	failure := cmp.Or(life.Task.Dropped, life.WorkError())
+	retrying := life.Busy() && !life.Task.Halted && life.Task.Dropped == nil && life.Registered
+	if failure == nil || retrying {
+		return nil
+	}
+	return &failure.Error
+}
+
+var errNotWiped = api.Errorf(api.CodeWrongState, "the wipe that was asked for has not been done; manage the node, and then clean or provide it")
+
+// standingOf works out a node's state from its host's. A state that is a failure always has a last error.
 func standingOf(n *nodeapi.Node) standing {
 	p, life := progressOf(n), n.Life
 	if s := working(life, p); s.state != "" {
 		return s
 	}
-	// A deprovision that was called off reports that only once it has booted the OS again.
-	failure := cmp.Or(life.Task.Dropped, life.WorkError())
-	if life.Busy() && !life.Task.Halted && life.Task.Dropped == nil && life.Registered {
-		failure = nil // hostd is trying again
-	}
-	s := standing{state: stopped(life, p)}
-	switch asked := verbs[p.Asked]; {
-	case failure != nil && p.Shown == "" && life.Resting() && asked.failed != "" && life.State != api.StateQuarantined:
-		s.state = asked.failed
+	failure := failureOf(life)
+	stopped := func(s state, why *api.Error) standing { return standing{state: s, lastError: why} }
+	switch failed := verbs[p.Asked].failed; {
+	case p.Shown != "" && p.Asked == verbPower:
+		return stopped(p.Shown, cmp.Or(failure, p.Error))
 	case p.Shown != "":
-		s.state = p.Shown
+		return stopped(p.Shown, p.Error)
+	case life.State == api.StateQuarantined && life.Quarantine != nil:
+		return stopped(cleanFailed, cmp.Or(failure, &life.Quarantine.Error))
+	case life.Resting() && failure != nil && failed != "": // the host has gone back to where it was
+		return stopped(failed, failure)
+	case life.State != api.StateAvailable:
+		return stopped(cmp.Or(stoppedStates[life.State], deleteFailed), failure) // the latter for a state that a newer version stored
+	case p.NewBMC: // the host got through to a BMC that is no longer the node's
+		return stopped(enroll, nil)
+	case p.Provided && p.OwesWipe:
+		return stopped(cleanFailed, errNotWiped)
 	}
-	switch {
-	case failure != nil && p.Asked == verbPower, failure != nil && n.Record == nil:
-		s.lastError = &failure.Error
-	case p.Shown != "":
-		s.lastError = p.Error
-	case s.state == cleanFailed && life.Quarantine != nil:
-		s.lastError = &life.Quarantine.Error
-	case failure != nil && (isFailure(s.state) || s.state == enroll):
-		s.lastError = &failure.Error
-	}
-	return s
+	return stopped(atRest(p), failure)
 }
 
 // working returns the standing of a node whose host is at work on anything but its power, and otherwise the zero one.
@@ -108,20 +121,14 @@ func working(life *statemachine.Host, p nodeapi.Progress) standing {
 	return standing{}
 }
 
-// stoppedStates has the state of a node whose host rests, or has stopped on an error. atRest has that of an available host.
+// stoppedStates has the state of a node whose host rests, or has stopped on an error.
 var stoppedStates = map[api.State]state{
 	api.StateDiscovered: enroll, api.StateRegistering: enroll, api.StateInspecting: inspectFailed,
 	api.StateProvisioning: deployFailed, api.StateProvisioned: active, api.StateDeprovisioning: deleteFailed,
 	api.StateCleaning: cleanFailed, api.StateQuarantined: cleanFailed,
 }
 
-func stopped(life *statemachine.Host, p nodeapi.Progress) state {
-	if life.State == api.StateAvailable {
-		return atRest(p)
-	}
-	return cmp.Or(stoppedStates[life.State], deleteFailed) // a state that a newer version stored
-}
-
+// atRest is the state of a node whose host is available.
 func atRest(p nodeapi.Progress) state {
 	if p.Provided {
 		return available

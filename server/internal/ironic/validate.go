@@ -21,29 +21,38 @@ func (r *request) verdictOn(err error) verdict {
 
 // validate says all that can be known before a deploy, since Metal3 answers one that fails with a wipe and another try.
 func (r *request) validate() (map[string]verdict, error) {
-	verdicts := map[string]verdict{}
-	var deployErr error
+	var verdicts map[string]verdict
 	err := r.changeNode("validate", func(d *draft) error {
-		for field, name := range objectOf(d.inUse()) {
-			kind := strings.TrimSuffix(field, "_interface")
-			if verdicts[kind] = r.verdictOn(nil); strings.HasPrefix(string(name), `"no-`) || kind == "console" || kind == "rescue" {
-				verdicts[kind] = verdict{Reason: "the node has no " + kind + " interface in hostd"}
-			}
-		}
-		delete(verdicts, "vendor")
-		if d.record.Progress.NewBMC {
-			_, err := d.bmc(d.record.UUID)
-			verdicts["power"], verdicts["management"] = r.verdictOn(err), r.verdictOn(err)
-		}
-		d.dryRun, deployErr = true, deploy(r, d, transition{})
-		return deployErr
+		verdicts, d.dryRun = r.interfaceVerdicts(d), true
+		return deploy(r, d, transition{})
 	})
-	switch code := api.AsError(err); {
-	case err != nil && len(verdicts) == 0:
+	if verdicts == nil {
 		return nil, err
-	case deployErr == nil && err != nil && (code.Code == api.CodeWrongState || code.Code == api.CodeProtected): // the state is not what is being asked about
-	default:
-		verdicts["deploy"] = r.verdictOn(err)
 	}
+	if api.HasCode(err, api.CodeWrongState) || api.HasCode(err, api.CodeProtected) { // the state is not what is being asked about
+		err = nil
+	}
+	verdicts["deploy"] = r.verdictOn(err)
 	return verdicts, nil
+}
+
+// interfaceVerdicts passes each interface that a node has, except those that need BMC details which it lacks.
+func (r *request) interfaceVerdicts(d *draft) map[string]verdict {
+	var badBMC error
+	if d.record.Progress.NewBMC {
+		_, badBMC = d.bmc(d.record.UUID)
+	}
+	verdicts, inUse := map[string]verdict{}, objectOf(d.inUse())
+	for field := range inUse {
+		switch kind := strings.TrimSuffix(field, "_interface"); {
+		case kind == "vendor":
+		case kind == "console", kind == "rescue", strings.HasPrefix(inUse.text(field), "no-"):
+			verdicts[kind] = verdict{Reason: "the node has no " + kind + " interface in hostd"}
+		case kind == "power", kind == "management":
+			verdicts[kind] = r.verdictOn(badBMC)
+		default:
+			verdicts[kind] = r.verdictOn(nil)
+		}
+	}
+	return verdicts
 }

@@ -100,14 +100,18 @@ func (r *request) provision() error {
 		// The host would take the request and carry it out, unasked by then, when the maintenance ends.
 		return badRequest("the node is in maintenance, so it cannot be asked for %s", t.Target)
 	})
-	if why := refusal(err); why != nil && !row.checksFirst {
+	switch why := refusal(err); {
+	case why == nil:
+		return err
+	case row.checksFirst: // a missing image must not pass for a missing node
+		return badRequest("%v", r.who.RedactError(why))
+	default:
 		return r.changeNode(what+", which was refused", func(d *draft) error {
 			from, err := d.begin(t.Target)
 			d.show(cmp.Or(row.failed, from), why)
 			return err
 		})
 	}
-	return err
 }
 
 // check refuses what no state allows.
@@ -160,19 +164,17 @@ func (d *draft) dropStopped() {
 
 func manage(_ *request, d *draft, _ transition) error {
 	d.record.Progress.Provided = false
-	life := d.node.Life
-	if life.Registered {
+	switch life := d.node.Life; {
+	case life.Registered:
 		d.dropStopped()
 		d.show(manageable, nil) // which a quarantined host is too, so that it can be cleaned
-		return nil
-	}
-	if life.State == api.StateDiscovered {
+	case life.State == api.StateDiscovered:
 		d.askVerb(api.VerbRegister)
-	} else {
+	default:
 		d.ask(nodeapi.Request{Verb: api.VerbRetry, IfStopped: true}) // a new password has the same effect
 	}
 	if d.record.Progress.NewBMC {
-		return d.giveBMC()
+		return d.giveBMC(bmc{})
 	}
 	return nil
 }
@@ -190,45 +192,60 @@ func inspect(_ *request, d *draft, _ transition) error {
 
 // provide wipes only if automated_clean is true. Null would mean the same to Ironic, but then Ansible would wipe a disk by enrolling it.
 func provide(_ *request, d *draft, _ transition) error {
-	life, mode := d.node.Life, d.spec.Cleaning
-	quarantined := life.State == api.StateQuarantined
+	life, p := d.node.Life, &d.record.Progress
+	unfinished := life.State != api.StateAvailable || (p.OwesWipe && !d.AutomatedClean.is(false))
 	switch {
 	case bool(d.Retired):
 		return badRequest("the node is retired, so it cannot be made available")
-	case d.AutomatedClean.is(true) && (quarantined || !life.WipedTo(mode)):
-		d.ask(nodeapi.Request{Verb: api.VerbClean, Clean: api.Clean{Mode: mode}})
-	case quarantined:
+	case d.AutomatedClean.is(true) && (unfinished || !life.WipedTo(d.spec.Cleaning)):
+		d.askWipe()
+	case unfinished:
 		return cannot("the node's last wipe did not finish, and only a wipe makes it available; set automated_clean to true, or run the clean step deploy.erase_devices_metadata")
 	default:
-		d.record.Progress.Asked = "" // there is no work that could fail
+		p.OwesWipe = false
+		d.show(available, nil)
 	}
-	d.record.Progress.Provided = true
+	p.Provided = true
 	return nil
 }
 
+// askWipe asks for a wipe in the host's own mode, without which the node does not become available.
+func (d *draft) askWipe() {
+	d.record.Progress.OwesWipe = true
+	d.ask(nodeapi.Request{Verb: api.VerbClean, Clean: api.Clean{Mode: d.spec.Cleaning}})
+}
+
 func adopt(_ *request, d *draft, _ transition) error {
+	if targetPower(d.node.Life) != "" {
+		return errSwitching
+	}
 	d.record.Progress.Provided = false
 	d.askVerb(api.VerbAdopt)
 	return nil
 }
 
 func undeploy(_ *request, d *draft, _ transition) error {
-	switch life := d.node.Life; {
+	life, p := d.node.Life, &d.record.Progress
+	p.Provided, d.InstanceInfo, d.InstanceUUID = !bool(d.Retired), nil, ""
+	p.OwesWipe = d.spec.Cleaning != api.CleanNone && (life.Disks == api.DisksDirty || life.DisksAtBackup == api.DisksDirty)
+	switch {
 	case life.State == api.StateDeprovisioning:
 		d.ask(nodeapi.Request{Verb: api.VerbRetry, IfStopped: true})
 	case life.State != api.StateAvailable:
 		d.askVerb(api.VerbDeprovision)
-	case life.Disks == api.DisksDirty && d.spec.Cleaning != api.CleanNone: // an operator has aborted the deploy
-		d.ask(nodeapi.Request{Verb: api.VerbClean, Clean: api.Clean{Mode: d.spec.Cleaning}})
+	case p.OwesWipe: // an abort or a restore has dropped the deploy
+		d.askWipe()
 	default:
-		d.record.Progress.Asked = ""
+		d.show(atRest(*p), nil)
 	}
-	d.record.Progress.Provided, d.InstanceInfo, d.InstanceUUID = !bool(d.Retired), nil, ""
 	return nil
 }
 
 func abort(_ *request, d *draft, _ transition) error {
-	if d.node.Life.Busy() {
+	switch life := d.node.Life; {
+	case !life.Busy(): // a service that has failed
+		d.show(active, nil)
+	case life.Task.Dropped == nil: // another abort would start the power-off afresh, and Metal3 sends one at each poll
 		d.askVerb(api.VerbAbort)
 	}
 	return nil

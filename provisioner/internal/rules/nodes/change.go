@@ -30,6 +30,8 @@ func Change(tx *rules.Tx, call rules.Call, scope api.Scope, c nodeapi.Change, as
 	if err != nil {
 		return nil, err
 	}
+	// Each request has its own entry in the audit trail, which then stands for the change to the record too.
+	edited, asked := c.Of == nil || tx.Host(h.UID) != h, false
 	for _, r := range c.Requests {
 		if now := tx.Host(h.UID); r.IfStopped && now != nil && now.Life.Busy() && now.Life.Error == nil {
 			continue
@@ -37,6 +39,7 @@ func Change(tx *rules.Tx, call rules.Call, scope api.Scope, c nodeapi.Change, as
 		if err := ask(tx, h.Ref, r); err != nil {
 			return nil, err
 		}
+		asked = true
 	}
 	if h = tx.Host(h.UID); h == nil {
 		return nil, nil
@@ -46,7 +49,9 @@ func Change(tx *rules.Tx, call rules.Call, scope api.Scope, c nodeapi.Change, as
 			return nil, err
 		}
 	}
-	tx.AuditIfChanged(call, api.AuditEntry{Verb: verb, Detail: record.Clip(c.Detail, api.MaxTextLength)}, &h.Meta)
+	if edited || !asked {
+		tx.AuditIfChanged(call, api.AuditEntry{Verb: verb, Detail: record.Clip(c.Detail, api.MaxTextLength)}, &h.Meta)
+	}
 	return tx.Host(h.UID), nil
 }
 

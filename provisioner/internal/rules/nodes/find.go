@@ -37,6 +37,8 @@ func Show(s *record.State, h *record.Host) nodeapi.Node {
 	n.DriverName, n.Address = h.Link.Driver, h.Address()
 	if h.Node != nil {
 		n.Record, n.Sealed = &h.Node.Record, h.Node.Fields
+		op := s.Operation(h.Node.Operation)
+		n.Cancelled = op != nil && api.HasCode(op.Error, api.CodeCancelled)
 	}
 	if c := s.Credential(h.Link.Credential); c != nil {
 		n.Username = c.Username
