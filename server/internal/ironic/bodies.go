@@ -27,6 +27,10 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
+	if o, ok := any(body).(object); ok {
+		_, _ = w.Write(append(o.appendTo(nil), '\n'))
+		return
+	}
 	_ = json.NewEncoder(w).Encode(body) // the client has gone
 }
 

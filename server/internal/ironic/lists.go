@@ -2,7 +2,6 @@ package ironic
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -111,9 +110,12 @@ func wantedFields(query url.Values) []string {
 
 // pick shows the wanted fields of an entry, and its links.
 func pick(r *request, e entry, wanted []string) (object, error) {
-	all, err := e.show(r, wanted)
-	if err != nil || wanted == nil {
-		return all, err
+	if wanted == nil {
+		return e.show(r, nil)
+	}
+	all, err := e.show(r, append(slices.Clip(wanted), "links"))
+	if err != nil {
+		return nil, err
 	}
 	picked := object{"links": all["links"]}
 	for _, field := range wanted {
@@ -249,7 +251,7 @@ func (c collection) list(r *request, entries []entry) (object, error) {
 		}
 		rows = rows[i+1:]
 	}
-	reply, page, size := object{}, []json.RawMessage{}, 0
+	reply, page, count := object{}, []byte("["), 0
 	for _, row := range rows {
 		if !row.passes {
 			continue
@@ -258,8 +260,10 @@ func (c collection) list(r *request, entries []entry) (object, error) {
 		if err != nil {
 			return nil, err
 		}
-		page = append(page, encode(shown))
-		if size += len(page[len(page)-1]); len(page) == l.limit || size > maxPageBytes {
+		if count++; count > 1 {
+			page = append(page, ',')
+		}
+		if page = shown.appendTo(page); count == l.limit || len(page) > maxPageBytes {
 			query := r.URL.Query()
 			query.Set("marker", row.uuid)
 			next := r.url(r.URL.Path + "?" + query.Encode())
@@ -268,6 +272,6 @@ func (c collection) list(r *request, entries []entry) (object, error) {
 			break
 		}
 	}
-	reply[c.name] = encode(page)
+	reply[c.name] = append(page, ']')
 	return reply, nil
 }

@@ -61,7 +61,11 @@ type details struct {
 	SecureBoot  *bool  `json:"secure_boot"`
 }
 
-var summaryFields = objectOf(summary{})
+var (
+	summaryFields  = objectOf(summary{})
+	summaryEncoder = encoderOf[summary]()
+	detailsEncoder = encoderOf[details]()
+)
 
 // ironicStates are those that a list can be asked for, although hostd shows only some.
 var ironicStates = strings.Split("enroll,verifying,manageable,available,active,error,deleting,"+
@@ -104,7 +108,7 @@ func (n nodeEntry) id() (string, time.Time) { return recordOf(n.Node).UUID, n.Cr
 func (n nodeEntry) show(r *request, wanted []string) (object, error) {
 	record, s := recordOf(n.Node), r.statesOf(n.Node)
 	path := "/nodes/" + record.UUID
-	shown := objectOf(summary{
+	shown := summaryEncoder.show(wanted, summary{
 		states: s, UUID: record.UUID, Name: text(record.Name), InstanceUUID: text(record.Instance),
 		Maintenance: n.Spec.Maintenance != "", MaintenanceReason: maintenanceReason(n.Spec),
 		CreatedAt: moment(n.CreatedAt), UpdatedAt: moment(later(record.UpdatedAt, time.Time(s.Changed))), Links: r.links(path),
@@ -122,7 +126,7 @@ func (n nodeEntry) show(r *request, wanted []string) (object, error) {
 		stored.InstanceInfo = nil
 	}
 	p := progressOf(n.Node)
-	maps.Copy(shown, objectOf(details{
+	maps.Copy(shown, detailsEncoder.show(wanted, details{
 		stored: stored, InspectionStarted: moment(p.InspectionStarted), InspectionFinished: moment(p.InspectionFinished), Conductor: conductor,
 		Ports: r.links(path + "/ports"), PortGroups: r.links(path + "/portgroups"), States: r.links(path + "/states"), Volume: r.links(path + "/volume"),
 	}))

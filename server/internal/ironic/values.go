@@ -26,12 +26,7 @@ func objectOf[T any](value T) (o object) {
 }
 
 // MarshalJSON makes a missing object an empty one, as Ironic does.
-func (o object) MarshalJSON() ([]byte, error) {
-	if o == nil {
-		return []byte("{}"), nil
-	}
-	return json.Marshal(map[string]json.RawMessage(o))
-}
+func (o object) MarshalJSON() ([]byte, error) { return o.appendTo(nil), nil }
 
 // text returns a string, or the JSON of any other value, since clients send numbers and booleans both ways. Null is "".
 func (o object) text(key string) (s string) {
