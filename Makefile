@@ -143,9 +143,11 @@ soak:
 	seq $(JOBS) | GOMAXPROCS=1 GOGC=800 xargs -P $(JOBS) -I @ sh -c 'from=$$(((@ - 1) * $(SEEDS) / $(JOBS))); exec build/soak.test -test.v \
 		-test.run "TestSimulation$$" -sim.go-on -sim.first $$(($(FIRST) + from)) -sim.seeds $$((@ * $(SEEDS) / $(JOBS) - from))'
 
-# Our drivers, simulator and network data against cloud-init, ipmi_sim, Ironic, ipmitool, redfishtool and sushy. Needs the packages in .ci/run.
+# Our drivers, simulator and network data against cloud-init, ipmi_sim, Ironic, ipmitool, redfishtool and sushy, and Ironic's
+# clients against the daemon. Needs what .ci/run installs. HOSTD_OPENSTACK is the folder with Ansible, openstacksdk and the newer CLI.
+HOSTD_OPENSTACK ?= $(or $(HOSTD_CACHE),$(HOME)/.cache/hostd)/tools/openstack
 peers:
-	HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./cmd/hostd ./internal/store/... ./drivers/... ./internal/sim/... ./internal/e2e ./images
+	HOSTD_OPENSTACK='$(abspath $(HOSTD_OPENSTACK))' HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./cmd/hostd ./internal/store/... ./drivers/... ./internal/sim/... ./internal/e2e ./images
 
 # The tests in internal/e2e run programs that are built without the detector.
 race:
