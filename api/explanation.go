@@ -61,6 +61,8 @@ const (
 	CauseDeleted     Cause = "Deleted"
 	// CauseRescue is a host that has been given a live system to boot, in place of its OS.
 	CauseRescue Cause = "Rescue"
+	// CauseHeld is a held host that waits for a request.
+	CauseHeld Cause = "Held"
 	// CauseUnsettled is a host that is left alone, because a conform may have left a staged change or a running update on its BMC.
 	CauseUnsettled Cause = "Unsettled"
 	// CauseNotConforming is a host that its pool does not hand out, because it is not as its profile declares.

@@ -34,7 +34,7 @@ type HostSpec struct {
 	Protected   bool         `json:"protected,omitempty" doc:"Refuse every write, wipe, power-off and delete."`
 	Maintenance string       `json:"maintenance,omitempty" doc:"A reason. While it is set, everything but a delete is paused."`
 
-	Held bool `json:"held,omitempty" doc:"hostd starts nothing by itself: it does not register or inspect the host, and no pool uses it. Requests still work."`
+	Held bool `json:"held,omitempty" doc:"hostd starts nothing by itself: it does not register or inspect the host, and no pool, claim or rollout takes it. Requests still work."`
 
 	Mirror     bool       `json:"mirror,omitempty" doc:"Write an OS to two disks, as a software RAID 1, unless its request says otherwise."`
 	MirrorDisk *DiskHints `json:"mirrorDisk,omitempty" doc:"Picks a mirror's second disk."`

@@ -86,7 +86,7 @@ type List[T any] struct {
 type ListOptions struct {
 	// Selector is a label selector; see ParseSelector.
 	Selector string
-	// Find keeps the hosts that have this name, serial number, UUID, MAC, IP address or BMC address.
+	// Find keeps the hosts that have this name, serial number, UUID, MAC, IP address or BMC address, or whose node has this name or UUID.
 	Find string
 	// Limit is the page size, up to MaxPageSize. Zero means MaxPageSize.
 	Limit int

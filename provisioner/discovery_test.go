@@ -26,6 +26,23 @@ func (a *archive) bootAgent() *Agent {
 	return agent
 }
 
+func TestDiscoveryLeavesAHeldHostAlone(t *testing.T) {
+	withArchive(t, kinds.Limits{}, func(a *archive) {
+		t, ref := a.t, a.scope.Ref("spare")
+		a.settled(a.Hosts().Create(t.Context(), Call{}, a.scope, api.NewHost{NewMeta: api.NewMeta{Name: ref.Name}, Spec: api.HostSpec{MAC: testMAC}}))
+		booted := a.bootAgent()
+		a.settled(a.Hosts().Patch(t.Context(), Call{}, ref, []byte(`{"spec":{"held":true}}`)))
+		if plan := a.Boots().Plan(Machine{MAC: testMAC}); !plan.Known || plan.Agent || plan.Rescue {
+			t.Errorf("it must be sent to its disk: %+v", plan)
+		}
+		revision := a.db.State().Revision
+		report := agentapi.Poll{Version: 1, Job: "discover", Result: &agentapi.Result{Inventory: &api.Inventory{NICs: []api.NIC{{MAC: testMAC}}}}}
+		if _, err := booted.Next(t.Context(), report); !api.HasCode(err, api.CodeGone) || a.db.State().Revision != revision {
+			t.Errorf("a report from before the hold: %v, or something was stored", err)
+		}
+	})
+}
+
 func TestADiscoveryTokenOnlyReports(t *testing.T) {
 	withArchive(t, kinds.Limits{}, func(a *archive) {
 		t, revision := a.t, a.db.State().Revision

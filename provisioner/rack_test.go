@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/drivers"
@@ -54,11 +55,17 @@ func (rack) Locate(address *url.URL) (drivers.Location, error) {
 }
 
 func (r rack) Open(target drivers.Target) (drivers.Machine, error) {
-	return session{r[target.Address.Host], target.Login, target.TrustSSHKey}, nil
+	m := r[target.Address.Host]
+	if m != nil {
+		m.adopted.Store(target.Adopted)
+	}
+	return session{m, target.Login, target.TrustSSHKey}, nil
 }
 
 type machine struct {
 	id string
+	// adopted is drivers.Target.Adopted, as the latest session was opened with.
+	adopted atomic.Bool
 
 	mu       sync.Mutex
 	account  api.Login
@@ -70,6 +77,8 @@ type machine struct {
 	faults   map[call]api.Code
 	mended   chan struct{}
 	serial   serialPort
+	// asAdopted has the calls that were made while adopted was set.
+	asAdopted []call
 }
 
 func newMachine(id string) *machine {
@@ -132,7 +141,9 @@ func (s session) do(ctx context.Context, c call, effect func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c != everyCall && c != readInventory {
-		s.calls = append(s.calls, c)
+		if s.calls = append(s.calls, c); s.adopted.Load() {
+			s.asAdopted = append(s.asAdopted, c)
+		}
 	}
 	code, ok := s.faults[c]
 	if !ok {

@@ -175,7 +175,8 @@ func TestPoolTriesAgainAfterARetry(t *testing.T) {
 
 func TestPoolTouchesOnlyHostsThatAreOtherwiseFree(t *testing.T) {
 	inWorkshop(t, func(w *workshop) {
-		all := append(w.fleet(api.ProfileSpec{BIOS: noSMT}, 6), w.addBoard(lab.Ref("unwiped")))
+		all := append(w.fleet(api.ProfileSpec{BIOS: noSMT}, 7), w.addBoard(lab.Ref("unwiped")))
+		w.setHost(webN(6), hold)
 		w.provision(web)
 		w.setHost(webN(1), `{"spec":{"protected":true}}`)
 		w.setHost(webN(2), `{"spec":{"maintenance":"fan"}}`)
@@ -205,6 +206,7 @@ func TestPoolsConformEndsWithItsConsent(t *testing.T) {
 			must(w.Pools().Patch(w.t.Context(), admin, metal, []byte(`{"spec":{"conform":false}}`)))(w.site)
 		},
 		"pool deleted": func(w *workshop) { w.endsClean(must(w.Pools().Delete(w.t.Context(), admin, metal, usual))(w.site)) },
+		"host held":    func(w *workshop) { w.setHost(web, hold) },
 		"host deleted": func(w *workshop) { w.succeeds(w.deleteHost(web, usual)) },
 	} {
 		t.Run(name, func(t *testing.T) {

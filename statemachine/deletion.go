@@ -17,6 +17,7 @@ const (
 	maxReserve = 2 * time.Minute
 
 	keptRunning = "the delete asked to keep it running"
+	wasHeld     = "the host was held"
 
 	// revokeBoot is listed in the record of cleanup but is in no plan, because
 	// removing the host is what revokes its boot files.
@@ -92,12 +93,14 @@ func (m *machine) wipeOnDelete(r Request) (wipe api.CleaningMode, leave string) 
 	case m.Adopted && stronger(owed, r.Wipe) == "" && (m.State != api.StateDeprovisioning || m.Task.Halted):
 		return "", "the host was adopted"
 	case m.dirty():
-		return stronger(mode, owed, r.Wipe), ""
-	case m.env.Spec.Held && owed == "" && !m.Awake && !states[m.State].hasOS: // it may run an OS that hostd was never given
-		return "", "the host was held"
-	default:
-		return owed, ""
+		owed = stronger(mode, owed, r.Wipe)
 	}
+	// A held machine may run an OS that hostd was never given, even while a provision has yet to start.
+	ours := m.Awake || (states[m.State].hasOS && (m.State != api.StateProvisioning || m.dirty()))
+	if m.env.Spec.Held && owed == "" && !ours {
+		return "", wasHeld
+	}
+	return owed, ""
 }
 
 // wiping reports whether a wipe is under way, or the agent is being booted for one.
@@ -250,7 +253,7 @@ func (m *machine) notNeeded(name Step) string {
 	switch {
 	case !m.Registered:
 		return "the host never finished registering"
-	case d.Leave != "" && (name == StepPowerOff || (name == StepWipe && d.Leave != mayBeFlashing)): // an update does not make a wipe needless
+	case d.Leave != "" && (name == StepPowerOff || (name == StepWipe && d.Leave != mayBeFlashing && d.Leave != wasHeld)): // neither makes a wipe needless
 		return d.Leave
 	case name == StepWipe && d.Wipe == "" && m.WipedTo(api.CleanMetadata):
 		return "the disks were already " + string(m.Disks)

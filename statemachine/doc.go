@@ -27,6 +27,10 @@
 //   - A host that is stored with a state, a task or a step that has no row is halted
 //     with an error. No step is handed out for it until a request replaces its task.
 //
+// Held hosts:
+//   - No registration or inspection begins without a [Request]. Work that was asked for, and parking, go on as ever.
+//   - A delete powers one off only to wipe it, or if it runs the agent or an OS that hostd wrote.
+//
 // Kexec:
 //   - The agent's boot is ended before it mounts a disk, so that agent gets no other job.
 //   - It starts the kernel only on a stored yes. Before that, every failure leads to a boot through firmware.

@@ -11,7 +11,7 @@ import (
 
 // After each command of each scenario, every request is previewed and then really made.
 func TestPreviewIsWhatHappens(t *testing.T) {
-	requests := strings.Split("provision,rebuild,deprovision,release full,clean metadata,clean full,inspect,retry,abort,"+
+	requests := strings.Split("provision,rebuild,deprovision,release full,clean metadata,clean full,inspect,retry,abort,register,adopt,"+
 		"rescue id=x,unrescue,boot-once setup,boot-once cd reboot,"+
 		"power on,power off,power reboot,delete,delete wipe,delete keep-running,delete force", ",")
 	files, _ := filepath.Glob("testdata/*.txt")

@@ -266,6 +266,8 @@ func (w *world) set(settings []string) {
 			spec.AllowReboot = true
 		case "protected":
 			spec.Protected = value != "no"
+		case "held":
+			spec.Held = value != "no"
 		case "maintenance":
 			spec.Maintenance = value
 		case "image":

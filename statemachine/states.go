@@ -114,6 +114,7 @@ func (m *machine) rest(state api.State, why *api.Failure) {
 		m.Adopted, m.Live, m.LiveMedia, m.OS = false, false, false, OS{}
 		m.Rescue = Rescue{}
 	}
+	m.WasAdopted = m.WasAdopted && state != api.StateAvailable
 	m.Task, m.Error = Task{}, why
 	m.enter(state)
 }

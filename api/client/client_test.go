@@ -105,6 +105,8 @@ func TestRequests(t *testing.T) {
 	check(errOf(hosts.Clean(ctx, "a", api.Clean{Mode: api.CleanFull}, none)), `POST NS/hosts/a/clean application/json {"mode":"full"}`)
 	check(errOf(hosts.Power(ctx, "a", api.SetPower{Action: api.Reboot}, none)), `POST NS/hosts/a/power application/json {"action":"reboot"}`)
 	check(errOf(hosts.Deprovision(ctx, "a", none)), "POST NS/hosts/a/deprovision")
+	check(errOf(hosts.Register(ctx, "a", none)), "POST NS/hosts/a/register")
+	check(errOf(hosts.Adopt(ctx, "a", none)), "POST NS/hosts/a/adopt")
 	check(errOf(hosts.Inspect(ctx, "a", none)), "POST NS/hosts/a/inspect")
 	check(errOf(hosts.Retry(ctx, "a", none)), "POST NS/hosts/a/retry")
 	check(errOf(hosts.Abort(ctx, "a", none)), "POST NS/hosts/a/abort")

@@ -18,6 +18,16 @@ func (c *Client) Hosts(scope api.Scope) Hosts {
 	return Hosts{collection[api.Host, api.NewHost](c, scope, "hosts")}
 }
 
+// Register logs in to the BMC of a held host that is still discovered. It changes nothing on the machine.
+func (h Hosts) Register(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbRegister, nil, pre)
+}
+
+// Adopt makes an available host provisioned, with whatever is on its disks as its OS.
+func (h Hosts) Adopt(ctx context.Context, name string, pre api.Preconditions) (api.Operation, error) {
+	return h.act(ctx, name, api.VerbAdopt, nil, pre)
+}
+
 // Provision writes an OS to an available host.
 func (h Hosts) Provision(ctx context.Context, name string, p api.Provision, pre api.Preconditions) (api.Operation, error) {
 	return h.act(ctx, name, api.VerbProvision, p, pre)

@@ -32,7 +32,7 @@ func (a *app) hosts() hosts {
 	})}
 	h.operation = func(h api.Host) string { return h.Status.Operation }
 	h.condition = func(h api.Host) string {
-		return join(", ", string(h.Status.State), "power "+string(h.Status.Power), osText(h.Status.OS), rescueText(h.Status.Rescue)) + prefixed("; warning: ", h.Status.Warning)
+		return join(", ", string(h.Status.State), when(h.Spec.Held, "held"), "power "+string(h.Status.Power), osText(h.Status.OS), rescueText(h.Status.Rescue)) + prefixed("; warning: ", h.Status.Warning)
 	}
 	h.machines = func(scope api.Scope) machineClient { return a.client.Hosts(scope) }
 	return h
@@ -54,6 +54,8 @@ func (a *app) hostCommand() *cobra.Command {
 		h.driftCommand(), h.biosCommand(), h.firmwareCommand(), h.conformCommand(), h.forgetChangesCommand(),
 		h.burnInCommand(), h.burnInReportCommand(), h.selCommand(), h.locateCommand(),
 		h.consoleCommand(), h.changePasswordCommand(), h.replaceHardwareCommand(),
+		h.plainCommand(api.VerbRegister, client.Hosts.Register, "Log in to the BMCs of held hosts, and change nothing on the machines", nil),
+		h.plainCommand(api.VerbAdopt, client.Hosts.Adopt, "Make available hosts provisioned, with whatever is on their disks", nil),
 		h.plainCommand(api.VerbDeprovision, client.Hosts.Deprovision, "Wipe hosts and make them available again, or withdraw a provision", always),
 		h.plainCommand(api.VerbInspect, client.Hosts.Inspect, "Take the inventory of hosts again; of those in service, only the BMC's part", nil),
 		h.plainCommand(api.VerbRetry, client.Hosts.Retry, "Resume hosts that have stopped on an error, or let unhealthy ones back into pools", retryNeedsYes),
@@ -155,7 +157,8 @@ func (h hosts) deleteCommand() *cobra.Command {
 
 A delete ends by its deadline. Cleanup that could not be done by then is skipped
 and recorded in the host's tombstone, and --wait exits with 3. An adopted host
-keeps its power and disks unless --wipe is given or a claim is evicted from it.`,
+keeps its power and disks unless --wipe is given or a claim is evicted from it.
+So does a held host that needs no wipe and runs nothing of hostd's.`,
 		Example: "  hostctl host delete web1 --wait\n  hostctl host delete -l rack=r1 --deadline 10m --yes",
 	}
 	deleteFlags(cmd, &o)

@@ -49,6 +49,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.Func("keep-disk", "never wipe or write the disks that match `K=V`[,K=V], with hints as for --root-disk; repeatable", s.keepDisk)
 	f.BoolVar(&s.spec.Adopt, "adopt", false, "enrol as provisioned, and leave power and disks alone")
 	f.BoolVar(&s.spec.AllowReboot, "allow-reboot", false, "enrol a machine that is found powered on, and reboot it as needed")
+	f.BoolVar(&s.spec.Held, "held", false, "start nothing unasked: no registration or inspection, and no use by a pool")
 	f.BoolVar(&s.spec.Protected, "protected", false, "refuse every write, wipe, power-off and delete")
 	f.BoolVar(&s.spec.RecordConsole, "record-console", false, "keep the serial console open, for 'host console --log'; many BMCs allow one session")
 }
@@ -113,15 +114,19 @@ func (h hosts) addCommand() *cobra.Command {
 		Long: `Enrol a machine: log in to its BMC and inspect it. No disk is written.
 
 A machine that is found powered on is not rebooted. It waits until it is given
---adopt or --allow-reboot, here or with 'hostctl host set'.`,
+--adopt or --allow-reboot, here or with 'hostctl host set'.
+
+With --held the host is only recorded, and needs no --bmc yet. It waits for
+'hostctl host register', or for 'hostctl host set --held=false'.`,
 		Example: `  hostctl host add web1 --bmc redfish-virtualmedia://10.0.0.11 --username admin --password-file pw --wait
-  hostctl host add db1 --bmc redfish://10.0.0.12 --credential lab --label rack=r1 --adopt --protected`,
+  hostctl host add db1 --bmc redfish://10.0.0.12 --credential lab --label rack=r1 --adopt --protected
+  hostctl host add spare1 --mac 52:54:00:12:34:56 --held`,
 	}
 	var network networkFlags
 	s.register(cmd)
 	network.register(cmd)
 	return h.add(cmd, func(ctx context.Context, meta api.NewMeta) (api.NewHost, error) {
-		if err := require(cmd, "bmc"); err != nil {
+		if err := require(cmd, "bmc"); err != nil && !s.spec.Held {
 			return api.NewHost{}, err
 		}
 		if err := network.fill(ctx, h.app, &s.spec); err != nil {
@@ -177,6 +182,7 @@ replaces all the hints, and --keep-disk the whole keep list. A new --bmc needs
 		e.set("keep-disk", s.spec.KeepDisks, "keepDisks")
 		e.set("adopt", s.spec.Adopt, "adopt")
 		e.set("allow-reboot", s.spec.AllowReboot, "allowReboot")
+		e.set("held", s.spec.Held, "held")
 		e.set("protected", s.spec.Protected, "protected")
 		e.set("record-console", s.spec.RecordConsole, "recordConsole")
 		e.set("maintenance", s.spec.Maintenance, "maintenance")

@@ -31,11 +31,21 @@ func (a *app) hostCells(h api.Host) []string {
 	case detail == "" && s.Adopted:
 		detail = "adopted"
 	}
+	if h.Spec.Held && !strings.HasSuffix(detail, "it is held") {
+		detail = join(", ", cmp.Or(prefixed("node ", nodeName(s.Node)), "held"), detail)
+	}
 	if detail = join(", ", detail, imageChange(s.Running, s.Deployment, s.Rollout)); !a.format.wide() {
 		detail = shorten(detail, 60)
 	}
 	os, ip := osCells(s.OS)
 	return []string{string(s.State), string(s.Power), string(s.Disks), h.Spec.BMC.Address, age(s.Since), os, ip, detail}
+}
+
+func nodeName(n *api.Node) string {
+	if n == nil {
+		return ""
+	}
+	return cmp.Or(n.Name, n.UUID)
 }
 
 // stepText names a conform with its step, since the host's state does not show one.
@@ -57,7 +67,10 @@ func wideHostCells(h api.Host) []string {
 func describeHost(t *table, h api.Host) {
 	s := h.Status
 	t.field("State", join(", ", string(s.State)+prefixed(" for ", age(s.Since)),
-		warmthText(s.Warm), when(s.Adopted, "adopted"), when(h.Spec.Protected, "protected")))
+		warmthText(s.Warm), when(s.Adopted, "adopted"), when(h.Spec.Held, "held"), when(h.Spec.Protected, "protected")))
+	if s.Node != nil {
+		t.field("Ironic node", join(", ", s.Node.Name, s.Node.UUID))
+	}
 	t.field("Maintenance", h.Spec.Maintenance)
 	if s.Claim != nil {
 		t.field("Claim", s.Claim.String())

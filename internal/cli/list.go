@@ -194,7 +194,8 @@ func (h hosts) findCommand() *cobra.Command {
 	return prints(&cobra.Command{
 		Use:   "find TEXT",
 		Short: "Find hosts by serial number, UUID, MAC, IP address or BMC address",
-		Long: `Find hosts by name, serial number, UUID, MAC, IP address or BMC address.
+		Long: `Find hosts by name, serial number, UUID, MAC, IP address or BMC address, or by
+the name or UUID that Ironic's clients know them by.
 
 The text must be the whole value, in either case. -A looks in every namespace.`,
 		Example: "  hostctl host find 52-54-00-AB-CD-EF\n  hostctl host find -A 10.0.0.11 -o name",

@@ -177,8 +177,10 @@ func (s *site) ownCases(id string) []request {
 	case "list-hosts":
 		return []request{{name: "a search that finds nothing", query: "find=192.0.2.1", status: ok}}
 
-	case "clean-host", "inspect-host", "retry-host":
+	case "adopt-host", "clean-host", "inspect-host", "retry-host":
 		return one(fat, "free", accepted, "")
+	case "register-host":
+		return one(fat, "held", accepted, "")
 	case "deprovision-host":
 		return one(fat, "running", accepted, "")
 	case "power-host":

@@ -126,6 +126,7 @@ func (s *site) fill(ctx context.Context) (err error) {
 	each(s.Hosts, "POST", ns+"/hosts", `{"labels":{"rack":"r","serial":"s%d"},`+host("h%d")+"}")
 	each(1, "POST", ns+"/hosts", "{"+host("free")+"}")
 	each(1, "POST", ns+"/hosts", "{"+host("running")+"}")
+	each(1, "POST", ns+"/hosts", `{"name":"held","spec":{"held":true,"bmc":{"address":"fake://held"}}}`)
 	each(1, "POST", ns+"/hosts", `{"labels":{"rolled":""},`+host("rolled")+"}")
 	settle()
 	each(1, "POST", ns+"/hosts/rolled/provision", "{"+rolledImage+"}")
@@ -133,7 +134,7 @@ func (s *site) fill(ctx context.Context) (err error) {
 	each(1, "POST", ns+"/hosts/running/provision", `{"image":"`+imagePlace+`os",`+userData()+"}")
 	each(1000, "PATCH", ns+"/hosts/free", `{"spec":{"maintenance":"%d`+strings.Repeat(`\u0001`, 1000)+`"}}`)
 	each(1, "PATCH", ns+"/hosts/free", `{"spec":{"maintenance":""}}`)
-	for _, name := range []string{"free", "running"} {
+	for _, name := range []string{"free", "running", "held"} {
 		each(1, "PATCH", ns+"/hosts/"+name, "{"+fatMeta()+"}")
 	}
 	each(1, "POST", ns+"/pools", `{"name":"metal","spec":{"selector":"rack","tenants":{"*":{}}}}`)

@@ -48,6 +48,7 @@ const (
 	fieldCleaning    field = "cleaning"
 	fieldAdopt       field = "adopt"
 	fieldAllowReboot field = "allowReboot"
+	fieldHeld        field = "held"
 	fieldProtected   field = "protected"
 	fieldMaintenance field = "maintenance"
 
@@ -81,7 +82,7 @@ var headings = sync.OnceValue(func() map[string]field {
 		fieldRootDisk: "rootdisk rootdevice rootdevicehints rootdiskhints bootdisk installdisk disk",
 		fieldBootMode: "bootmode", fieldSecureBoot: "secureboot", fieldArch: "arch architecture", fieldRamdisk: "ramdisk",
 		fieldInspect: "inspect inspection inspectionmode", fieldCleaning: "cleaning cleaningmode automatedcleaningmode",
-		fieldAdopt: "adopt adopted externallyprovisioned", fieldAllowReboot: "allowreboot",
+		fieldAdopt: "adopt adopted externallyprovisioned", fieldAllowReboot: "allowreboot", fieldHeld: "held hold",
 		fieldProtected: "protected protect", fieldMaintenance: "maintenance", fieldRecordConsole: "recordconsole",
 	})
 	for bmc := range strings.FieldsSeq("bmc ipmi redfish idrac drac ilo xcc imm cimc oob") {

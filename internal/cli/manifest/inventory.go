@@ -163,7 +163,7 @@ func (r *Reader) setCell(d *draft, col column, text string, network map[field]st
 		}
 	case fieldRootDisk:
 		d.spec[path], err = r.rootDisk(text)
-	case fieldAdopt, fieldAllowReboot, fieldProtected, fieldSecureBoot, fieldRecordConsole:
+	case fieldAdopt, fieldAllowReboot, fieldHeld, fieldProtected, fieldSecureBoot, fieldRecordConsole:
 		d.spec[path], err = parseBool(text)
 	case fieldBootMode, fieldArch, fieldInspect, fieldCleaning:
 		d.spec[path] = synonym(col.field, text)

@@ -128,6 +128,7 @@ func TestValues(t *testing.T) {
 		"name,S/N\na,0123":                                                                `"spec":{"serial":"0123"}`,
 		"name,Service Tag,Serial Number\na,7XK2PQ3,CN1234":                                `"spec":{"serial":"7XK2PQ3"}`,
 		"name,Serial,Service Tag\na,CZ1234,N/A":                                           `"spec":{"serial":"CZ1234"}`,
+		"name,hold\na,x":                                                                  `"held":true`,
 		"name,maintenance\na,no":                                                          `"maintenance":""`,
 		"name,bmc\na,https://[2001:db8::1]/redfish/v1/Systems/1":                          `"redfish://[2001:db8::1]/redfish/v1/Systems/1"`,
 		"kind: Host\nname: 010\nlabels: {a: null, b: }":                                   `"name":"010","labels":{"a":null,"b":""}`,

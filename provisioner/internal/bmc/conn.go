@@ -134,7 +134,7 @@ func (c Conn) open() (*handle, error) {
 	if rejected := s.Rejected(h.Link.Endpoint, login); rejected != nil {
 		return nil, rejected
 	}
-	want := settings{address: h.Address(), endpoint: h.Link.Endpoint, system: h.Link.System, login: login, adopted: h.Spec.Adopt}
+	want := settings{address: h.Address(), endpoint: h.Link.Endpoint, system: h.Link.System, login: login, adopted: adopted(h)}
 	if want.ipmiKey, err = s.Credential(cmp.Or(c.credential, h.Link.Credential)).OpenIPMIKey(s.Key); err != nil {
 		return nil, api.Errorf(api.CodeMissing, "%v", err)
 	}
@@ -163,6 +163,12 @@ func (c Conn) open() (*handle, error) {
 	}
 	c.replaceHandle(&handle{machine, want})
 	return c.handle, nil
+}
+
+// adopted is drivers.Target.Adopted. The verb adopt makes no call, so a backend notes what a held
+// machine runs as it is registered. Nothing can be undeployed until then.
+func adopted(h *record.Host) bool {
+	return h.Spec.Adopt || (h.Link.Capabilities.Deploy && (h.Life.WasAdopted || (h.Spec.Held && !h.Life.Registered)))
 }
 
 // replaceHandle logs the old handle out in the background, once its BMC is free. The caller holds c.mu.

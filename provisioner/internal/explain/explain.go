@@ -58,6 +58,7 @@ func Host(f Facts) api.Explanation {
 	a.addConform()
 	a.addUpkeep()
 	a.addWarmth()
+	a.addHeld()
 	a.addDeletion()
 	next := status.Rollout
 	if f.Claim != nil {
@@ -84,6 +85,8 @@ func (a *account) diagnose() {
 	switch {
 	case life.Paused(a.Host.Spec):
 		a.maintenance()
+	case life.State == api.StateDiscovered && a.Host.Spec.Held:
+		a.heldUnregistered()
 	case life.State == api.StateDiscovered:
 		a.say(api.CauseNoBMC, api.SeverityBlocked, "The host has no BMC address, so hostd cannot control it.")
 		a.tryAsAdmin("Enrol it", "set", "--bmc URL --username USER --password-file FILE")

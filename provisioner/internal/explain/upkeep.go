@@ -35,7 +35,7 @@ func (a *account) addUpkeep() {
 		a.detail("Pool %s is conforming it to its profile.", u.Pool)
 	case u.Stage == record.UpkeepWiping:
 		a.detail("Pool %s has changed its volumes, and is wiping them.", u.Pool)
-	case status.State != api.StateAvailable:
+	case status.State != api.StateAvailable, a.Host.Spec.Held && u.Stage != record.UpkeepFailed:
 	case !u.HasProfile:
 		unfit("it has no profile to conform to")
 		a.try("Give it one", "set", "--profile PROFILE")

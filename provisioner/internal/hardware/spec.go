@@ -73,7 +73,7 @@ func namedMACs(n *api.Network) (macs []string) {
 
 // willInspect reports whether an inspection that can show the machine's NICs is still to come.
 func willInspect(h *record.Host) bool {
-	return (!h.Life.Registered || h.Life.State == api.StateInspecting) && !h.AllNICs &&
+	return ((!h.Life.Registered && !h.Spec.Held) || h.Life.State == api.StateInspecting) && !h.AllNICs &&
 		h.Spec.Inspect != api.InspectNone && !h.Spec.Adopt && !h.Link.Capabilities.Deploy && h.Spec.BMC.Address != ""
 }
 

@@ -21,7 +21,8 @@ const (
 	Unhealthy     Availability = "with critical health or a failed burn-in"
 	Unconfirmed   Availability = "yet to be checked or conformed"
 	Nonconforming Availability = "with no profile, or unable to conform to it"
-	occupied      Availability = "busy, protected, held, in maintenance or out of reach"
+	held          Availability = "held"
+	occupied      Availability = "busy, protected, in maintenance or out of reach"
 	unfit         Availability = "free but not what the claim asks for"
 )
 
@@ -34,7 +35,9 @@ func AvailabilityOf(h *record.Host, wipe api.CleaningMode) Availability {
 		return Claimed
 	case life.State == api.StateQuarantined:
 		return Quarantined
-	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Held || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
+	case h.Spec.Held:
+		return held
+	case life.State != api.StateAvailable || h.Spec.Protected || h.Spec.Maintenance != "" || record.NeedsMAC(h.Spec) != "":
 		return occupied
 	case life.Task.Verb == api.VerbBurnIn:
 		return occupied
@@ -105,7 +108,7 @@ func (st *stock) shortage(pool *record.Pool, need, free, gpus int) string {
 		wanted += " with at least " + record.Counted(gpus, "GPU")
 	}
 	waiting := fmt.Sprintf("%s: pool %q has %s", wanted, pool.Name, record.Counted(st.total, "host"))
-	for _, is := range []Availability{Free, unfit, Claimed, Quarantined, Unhealthy, Unclean, Unconfirmed, Nonconforming, occupied} {
+	for _, is := range []Availability{Free, unfit, Claimed, Quarantined, Unhealthy, Unclean, Unconfirmed, Nonconforming, held, occupied} {
 		n := st.counts[is]
 		switch is {
 		case Free:

@@ -93,7 +93,7 @@ func (u upkeep) availability(otherwise Availability) Availability {
 			return Unconfirmed
 		}
 	default:
-		if otherwise == Free || (otherwise == occupied && u.fitness == broken) {
+		if otherwise == Free || ((otherwise == occupied || otherwise == held) && u.fitness == broken) {
 			return Nonconforming
 		}
 	}
@@ -184,7 +184,7 @@ func MayChangeUpkeep(s *record.State, before, after record.Record) bool {
 		case old.Upkeep.In(record.UpkeepChanging) && !r.Upkeep.In(record.UpkeepChanging):
 			return true // changes are aborted one at a time, also when no pool conforms any more
 		}
-		return s.AnyIndex(record.ConformingPools) && (upkeepOf(s, old) != upkeepOf(s, r) || !maps.Equal(old.Labels, r.Labels))
+		return s.AnyIndex(record.ConformingPools) && (upkeepOf(s, old) != upkeepOf(s, r) || old.Spec.Held != r.Spec.Held || !maps.Equal(old.Labels, r.Labels))
 	case *record.Profile:
 		return s.AnyIndex(record.ConformingPools)
 	case *record.Pool:

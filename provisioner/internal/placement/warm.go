@@ -60,10 +60,10 @@ func CountWarm(s *record.State, pool *record.Pool) (waiting, onTheirWay int) {
 	return st.byWarmth[warm].count(), st.byWarmth[warming].count()
 }
 
-// InWarmPool reports whether a host is in a pool that keeps some warm.
+// InWarmPool reports whether a host is in a pool that keeps some warm, and is not held.
 func InWarmPool(s *record.State, h *record.Host) bool {
 	for pool := range record.Pools.Indexed(s, record.WarmPools) {
-		if pool.Has(h) {
+		if pool.Has(h) && !h.Spec.Held {
 			return true
 		}
 	}

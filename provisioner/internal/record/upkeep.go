@@ -79,5 +79,5 @@ const ConformingPools = "conforming-pool/"
 
 // Keeps reports whether there is a pool, and it has the consent to conform the host.
 func (p *Pool) Keeps(h *Host) bool {
-	return p != nil && p.Spec.Conform && p.Deletion == nil && p.Has(h)
+	return p != nil && p.Spec.Conform && p.Deletion == nil && !h.Spec.Held && p.Has(h)
 }

@@ -133,6 +133,8 @@ func changedHands(t *record.Target, old, h *record.Host) string {
 		return rebuilt
 	case h.Spec.Protected:
 		return "it was protected"
+	case h.Spec.Held && h.Binding == nil:
+		return "it was held"
 	case validate.KeepListChanged(h, old.Spec.KeepDisks):
 		return "its keep list was changed"
 	case h.Spec.RootDisk != old.Spec.RootDisk, h.Spec.Mirror != old.Spec.Mirror, h.MirrorHints() != old.MirrorHints(): // a rebuild can go by them, and so overwrite another disk

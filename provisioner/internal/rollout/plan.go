@@ -188,6 +188,8 @@ func (p Planner) unfit(plan *Plan, t *record.Target, h *record.Host) string {
 		return "it is " + string(h.Life.State) + ", with no OS to replace"
 	case h.Spec.Protected:
 		return "it is protected"
+	case h.Spec.Held && h.Binding == nil:
+		return "it is held"
 	case why != "":
 		return why
 	case base.Live():

@@ -137,6 +137,10 @@ func (tx *Tx) handOver(call Call, scope api.Scope, request api.NewClaim) (*recor
 		return nil, api.Errorf(api.CodeWrongState, "host %q has a keep list, and a release must wipe every disk; empty the list first", h.Name)
 	case h.Life.InRescue():
 		return nil, api.Errorf(api.CodeWrongState, "host %q is in a rescue; end that before it is handed over", h.Name)
+	case h.Spec.Held:
+		return nil, api.Errorf(api.CodeWrongState, "host %q is held, so no claim gets it; `hostctl host set %[1]s --held=false` ends that", h.Name)
+	case h.Life.Adopted && h.Life.Doubted:
+		return nil, api.Errorf(api.CodeWrongState, "host %q was in use before it was adopted, so its disks may hold someone else's data; only a wipe lets a claim have it", h.Name)
 	case h.Conform != nil:
 		return nil, api.Errorf(api.CodeWrongState, "host %q is in the middle of a conform; hand it over when that has ended", h.Name)
 	case !h.Life.Adopted || h.Life.State != api.StateProvisioned:

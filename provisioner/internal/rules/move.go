@@ -37,6 +37,9 @@ func (tx *Tx) Move(r Request[api.Move], h *record.Host) (*record.Operation, erro
 	if h.Spec.Profile != "" {
 		message, h.Spec.Profile, h.Verdict, h.Upkeep = message+", and no longer names a profile", "", nil, nil
 	}
+	if old.Node != nil {
+		message += ", and is no longer managed through Ironic's API"
+	}
 	tx.addRequestEvent(r.Call, h, message)
 	tx.put(h)
 	tx.dropUnused(old, h)
@@ -61,7 +64,7 @@ func checkMovable(h *record.Host, to api.Scope) error {
 	case life.DisksAtBackup != "":
 		return api.Errorf(api.CodeWrongState, "hostd was restored from a backup, so the disks of host %q may hold data of tenant %q; "+
 			"wipe them before it goes to another", h.Name, h.Tenant)
-	case life.Adopted && life.State == api.StateProvisioned: // moving it is how a running machine gets to its owner
+	case life.Adopted && !life.Doubted && life.State == api.StateProvisioned: // moving it is how a running machine gets to its owner
 	case life.Disks == api.DisksUnknown && h.Wipe == nil && !life.Doubted: // hostd has never used it
 	default:
 		return api.Errorf(api.CodeWrongState, "the disks of host %q may hold data of tenant %q; wipe them before it goes to another", h.Name, h.Tenant)

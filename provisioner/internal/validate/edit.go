@@ -26,6 +26,10 @@ func HostEdit(old, h *record.Host, login *api.Login) error {
 	case h.Node != nil && !h.Spec.Held:
 		// Its client would take a claim's OS for its own, and wipe it later.
 		return api.Errorf(api.CodeInUse, "host %q is managed through Ironic's API, so it stays held; to use it without, delete the node, which leaves the machine alone, and add it as a host", h.Name)
+	case old.Spec.Held && !h.Spec.Held && !h.Spec.AllowReboot && old.Binding == nil && life.MayRunUnknownOS(h.Link.Capabilities):
+		// Registration makes this check for a host that is not held.
+		return api.Errorf(api.CodeWrongState, "host %q is not known to be off and may be in use, so it stays held; "+
+			"adopt it or power it off first, or add --allow-reboot to let hostd have it", h.Name)
 	case protects && (life.Deleting() || (life.Busy() && life.Registered && life.Warmth() != api.Warming)):
 		return api.Errorf(api.CodeWrongState, tooLate, life.Task.Verb)
 	case protects && old.Repair != nil:

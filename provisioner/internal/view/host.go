@@ -65,6 +65,10 @@ func deployment(d *record.Deployment) *api.Deployment {
 // waiting says what holds the host up, other than its own work.
 func (v View) waiting(h *record.Host) string {
 	switch life := &h.Life; {
+	case life.State == api.StateDiscovered && h.Node != nil:
+		return "Ironic's client to manage the node"
+	case life.State == api.StateDiscovered && h.Spec.BMC.Address != "":
+		return "a request to register, since it is held"
 	case life.State == api.StateDiscovered:
 		return "a BMC address"
 	case life.Unsettled.Dormant:
@@ -81,12 +85,19 @@ func (v View) waiting(h *record.Host) string {
 		return "a new password, or a retry"
 	case life.Task.Halted && life.Error.Code == api.CodeFoundPoweredOn:
 		return "adoption, or leave to reboot"
+	case life.Task.Halted && h.Node != nil:
+		return "a request from Ironic's client, or a retry"
 	case life.Task.Halted:
 		return "a retry"
 	case life.Task.Step == statemachine.StepWaitAgent && h.Link.Capabilities.ByHand() && !h.Boot.Fetched && h.Boot.AgentKey == "":
 		return "someone to boot the machine from the network"
 	case life.AwaitsOS():
 		return readiness.Awaited(h.PlanEnv().Startup.Ready)
+	case life.State != api.StateAvailable || life.Busy() || h.Binding != nil:
+	case h.Node != nil:
+		return "a request from Ironic's client"
+	case h.Spec.Held:
+		return "a request, since it is held"
 	}
 	return ""
 }

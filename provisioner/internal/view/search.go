@@ -13,7 +13,7 @@ import (
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 )
 
-// search finds hosts by a name, serial number, UUID, MAC, IP address or BMC address.
+// search finds hosts by a name, serial number, UUID, MAC, IP address or BMC address, or by their node's name or UUID.
 type search struct {
 	text string
 	// mac is the text as a MAC address or, for an IP address, the MAC that holds a lease on it.
@@ -50,7 +50,8 @@ func (q search) matches(h *record.Host) bool {
 	if q.admin {
 		systems, macs = append(systems, h.Identity), h.MACs()
 	}
-	return q.is(h.Name) || slices.ContainsFunc(systems, q.isSystem) || (q.mac != "" && slices.Contains(macs, q.mac)) ||
+	isNode := h.Node != nil && (q.is(h.Node.Name) || q.is(h.Node.UUID))
+	return q.is(h.Name) || isNode || slices.ContainsFunc(systems, q.isSystem) || (q.mac != "" && slices.Contains(macs, q.mac)) ||
 		q.inNetwork(h.Spec.Network) || q.inNetwork(h.Spec.AgentNetwork) || (h.Running != nil && q.inNetwork(h.Running.Network)) ||
 		(q.admin && (q.isBMC(h.Spec.BMC.Address) || q.isBMC(h.Link.Address)))
 }

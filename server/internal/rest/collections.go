@@ -64,7 +64,7 @@ func (k kind) detail(name, summary string) route {
 type listInput struct {
 	Request  request
 	Selector string `query:"selector" doc:"Label terms, all of which must hold: k=v, k!=v, k, !k, k in (a,b), k notin (a,b)."`
-	Find     string `query:"find" doc:"For hosts only: a whole name, serial number, UUID, MAC, IP address or BMC address."`
+	Find     string `query:"find" doc:"For hosts only: a whole name, serial number, UUID, MAC, IP address or BMC address, or a node's name or UUID."`
 	Limit    int    `query:"limit" minimum:"0" maximum:"1000"`
 	After    string `query:"after" doc:"The next of the previous page."`
 }

@@ -128,6 +128,8 @@ func (a *restAPI) addHostVerbs(host kind) {
 	addAction(a, host.action(api.VerbUnrescue, "End a rescue, and boot the OS"), a.p.Unrescue)
 	addAction(a, host.action(api.VerbBootOnce, "Pick the device of the next boot"), a.p.BootOnce)
 	addAction(a, host.action(api.VerbConform, "Make the machine as its profile declares"), a.p.Conform)
+	do(api.VerbRegister, "Log in to a held host's BMC, and change nothing on the machine")
+	do(api.VerbAdopt, "Make an available host provisioned, with whatever is on its disks")
 	do(api.VerbDeprovision, "Stop the OS and wipe the disks")
 	do(api.VerbInspect, "Read the hardware again, or only the BMC's part of it for a host in service")
 	do(api.VerbRetry, "Go on after an error")

@@ -325,7 +325,7 @@ func (a *applying) started(changes []rules.Change) (boots, resumes []api.Ref) {
 		switch h = a.Host(h.UID); {
 		case !moving(h):
 		case !h.Life.Registered:
-			if h.Spec.Inspect == api.InspectAgent && !h.Spec.Adopt && !h.Spec.Protected && !h.Link.Capabilities.ByHand() && !h.Life.Deleting() {
+			if h.Spec.Inspect == api.InspectAgent && !h.Spec.Adopt && !h.Spec.Held && !h.Spec.Protected && !h.Link.Capabilities.ByHand() && !h.Life.Deleting() {
 				boots = append(boots, h.Ref)
 			}
 		case !moving(old), old.Binding == nil && h.Binding != nil:

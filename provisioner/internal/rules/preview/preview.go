@@ -21,6 +21,8 @@ var powerChanges = []api.Action{
 
 // previewed are the other verbs of a host that are previewed, in the order in which they are shown.
 var previewed = []api.Action{
+	{Verb: api.VerbRegister, Summary: "log in to the BMC"},
+	{Verb: api.VerbAdopt, Summary: "take whatever is on the disks as the host's OS"},
 	{Verb: api.VerbProvision, Summary: "boot the image"},
 	{Verb: api.VerbRebuild, Summary: "boot the image"},
 	{Verb: api.VerbDeprovision, Summary: "make the host available"},
@@ -42,9 +44,13 @@ var previewed = []api.Action{
 
 func isRepair(verb api.Verb) bool { return slices.Contains(rules.Repairs(), verb) }
 
-// offered leaves out what is an administrator's, and the verbs of profiles for a host that has no use for them.
+// offered leaves out what is an administrator's, and the verbs of enrolment and of profiles for a host that has no use for them.
 func offered(verb api.Verb, h *record.Host, confined bool) bool {
 	switch verb {
+	case api.VerbRegister:
+		return h.Life.State == api.StateDiscovered
+	case api.VerbAdopt:
+		return h.Life.State == api.StateAvailable && h.Binding == nil
 	case api.VerbConform:
 		return h.Spec.Profile != ""
 	case api.VerbForgetChanges:
@@ -148,6 +154,9 @@ func summary(a api.Action, h, after *record.Host) string {
 	}
 	if a.Effect.LiveISO && a.Verb != api.VerbRescue {
 		parts = append(parts, "attach a live ISO that has access to the disks")
+	}
+	if a.Verb == api.VerbAdopt && h.Life.Awake {
+		parts = append(parts, "leave the machine on in the agent until it is rebooted")
 	}
 	text := strings.TrimPrefix(strings.Join(parts, ", ")+" and "+a.Summary, " and ")
 	if !a.Effect.RisksData() && h.Life.Task.Touched && h.Life.Task.Wipe != "" {

@@ -9,7 +9,8 @@ import {link} from './route.js';
 import {activity, badge, labels, power} from './widgets.js';
 
 const doing = ({spec, status}) => activity(status) || el('span.muted',
-  spec.maintenance ? `maintenance: ${spec.maintenance}` : status.claim ? `held by ${keyOf(status.claim)}` : status.deployment?.image);
+  spec.maintenance ? `maintenance: ${spec.maintenance}` : status.claim ? `held by ${keyOf(status.claim)}` :
+    [spec.held && 'held', status.deployment?.image].filter(Boolean).join(', '));
 
 const inProgress = ({status}) => status.step && !status.error;
 
@@ -26,7 +27,7 @@ export const hosts = {
   refresh: (inSight, signal) => Promise.all(inSight.filter(inProgress).map((h) => request(pathOf('hosts', h), {signal}))),
   searchHint: 'Name, serial, MAC, address, error',
   words: ({spec, status}) => [spec.bmc.address, spec.mac, status.hardware?.serial, status.hardware?.model, status.hardware?.macs,
-    status.deployment?.addresses, status.error?.code, status.error?.message, status.claim && keyOf(status.claim)],
+    status.deployment?.addresses, status.error?.code, status.error?.message, status.claim && keyOf(status.claim), status.node?.name, status.node?.uuid],
   // The higher a column's rank, the sooner it gives way in a narrow window.
   columns: [
     {title: 'Name', width: 'name', cell: (h) => h.name},
@@ -49,6 +50,8 @@ export const hosts = {
       Claim: status.claim && el('a', {href: link('claims', {open: keyOf(status.claim)})}, keyOf(status.claim)),
       BMC: spec.bmc.address,
       Maintenance: spec.maintenance,
+      Held: spec.held && 'hostd starts nothing by itself, and no pool uses it',
+      'Ironic node': status.node && [status.node.name, status.node.uuid].filter(Boolean).join(', '),
       Protected: spec.protected && 'from every write, wipe, power-off and delete',
       Adopted: status.adopted && 'it runs an OS that hostd did not write',
       'In state for': age(status.since),
