@@ -147,7 +147,7 @@ soak:
 # clients against the daemon. Needs what .ci/run installs. HOSTD_OPENSTACK is the folder with Ansible, openstacksdk and the newer CLI.
 HOSTD_OPENSTACK ?= $(or $(HOSTD_CACHE),$(HOME)/.cache/hostd)/tools/openstack
 peers:
-	HOSTD_OPENSTACK='$(abspath $(HOSTD_OPENSTACK))' HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./cmd/hostd ./internal/store/... ./drivers/... ./internal/sim/... ./internal/e2e ./images
+	HOSTD_OPENSTACK='$(abspath $(HOSTD_OPENSTACK))' HOSTD_REQUIRE_TOOLS=1 CGO_ENABLED=0 $(GO) test -trimpath -tags peers -count 1 -v -run Peer ./cmd/hostd ./internal/store/... ./drivers/... ./internal/sim/... ./internal/e2e ./images ./server/internal/ironic
 
 # The tests in internal/e2e run programs that are built without the detector.
 race:

@@ -7,6 +7,7 @@
 # Ironic's fake hardware cannot erase, so it is given the agent's two erase steps.
 # Each waits while DIR/hold exists, then appends "NODE STEP" to DIR/erased.
 # As with the agent, automated cleaning runs the metadata step.
+# While DIR/broken exists, every inspection, deploy, adoption, undeploy and erase fails.
 #
 # With auth_strategy = keystone, Ironic applies its policy but asks no Keystone:
 # it believes the headers, such as X-Roles, that Keystone's middleware would set.
@@ -82,11 +83,21 @@ from oslo_utils import netutils
 netutils.get_my_ipv4 = lambda: "127.0.0.1"
 directory, command = sys.argv.pop(1), sys.argv.pop(1)
 
+def fail_if_broken():
+    if os.path.exists(directory + "/broken"):
+        raise RuntimeError("the hardware is broken")
+
+def make_breakable(interface, name):
+    from ironic.drivers.modules import fake
+    work = getattr(getattr(fake, interface), name)
+    setattr(getattr(fake, interface), name, lambda self, task: fail_if_broken() or work(self, task))
+
 def add_erase_step(name, priority):
     from ironic.drivers import base
     from ironic.drivers.modules import fake
 
     def step(self, task):
+        fail_if_broken()
         while os.path.exists(directory + "/hold"):
             time.sleep(0.05)
         with open(directory + "/erased", "a") as log:
@@ -100,6 +111,9 @@ if command == "singleprocess":
     auth_token.AuthProtocol = lambda app, conf: app
     add_erase_step("erase_devices_metadata", 99)
     add_erase_step("erase_devices", 0)
+    make_breakable("FakeInspect", "inspect_hardware")
+    make_breakable("FakeDeploy", "prepare")
+    make_breakable("FakeDeploy", "tear_down")
 sys.exit(importlib.import_module("ironic.cmd." + command).main())
 PYTHON
 conf=(--config-file "$dir/ironic.conf" --config-file "$dir/extra.conf")
