@@ -17,22 +17,24 @@ const liveInterface = "ramdisk"
 
 // deploy makes one request from instance_info as it is now. Later edits of that change nothing.
 func deploy(r *request, d *draft, t transition) error {
+	keepsDrive := !given(t.ConfigDrive) && d.InstanceInfo.text("configdrive") == mask
+	if !given(t.ConfigDrive) && !keepsDrive {
+		t.ConfigDrive = d.InstanceInfo["configdrive"]
+	}
+	// Only a rebuild keeps the last config drive, and it can take the place of a provision that has stopped.
 	request := nodeapi.Request{Verb: api.VerbRebuild}
-	if life := d.node.Life; life.State == api.StateAvailable || life.Task.Verb == api.VerbProvision {
+	if life := d.node.Life; life.State == api.StateAvailable || (life.Task.Verb == api.VerbProvision && !keepsDrive) {
 		request.Verb = api.VerbProvision
 	}
 	var err error
 	if request.Provision, err = d.image(); err != nil {
 		return err
 	}
-	if !given(t.ConfigDrive) && d.InstanceInfo.text("configdrive") != mask {
-		t.ConfigDrive = d.InstanceInfo["configdrive"]
-	}
 	switch {
 	case given(t.ConfigDrive):
 		request.Provision.FirstBoot, err = firstBoot(t.ConfigDrive)
 		d.InstanceInfo = d.InstanceInfo.with("configdrive", encode(mask))
-	case request.Verb == api.VerbProvision && request.Provision.ImageKind != api.ImageLiveISO: // a rebuild keeps the last one
+	case request.Verb == api.VerbProvision && request.Provision.ImageKind != api.ImageLiveISO:
 		request.Provision.ConfigDrive = api.ConfigDriveNone
 	}
 	d.record.Progress.Provided = false

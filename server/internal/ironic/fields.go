@@ -118,30 +118,26 @@ const mask = "******"
 var secretKey = regexp.MustCompile(`(?i)password|passphrase|secret|token|kg_key|configdrive`)
 
 // masked returns a copy of o with no secrets, at any depth.
-func masked(o object) object { return maskedBelow(o, 0) }
-
-func maskedBelow(o object, depth int) object {
+func masked(o object) object {
 	o = maps.Clone(o)
 	for key, value := range o {
 		if o[key] = encode(mask); !secretKey.MatchString(key) {
-			o[key] = maskedValue(value, depth+1)
+			o[key] = maskedValue(value)
 		}
 	}
 	return o
 }
 
-func maskedValue(value json.RawMessage, depth int) json.RawMessage {
+func maskedValue(value json.RawMessage) json.RawMessage {
 	var inner object
 	var list []json.RawMessage
 	switch {
 	case !secretKey.Match(value):
-	case depth > maxPathDepth: // each level parses all that is below it again
-		return encode(mask)
 	case json.Unmarshal(value, &inner) == nil:
-		return encode(maskedBelow(inner, depth))
+		return encode(masked(inner))
 	case json.Unmarshal(value, &list) == nil:
 		for i := range list {
-			list[i] = maskedValue(list[i], depth+1)
+			list[i] = maskedValue(list[i])
 		}
 		return encode(list)
 	}

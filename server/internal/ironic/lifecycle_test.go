@@ -62,7 +62,8 @@ func TestEachVerbInEachScene(t *testing.T) {
 		"failed write": {verbDeploy: active, verbRebuild: active, verbUndeploy: available},
 		"active":       deployed, "adopted": deployed,
 		"failed service": {verbUndeploy: available, verbService: serviceFailed, verbAbort: active},
-		"undeploying":    {verbAbort: cleanFailed}, "stopped undeploy": {verbUndeploy: available}, "failed undeploy": manageOnly,
+		"undeploying":    {verbAbort: cleanFailed}, "stopped undeploy": {verbUndeploy: available},
+		"half an undeploy": {verbUndeploy: available}, "failed undeploy": manageOnly,
 	}
 	inEachScene(t, func(r *rig, name string, _ scene) {
 		m := r.stage(name)
@@ -88,7 +89,7 @@ func TestEachVerbInEachScene(t *testing.T) {
 }
 
 func TestPowerInEachScene(t *testing.T) {
-	failsOnTheNode := []string{"new", "dead BMC", "rejected password", "stopped wipe", "failed write", "stopped undeploy"}
+	failsOnTheNode := []string{"new", "dead BMC", "rejected password", "stopped wipe", "failed write", "stopped undeploy", "half an undeploy"}
 	inEachScene(t, func(r *rig, name string, s scene) {
 		m := r.stage(name)
 		m.power = api.PowerOn
@@ -146,7 +147,8 @@ func TestARestoreInEachScene(t *testing.T) {
 	// A scene that is not listed stays in its state.
 	changed := map[string]state{
 		"verifying": enroll, "inspecting": inspectFailed, "cleaning": cleanFailed, "deploying": deployFailed, "rebuilding": deployFailed,
-		"undeploying": cleanFailed, "stopped undeploy": cleanFailed, "quarantined": cleanFailed, "failed adopt": cleanFailed, "failed service": active,
+		"undeploying": cleanFailed, "stopped undeploy": cleanFailed, "half an undeploy": cleanFailed,
+		"quarantined": cleanFailed, "failed adopt": cleanFailed, "failed service": active,
 		"available": manageable, // since it may have been deployed after the backup
 	}
 	inEachScene(t, func(r *rig, name string, s scene) {

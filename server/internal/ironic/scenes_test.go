@@ -57,6 +57,7 @@ var scenes = map[string]scene{
 	"failed service":   {after: "active", verb: verbService, state: serviceFailed, lastError: "polish"},
 	"undeploying":      {after: "active", verb: verbUndeploy, state: cleanWait, target: available},
 	"stopped undeploy": {after: "active", verb: verbUndeploy, fail: anyCall, code: api.CodeCredentialsRejected, state: deleteFailed, lastError: "CredentialsRejected"},
+	"half an undeploy": {after: "active", verb: verbUndeploy, fail: callWipe, code: api.CodeCredentialsRejected, state: deleteFailed, lastError: "CredentialsRejected"},
 	"failed undeploy":  {after: "active", verb: verbUndeploy, fail: anyCall, code: api.CodeBMCUnreachable, state: cleanFailed, lastError: "BMCUnreachable"},
 }
 

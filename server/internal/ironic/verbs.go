@@ -228,7 +228,9 @@ func undeploy(_ *request, d *draft, _ transition) error {
 	life, p := d.node.Life, &d.record.Progress
 	p.Provided, d.InstanceInfo, d.InstanceUUID = !bool(d.Retired), nil, ""
 	p.OwesWipe = d.spec.Cleaning != api.CleanNone && (life.Disks == api.DisksDirty || life.DisksAtBackup == api.DisksDirty)
-	switch {
+	switch task := life.Task; {
+	case life.State == api.StateDeprovisioning && d.spec.Cleaning == api.CleanNone && task.Wipe != "" && task.Dropped == nil && !life.WipedTo(task.Wipe):
+		d.askVerb(api.VerbAbort) // a retry would go on with the wipe, which is no longer wanted
 	case life.State == api.StateDeprovisioning:
 		d.ask(nodeapi.Request{Verb: api.VerbRetry, IfStopped: true})
 	case life.State != api.StateAvailable:

@@ -148,3 +148,13 @@ func TestARetiredNodeDoesNotBecomeAvailable(t *testing.T) {
 		r.move(id, verbProvide, available)
 	})
 }
+
+func TestAnUndeployWithCleaningOffDoesNotResumeAWipe(t *testing.T) {
+	withRig(t, func(r *rig) {
+		m := r.stage("half an undeploy")
+		r.check(r.set(m.name, "/automated_clean", "false"), http.StatusOK)
+		r.move(m.name, verbUndeploy, deleteFailed) // since only a retry tries a rejected password again
+		r.move(m.name, verbUndeploy, cleanFailed)
+		expect.Equal(r.t, "wipes", m.count(callWipe), 1)
+	})
+}
