@@ -60,7 +60,9 @@ type processedNIC struct {
 type neighbour struct {
 	Chassis string `json:"switch_chassis_id,omitempty"`
 	Port    string `json:"switch_port_id,omitempty"`
+	Name    string `json:"switch_port_description,omitempty"`
 	System  string `json:"switch_system_name,omitempty"`
+	VLAN    int    `json:"switch_port_untagged_vlan_id,omitempty"`
 }
 
 type inspectedDisk struct {
@@ -71,8 +73,10 @@ type inspectedDisk struct {
 	Vendor     text   `json:"vendor"`
 	Model      text   `json:"model"`
 	Serial     text   `json:"serial"`
-	WWN        text   `json:"wwn"`
 	HCTL       text   `json:"hctl"`
+	// Ironic cuts the first to 16 digits. Both have all of them here, since users copy them into hints, which have to match whole.
+	WWN      text `json:"wwn"`
+	WholeWWN text `json:"wwn_with_extension"`
 }
 
 var (
@@ -99,7 +103,7 @@ func (r *request) getInventory() (shown inspection, _ error) {
 	}
 	to.Disks = []inspectedDisk{}
 	for _, d := range inv.Disks {
-		disk := inspectedDisk{d.Name, "", d.SizeBytes, d.Rotational, text(d.Vendor), text(d.Model), text(d.Serial), text(d.WWN), text(d.HCTL)}
+		disk := inspectedDisk{d.Name, "", d.SizeBytes, d.Rotational, text(d.Vendor), text(d.Model), text(d.Serial), text(d.HCTL), text(d.WWN), text(d.WWN)}
 		if d.BusPath != "" {
 			disk.ByPath = text("/dev/disk/by-path/" + d.BusPath)
 		}
@@ -123,7 +127,7 @@ func (r *request) addNICs(shown *inspection, n *nodeapi.Node, inv *api.Inventory
 		shown.PluginData.Interfaces[nic.Name] = processedNIC{nic, mac == n.Spec.MAC}
 		for _, next := range inv.Neighbours {
 			if next.MAC == mac {
-				shown.PluginData.LLDP[nic.Name] = neighbour{next.Chassis, next.Port, next.SystemName}
+				shown.PluginData.LLDP[nic.Name] = neighbour{next.Chassis, next.Port, next.PortName, next.SystemName, next.VLAN}
 			}
 		}
 	}
