@@ -15,23 +15,33 @@ import (
 	"github.com/hostd-project/hostd/internal/bench/daemon"
 )
 
-const nodesPath = "/v1/nodes"
+const (
+	nodesPath     = "/v1/nodes"
+	ironicHeaders = "X-OpenStack-Ironic-API-Version: 1.82\r\n"
+)
 
 type ironic struct{ script, dir string }
 
-func (i ironic) start(ctx context.Context) (*daemon.Process, error) {
+// ironicAddress returns a free port for Ironic's API, if its client is installed.
+func ironicAddress() (string, error) {
 	if _, err := exec.LookPath("baremetal"); err != nil {
-		return nil, fmt.Errorf("install python3-ironic and python3-ironicclient, or leave this part out: %w", err)
+		return "", fmt.Errorf("install python3-ironic and python3-ironicclient, or leave this part out: %w", err)
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
+		return "", err
+	}
+	return free.Addr().String(), free.Close()
+}
+
+func (i ironic) start(ctx context.Context) (*daemon.Process, error) {
+	address, err := ironicAddress()
+	if err != nil {
 		return nil, err
 	}
-	address := free.Addr().String()
-	_ = free.Close()
 	_, port, _ := net.SplitHostPort(address)
 	dir := filepath.Join(i.dir, "ironic")
-	p := &daemon.Process{Cmd: exec.CommandContext(ctx, i.script, dir, port), Network: "tcp", Address: address, Headers: "X-OpenStack-Ironic-API-Version: 1.82\r\n"}
+	p := &daemon.Process{Cmd: exec.CommandContext(ctx, i.script, dir, port), Network: "tcp", Address: address, Headers: ironicHeaders}
 	// The driver appears once the conductor is up too.
 	return p, p.Start(ctx, dir+".log", "/v1/drivers/fake-hardware")
 }

@@ -41,7 +41,7 @@ func main() {
 func parse() (o options, err error) {
 	flag.StringVar(&o.bin, "bin", "bin", "the `folder` of hostd and hostctl")
 	flag.StringVar(&o.ironicScript, "ironic", "scripts/ironic.sh", "the `script` that starts Ironic")
-	parts := flag.String("parts", "hostd,ironic,fleet", "what to run")
+	parts := flag.String("parts", "hostd,front,ironic,fleet", "what to run")
 	sizes := flag.String("sizes", "1000,10000", "the fleets' sizes")
 	flag.DurationVar(&o.load, "time", 20*time.Second, "how long lifecycles run; GETs run for a quarter of it")
 	flag.DurationVar(&o.poll, "poll", time.Minute, "the time between polls of a fleet's host")
@@ -49,8 +49,8 @@ func parse() (o options, err error) {
 	flag.Parse()
 	o.parts = strings.Split(*parts, ",")
 	for _, part := range o.parts {
-		if !slices.Contains([]string{"hostd", "ironic", "fleet"}, part) {
-			return o, fmt.Errorf("%q is not a part; use hostd, ironic or fleet", part)
+		if !slices.Contains([]string{"hostd", "front", "ironic", "fleet"}, part) {
+			return o, fmt.Errorf("%q is not a part; use hostd, front, ironic or fleet", part)
 		}
 	}
 	for text := range strings.SplitSeq(*sizes, ",") {
@@ -78,10 +78,15 @@ func run(o options) (err error) {
 		fmt.Println("load average at the start:", strings.Fields(string(load))[0])
 	}
 
-	var ours, theirs *figures
+	var ours, fronted, theirs *figures
 	if slices.Contains(o.parts, "hostd") {
 		if ours, err = measure(ctx, hostd{o.bin, filepath.Join(o.dir, "compared")}, o); err != nil {
 			return fmt.Errorf("hostd: %w", err)
+		}
+	}
+	if slices.Contains(o.parts, "front") {
+		if fronted, err = measure(ctx, front{ironic{dir: o.dir}, o.bin}, o); err != nil {
+			return fmt.Errorf("hostd, through Ironic's API: %w", err)
 		}
 	}
 	if slices.Contains(o.parts, "ironic") {
@@ -90,10 +95,14 @@ func run(o options) (err error) {
 		}
 	}
 	if ours != nil || theirs != nil {
-		printComparison(ours, theirs, o.listed)
+		printComparison(os.Stdout, "hostd", ours, theirs, o.listed, ownTargets)
+	}
+	var missed error
+	if fronted != nil && !printComparison(os.Stdout, "hostd through Ironic's API", fronted, theirs, o.listed, frontTargets) {
+		missed = errors.New("hostd has missed its target through Ironic's API")
 	}
 	if !slices.Contains(o.parts, "fleet") {
-		return nil
+		return missed
 	}
 	var fleets []*fleetFigures
 	for _, size := range o.sizes {
@@ -104,5 +113,5 @@ func run(o options) (err error) {
 		fleets = append(fleets, f)
 	}
 	printFleets(fleets)
-	return nil
+	return missed
 }

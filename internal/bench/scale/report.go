@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"text/tabwriter"
 	"time"
@@ -18,21 +19,30 @@ func verdict(met bool) string {
 	return "MISSED"
 }
 
-// printComparison takes nil for a side that was not run.
-func printComparison(ours, theirs *figures, listed int) {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "\n\thostd\tIronic\ttimes better\ttarget\t")
+// targets say how many times better than Ironic hostd is to be. Zero is no target.
+type targets struct{ lifecycles, gets, list, cli, memory float64 }
+
+var (
+	ownTargets   = targets{lifecycles: 100, gets: 100, list: 50, cli: 20, memory: 4}
+	frontTargets = targets{lifecycles: 20}
+)
+
+// printComparison takes nil for a side that was not run. It returns false if a target was missed.
+func printComparison(to io.Writer, name string, ours, theirs *figures, listed int, want targets) (met bool) {
+	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "\n\t%s\tIronic\ttimes better\ttarget\t\n", name)
+	met = true
 	for _, row := range []struct {
 		name         string
 		value        func(*figures) float64
 		moreIsBetter bool
 		target       float64
 	}{
-		{"lifecycles a second", func(f *figures) float64 { return f.lifecycles.PerSecond() }, true, 100},
-		{"GETs a second", func(f *figures) float64 { return f.gets.PerSecond() }, true, 100},
-		{fmt.Sprintf("listing %d hosts, ms", listed), func(f *figures) float64 { return millis(f.list) }, false, 50},
-		{"the CLI listing none, ms", func(f *figures) float64 { return millis(f.cli) }, false, 20},
-		{"idle memory, MiB", func(f *figures) float64 { return f.idleMiB }, false, 4},
+		{"lifecycles a second", func(f *figures) float64 { return f.lifecycles.PerSecond() }, true, want.lifecycles},
+		{"GETs a second", func(f *figures) float64 { return f.gets.PerSecond() }, true, want.gets},
+		{fmt.Sprintf("listing %d hosts, ms", listed), func(f *figures) float64 { return millis(f.list) }, false, want.list},
+		{"the CLI listing none, ms", func(f *figures) float64 { return millis(f.cli) }, false, want.cli},
+		{"idle memory, MiB", func(f *figures) float64 { return f.idleMiB }, false, want.memory},
 		{"CPU for a lifecycle, ms", func(f *figures) float64 { return millis(f.lifecycles.CPUEach()) }, false, 0},
 		{"CPU for a GET, µs", func(f *figures) float64 { return 1000 * millis(f.gets.CPUEach()) }, false, 0},
 	} {
@@ -51,12 +61,13 @@ func printComparison(ours, theirs *figures, listed int) {
 				ratio = 1 / ratio
 			}
 			if cells[2] = fmt.Sprintf("%.1f", ratio); row.target > 0 {
-				cells[4] = verdict(ratio >= row.target)
+				cells[4], met = verdict(ratio >= row.target), met && ratio >= row.target
 			}
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", row.name, cells[0], cells[1], cells[2], cells[3], cells[4])
 	}
 	_ = w.Flush()
+	return met
 }
 
 type fleetRow struct {
