@@ -220,3 +220,12 @@ func TestListPagesAndOnlyReads(t *testing.T) {
 	_, err = List(t.Context(), strings.Replace(m.base(), "/NODE", "/v1", 1), right, drivers.Trust{})
 	wantCode(t, err, api.CodeBMCRefused)
 }
+
+func TestFinishedDriveGoesToIronicAsItCame(t *testing.T) {
+	if _, ok := any(&machine{}).(drivers.DriveDeployer); !ok {
+		t.Error("the driver would be given no finished drive")
+	}
+	sent, err := configDrive(drivers.Deployment{FirstBoot: api.FirstBoot{Drive: []byte("gzipped")}})
+	expect.NoError(t, err)
+	expect.Equal(t, "the config drive", sent, "Z3ppcHBlZA==")
+}
