@@ -94,7 +94,7 @@ func run(o options) (err error) {
 			return fmt.Errorf("ironic: %w", err)
 		}
 	}
-	if ours != nil || theirs != nil {
+	if ours != nil || (theirs != nil && fronted == nil) {
 		printComparison(os.Stdout, "hostd", ours, theirs, o.listed, ownTargets)
 	}
 	var missed error
