@@ -106,6 +106,8 @@ func (n Nodes) asker(ctx context.Context, call Call, c nodeapi.Change) nodes.Ask
 			return askWith(tx, base, r.Clean, (*rules.Tx).Clean)
 		case api.VerbPower:
 			return askWith(tx, base, r.Power, (*rules.Tx).SetPower)
+		case api.VerbConform:
+			return askWith(tx, base, struct{}{}, nodes.Conform(r.Steps))
 		case api.VerbBootOnce:
 			return askWith(tx, base, r.BootOnce, (*rules.Tx).BootOnce)
 		}

@@ -44,10 +44,10 @@ func isWrite(r *http.Request) bool {
 
 func firmwareFor(part sim.Part) []byte { return sim.FirmwareFile(part, newVersion, 4096) }
 
-func startConformSite(t *testing.T, rack sim.Config) *conformSite {
+func startConformSite(t *testing.T, rack sim.Config, flags ...string) *conformSite {
 	t.Helper()
 	rack.RAID = cmp.Or(rack.RAID, raid.Usual)
-	s := &conformSite{site: startSite(t, rack), vendor: rack.Profile}
+	s := &conformSite{site: startSite(t, rack, flags...), vendor: rack.Profile}
 	s.machine = s.rack.Hosts[0]
 	s.machine.Observe(func(r *http.Request) {
 		if isWrite(r) {

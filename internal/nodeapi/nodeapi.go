@@ -26,6 +26,8 @@ type Node struct {
 	// Record is nil until the host is first changed as a node. Sealed has its other fields, for the provisioner to open.
 	Record *Record
 	Sealed []byte
+	// Conformed is nil until a conform has read the machine of a host that has a Record.
+	Conformed *Conformed
 }
 
 // Record is what is kept with a host for Ironic's clients. The node's other fields are beside it, sealed.
@@ -143,4 +145,5 @@ type Request struct {
 	Clean     api.Clean
 	Power     api.SetPower
 	BootOnce  api.BootOnce
+	Steps     Steps
 }

@@ -81,23 +81,23 @@ func (c Conn) Change(ctx context.Context, change record.Change, password api.Sec
 	})
 }
 
-// Flash starts the update of a component to a version, unless an earlier try whose answer was lost has.
+// Flash starts an update, unless an earlier try whose answer was lost has.
 // The caller has seen no update running before the first try, so one that runs now counts as that.
-func (c Conn) Flash(ctx context.Context, version string, file drivers.FirmwareFile) (drivers.Change, error) {
+func (c Conn) Flash(ctx context.Context, update record.Change, file drivers.FirmwareFile) (drivers.Change, error) {
 	begun := drivers.Change{Area: api.AreaFirmware}
 	if running, err := c.flashing(ctx, true); running || err != nil {
 		return begun, err
 	}
-	if done, err := c.hasVersion(ctx, file.Component, version); done || err != nil {
+	if done, err := c.shows(ctx, update); done || err != nil {
 		return begun, err
 	}
 	c.timeout = uploadTimeout
 	return ask(ctx, c, func(m drivers.Flasher, ctx context.Context) (drivers.Change, error) { return m.Flash(ctx, file) })
 }
 
-func (c Conn) hasVersion(ctx context.Context, component, version string) (bool, error) {
+func (c Conn) shows(ctx context.Context, update record.Change) (bool, error) {
 	components, err := ask(ctx, c, drivers.FirmwareReader.Firmware)
-	return slices.ContainsFunc(components, func(is api.Component) bool { return is.Name == component && is.Version == version }), err
+	return slices.ContainsFunc(components, func(is api.Component) bool { return is.Name == update.Component && update.ShownBy(is.Version) }), err
 }
 
 // flashing reports whether an update runs. A BMC that refuses to say, as for want of a licence, is taken to run none unless one is expected.
@@ -134,7 +134,7 @@ func (c Conn) AwaitRestart(ctx context.Context, h *record.Host, justHanded bool)
 		case !mayHaveRun || time.Since(quietSince) > restartLag:
 			return true, nil
 		}
-		return c.hasVersion(ctx, update.Component, update.Version)
+		return c.shows(ctx, *update)
 	})
 }
 

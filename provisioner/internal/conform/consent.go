@@ -18,6 +18,8 @@ func (p *Plan) checkConsent() *api.Error {
 		return api.Errorf(api.CodeConflict, "the machine or its profile has changed since the plan was shown, so nothing was changed; ask again")
 	case len(p.Loses) > 0 && !c.Request.AllowDataLoss:
 		return api.Errorf(api.CodeWrongState, "the plan destroys the data on %.1024s, and the request does not allow data loss", lossesText(p.Loses))
+	case c.SpareVolumes && slices.ContainsFunc(p.Loses, func(loss api.DataLoss) bool { return loss.Volume != nil }):
+		return api.Errorf(api.CodeWrongState, "the plan destroys the data on %.1024s, and the request deletes no volume", lossesText(p.Loses))
 	case c.Checked && len(beyond) > 0:
 		return api.Errorf(api.CodeConflict, "the plan has come to destroy the data on %.1024s, which was not agreed to; ask again", lossesText(beyond))
 	}

@@ -38,7 +38,8 @@ func (p *Plan) arrange() {
 		if file.Component == api.ComponentBMC {
 			r = &bmc
 		}
-		r.changes = append(r.changes, record.Change{Area: api.AreaFirmware, Component: file.Component, Version: file.Version})
+		from, _ := versionOf(f.Reading, file.Component)
+		r.changes = append(r.changes, record.Change{Area: api.AreaFirmware, Component: file.Component, Version: file.Version, From: from})
 	}
 	add(bmc)
 	add(others)

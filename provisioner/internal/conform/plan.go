@@ -146,7 +146,9 @@ func (p *Plan) refuseProblems(problems []api.DriftItem) *api.Error {
 		lines = append(lines, what+": "+item.Problem)
 	}
 	err := api.Errorf(api.CodeInvalid, "the machine cannot be made as profile %q declares: %s", p.Profile, someOf(lines, "; "))
-	if slices.ContainsFunc(problems, p.mayBeRenamed) {
+	if p.facts.Conform.OneOff {
+		err.Message = "the machine cannot be made as the steps ask: " + someOf(lines, "; ")
+	} else if slices.ContainsFunc(problems, p.mayBeRenamed) {
 		err.Message += "; if the new BIOS brings that, --firmware-first checks the settings after the update"
 	}
 	err.FromBMC = slices.ContainsFunc(problems, func(item api.DriftItem) bool { return item.Unknown })

@@ -39,6 +39,7 @@ func (p *Plan) Next() (Step, error) {
 	if c.Round, c.Next, c.Handed = nil, 0, 0; !c.Checked && len(p.blind) == 0 {
 		c.Checked, c.MayLose = true, p.Loses
 	}
+	noteCleared(c, f.Reading)
 	c.Unverified = nil
 	for _, file := range f.Drift.Flashes {
 		if c.Digests[file.Component] == "" {
@@ -130,7 +131,8 @@ func outcomes(c *record.Conform, r *record.Reading) (all []outcome) {
 			o := outcome{line: line, made: line.From == line.To}
 			switch change.Area {
 			case api.AreaFirmware:
-				o.coming = true
+				running, _ := versionOf(r, change.Component)
+				o.made, o.coming = change.ShownBy(running), true
 			case api.AreaBIOS:
 				pending := attribute(r, line.Name).Pending != nil
 				o.made, o.coming = o.made && !pending, pending
@@ -172,7 +174,11 @@ func notMade(list []outcome) *api.Error {
 	for _, o := range list {
 		texts = append(texts, lineText(o.line))
 	}
-	return api.Errorf(api.CodeChangeFailed, "the BMC accepted these changes and did not make them: %.2048s", someOf(texts, "; "))
+	err := api.Errorf(api.CodeChangeFailed, "the BMC accepted these changes and did not make them: %.2048s", someOf(texts, "; "))
+	if slices.ContainsFunc(list, func(o outcome) bool { return o.line.To == record.UnknownVersion }) {
+		err.Message += "; if a file has the version that runs already, leave its component out"
+	}
+	return err
 }
 
 // checkProgress fails if the last round made none of its changes, since another would only repeat it.

@@ -53,7 +53,20 @@ func Areas(spec api.ProfileSpec) (areas []api.Area) {
 // Compare says how a machine differs from a profile. The reading and the inventory can be nil.
 // Whatever is declared and was not read is an item too.
 func Compare(spec api.ProfileSpec, reading *record.Reading, inventory *api.Inventory) Result {
-	c := comparison{spec: spec, reading: cmp.Or(reading, &record.Reading{}), inventory: cmp.Or(inventory, &api.Inventory{})}
+	return CompareWith(spec, reading, inventory, Volumes{})
+}
+
+// Volumes says what becomes of those that a machine has. By default the ones that are as declared stay, and the others go.
+type Volumes struct {
+	// Spare leaves them all, and any foreign ones. New volumes get other drives.
+	Spare bool
+	// Replace lists the controllers on which none stays.
+	Replace []string
+}
+
+// CompareWith is Compare with other rules for the volumes.
+func CompareWith(spec api.ProfileSpec, reading *record.Reading, inventory *api.Inventory, volumes Volumes) Result {
+	c := comparison{spec: spec, volumes: volumes, reading: cmp.Or(reading, &record.Reading{}), inventory: cmp.Or(inventory, &api.Inventory{})}
 	c.firmware()
 	settings := c.settings()
 	c.bios(settings)
@@ -69,6 +82,7 @@ func Compare(spec api.ProfileSpec, reading *record.Reading, inventory *api.Inven
 
 type comparison struct {
 	spec      api.ProfileSpec
+	volumes   Volumes
 	reading   *record.Reading
 	inventory *api.Inventory
 	Result

@@ -29,6 +29,8 @@ type existing struct {
 	api.Volume
 	controller *api.Controller
 	keptFor    *wish
+	// A doomed volume is kept for no wish, and a spared one stays without any.
+	doomed, spared bool
 }
 
 // layout works out the volumes of one machine.
@@ -51,7 +53,12 @@ func (c *comparison) raid() {
 		return
 	}
 	l := newLayout(c.spec.RAID.Volumes, c.reading.Controllers)
-	l.keep()
+	for _, v := range l.volumes {
+		v.doomed = slices.Contains(c.volumes.Replace, v.controller.ID)
+	}
+	if l.keep(); c.volumes.Spare {
+		l.spare()
+	}
 	l.place()
 	possible := true
 	for _, w := range l.wishes {
@@ -136,6 +143,29 @@ func (l *layout) keep() {
 	}
 }
 
+// spare keeps every volume, and takes the drives of those that no wish has kept.
+func (l *layout) spare() {
+	inUse := map[driveKey]bool{}
+	for _, v := range l.volumes {
+		v.spared = true
+		for _, id := range v.Drives {
+			inUse[driveKey{v.controller.ID, id}] = inUse[driveKey{v.controller.ID, id}] || v.keptFor == nil
+		}
+	}
+	for _, c := range l.controllers {
+		for _, d := range c.Drives {
+			if key := (driveKey{c.ID, d.ID}); d.Foreign || inUse[key] {
+				inUse[key], l.taken[key] = true, true
+			}
+		}
+	}
+	for _, w := range l.wishes {
+		if i := slices.IndexFunc(w.Drives, func(id string) bool { return inUse[driveKey{w.Controller, id}] }); i >= 0 && w.kept == nil {
+			w.problem = "drive " + w.Drives[i] + " is in a volume, which has to be deleted first"
+		}
+	}
+}
+
 // pair finds a volume for a wish, if need be by finding another for the wish that has it.
 func (l *layout) pair(w *wish, tried map[*existing]bool) bool {
 	for _, v := range l.volumes {
@@ -152,7 +182,7 @@ func (l *layout) pair(w *wish, tried map[*existing]bool) bool {
 
 // fulfils ignores the volume's name: some controllers choose their own, and a name is no reason to destroy data.
 func (l *layout) fulfils(v *existing, w *wish) bool {
-	if w.problem != "" || v.Level != w.Level || len(v.Drives) != w.DriveCount || !l.mayUse(w, v.controller) {
+	if w.problem != "" || v.doomed || v.Level != w.Level || len(v.Drives) != w.DriveCount || !l.mayUse(w, v.controller) {
 		return false
 	}
 	if len(w.Drives) > 0 && !sameSet(w.Drives, v.Drives) {
@@ -192,7 +222,7 @@ func (w *wish) fills(drives []api.Drive) bool {
 	return size == 0 || (len(w.siblings) == 0 && size <= room.most && size > room.most-room.metadata)
 }
 
-func (v *existing) unwanted() bool { return v.keptFor == nil && !v.controller.Fixed }
+func (v *existing) unwanted() bool { return v.keptFor == nil && !v.spared && !v.controller.Fixed }
 
 func (l *layout) changes() (changes []RAIDChange) {
 	// Those with a size go first, since one without takes all that is left.

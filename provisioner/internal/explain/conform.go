@@ -22,6 +22,9 @@ func (a *account) addConform() {
 	case u.Flashing && a.Life.InRounds():
 		a.detail("A firmware update may be running, so do not cut the machine's power. A BMC is out of reach for some minutes during its own.")
 	case failure != nil && !a.Life.Busy() && slices.Contains(conformSteps, statemachine.Step(failure.Step)):
+		if a.Host.Spec.Profile == "" { // the conform was of steps from Ironic's API, and its error says all there is
+			return
+		}
 		if a.out.Cause == api.CauseImageTrouble {
 			a.out.Summary, a.out.Try = "A firmware file of the host's profile cannot be downloaded, or does not match its checksum.", nil
 			a.suggest("Check its URL and its checksum", command("profile", "get", a.Host.Scope.Ref(a.Host.Spec.Profile), ""))

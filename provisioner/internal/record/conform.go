@@ -17,6 +17,12 @@ type Conform struct {
 	Tenant  string            `json:"tenant"`
 	Digests map[string]string `json:"digests,omitempty"`
 
+	// OneOff is set if the profile is not a stored one. Such a conform deletes no volume if SpareVolumes is
+	// set, and otherwise all that each controller has until that is in Cleared, even those that are as declared.
+	OneOff       bool     `json:"oneOff,omitempty"`
+	SpareVolumes bool     `json:"spareVolumes,omitempty"`
+	Cleared      []string `json:"cleared,omitempty"`
+
 	// Unverified are the components whose files the next fetch is for.
 	Unverified []string `json:"unverified,omitempty"`
 
@@ -42,6 +48,8 @@ type Change struct {
 
 	Component string `json:"component,omitempty"`
 	Version   string `json:"version,omitempty"`
+	// From is the version that ran when the change was planned.
+	From string `json:"from,omitempty"`
 
 	BIOS       map[string]string `json:"bios,omitempty"`
 	SecureBoot bool              `json:"secureBoot,omitempty"`
@@ -55,6 +63,14 @@ type Change struct {
 
 	// Accepted is the BMC's answer.
 	Accepted *drivers.Change `json:"accepted,omitempty"`
+}
+
+// UnknownVersion stands for the version of a file that came without one.
+const UnknownVersion = "the version in its file"
+
+// ShownBy reports whether a version is the one that an update is to bring. If that is not known, any new one is.
+func (c Change) ShownBy(running string) bool {
+	return running == c.Version || (c.Version == UnknownVersion && running != "" && running != c.From)
 }
 
 // Losses lists the volume and the drives whose data the change destroys.
@@ -106,6 +122,9 @@ func (c *Conform) Spec(key Key) (api.ProfileSpec, error) {
 // Origin is where one of the profile's files comes from. Once it has been verified, that is by its digest.
 func (c *Conform) Origin(file api.FirmwareFile) Origin {
 	from := Origin{URL: file.URL, Checksum: file.Checksum, Tenant: c.Tenant, File: FileFirmware}
+	if file.Checksum == "" && c.OneOff {
+		from.Unverified = c.ID
+	}
 	if digest := c.Digests[file.Component]; digest != "" {
 		from.Checksum = digest
 	}

@@ -12,7 +12,16 @@ import (
 type Node struct {
 	nodeapi.Record
 	// Fields can hold a password and signed URLs.
-	Fields Sealed[json.RawMessage] `json:"fields"`
+	Fields    Sealed[json.RawMessage] `json:"fields"`
+	Conformed *nodeapi.Conformed      `json:"conformed,omitempty"`
+}
+
+// Flash returns the last update of a component, or the zero one. n can be nil.
+func (n *Node) Flash(component string) nodeapi.Flash {
+	if n == nil || n.Conformed == nil {
+		return nodeapi.Flash{}
+	}
+	return n.Conformed.Flashes[component]
 }
 
 // ByNodeKey is the index key of the host whose node has a key.

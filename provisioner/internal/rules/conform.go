@@ -12,10 +12,15 @@ import (
 // Conform makes a machine as its profile declares. It needs no reading, since the conform's first step
 // makes the plan and refuses what the request does not allow.
 func (tx *Tx) Conform(r Request[api.Conform], h *record.Host) (*record.Operation, error) {
-	in := statemachine.Request{Verb: api.VerbConform, Conform: r.Body, SeeVolumes: h.Upkeep.In(record.UpkeepChanging)}
-	_, refusal := tx.decide(h, in)
 	c, err := conform.New(tx.State, h, tx.NewOperationID(), r.Body)
-	if err := cmp.Or(refusal, forHost(h, err), tx.CheckActive(h.Scope)); err != nil {
+	return tx.StartConform(r.Call, h, cmp.Or(c, &record.Conform{Request: r.Body}), err)
+}
+
+// StartConform starts a conform, unless the host refuses it or it is flawed. The host's reason goes first.
+func (tx *Tx) StartConform(call Call, h *record.Host, c *record.Conform, flaw error) (*record.Operation, error) {
+	in := statemachine.Request{Verb: api.VerbConform, Conform: c.Request, SeeVolumes: h.Upkeep.In(record.UpkeepChanging)}
+	_, refusal := tx.decide(h, in)
+	if err := cmp.Or(refusal, forHost(h, flaw), tx.CheckActive(h.Scope)); err != nil {
 		return nil, err
 	}
 	for other := range record.Hosts.Indexed(tx.State, record.ByEndpoint(h.Link.Endpoint)) {
@@ -24,7 +29,7 @@ func (tx *Tx) Conform(r Request[api.Conform], h *record.Host) (*record.Operation
 		}
 	}
 	h.Conform = c
-	return tx.request(r.Call, h, in)
+	return tx.request(call, h, in)
 }
 
 // checkSharedBMC refuses to restart a BMC that may be updating another of its machines.

@@ -15,6 +15,7 @@ import (
 	"github.com/hostd-project/hostd/internal/base/backoff"
 	"github.com/hostd-project/hostd/provisioner/internal/conform"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
+	"github.com/hostd-project/hostd/provisioner/internal/disks"
 	"github.com/hostd-project/hostd/provisioner/internal/drift"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
@@ -84,7 +85,7 @@ func (w *worker) readNextStart(ctx context.Context, f *conform.Facts) (err error
 
 func (r *Runner) conformFacts(ctx context.Context, h *record.Host, c *record.Conform, reading *record.Reading) (conform.Facts, error) {
 	inventory, err := database.Read[*api.Inventory](ctx, r.DB, record.InventoryKey(h.UID))
-	return conform.Facts{Host: h, Conform: c, Reading: reading, Drift: drift.Compare(c.Profile.Spec, reading, inventory), Power: h.Life.Power}, err
+	return conform.Facts{Host: h, Conform: c, Reading: reading, Drift: conform.Compare(r.DB.State(), h, c, reading, inventory), Power: h.Life.Power}, err
 }
 
 // checkQuiet waits until no update runs, whoever started it, and makes sure that the BMC is still in front of the host's machine.
@@ -125,13 +126,30 @@ func (a *attempt) planChanges(ctx context.Context) (err error) {
 		return err
 	}
 	a.result.Power = facts.Power
-	a.finding = rules.Compared(&c.Profile, reading, facts.Drift).And(rules.Booting(c.Profile.Spec, reading))
+	a.finding = compared(c, reading, facts.Drift).And(rules.Booting(c.Profile.Spec, reading))
 	next, upkeep, err := conform.Make(facts).NextWithUpkeep()
 	if err == nil {
 		a.finding, a.result.Round = a.finding.And(rules.Conformed(next.Conform, next.Notes...)).And(rules.Upkept(upkeep)), next.Round
 	}
 	a.finding = a.finding.And(listed(a.host, reading, next.Round.Planned))
 	return err
+}
+
+// compared is the finding of a plan's reading. A one-off profile is not the host's, so it gives no verdict.
+func compared(c *record.Conform, reading *record.Reading, result drift.Result) rules.Finding {
+	found := editing(func(h *record.Host) { disks.Look(h, reading.Controllers) })
+	if !c.OneOff {
+		found = rules.Compared(&c.Profile, reading, result)
+	}
+	return found.And(editing(func(h *record.Host) { conform.NoteReading(h, reading) }))
+}
+
+// editing is a finding that cannot fail.
+func editing(edit func(*record.Host)) rules.Finding {
+	return func(_ *rules.Tx, h *record.Host) error {
+		edit(h)
+		return nil
+	}
 }
 
 // fetchFirmware verifies every file that the plan needs, so that a wrong one is found before anything changes.
@@ -209,7 +227,10 @@ func (a *attempt) handOver(ctx context.Context) error {
 	}
 	var accepted drivers.Change
 	if change := c.Round[c.Next]; change.Area == api.AreaFirmware {
-		accepted, err = a.flash(ctx, spec, change)
+		handedAt := database.Now()
+		if accepted, err = a.flash(ctx, spec, change); err == nil {
+			a.finding = editing(func(h *record.Host) { conform.NoteFlash(h, change, c.Digests[change.Component], handedAt) })
+		}
 	} else if err = a.checkVolumes(ctx, change); err == nil {
 		accepted, err = a.conn.Change(ctx, change, spec.BIOSPassword)
 	}
@@ -224,7 +245,7 @@ func (a *attempt) handOver(ctx context.Context) error {
 	default:
 		return othersPending(err)
 	}
-	a.finding = rules.Conformed(c)
+	a.finding = a.finding.And(rules.Conformed(c))
 	return othersPending(err)
 }
 
@@ -262,7 +283,7 @@ func (a *attempt) flash(ctx context.Context, spec api.ProfileSpec, change record
 	defer contents.Close()
 	a.flashed.Store(true)
 	name := conform.FileName(spec, change.Component)
-	return a.conn.Flash(ctx, change.Version, drivers.FirmwareFile{
+	return a.conn.Flash(ctx, change, drivers.FirmwareFile{
 		Component: change.Component, Name: name, URL: a.Boots.FirmwareURL(a.host, change.Component, name), Contents: contents.SectionReader,
 	})
 }
@@ -290,10 +311,13 @@ func (a *attempt) awaitChange(ctx context.Context) error {
 		switch {
 		case err == nil:
 			c.Next++
-		case change.Area == api.AreaFirmware && api.HasCode(err, api.CodeChangeFailed) && !a.flashed.Load():
-			// The BMC may have been downloading the file when hostd stopped, so it is handed over again.
-		default:
+		case change.Area != api.AreaFirmware || !api.HasCode(err, api.CodeChangeFailed):
 			return err
+		case a.flashed.Load():
+			a.finding = editing(func(h *record.Host) { conform.NoteFailedFlash(h, change.Component) })
+			return err
+		default:
+			// The BMC may have been downloading the file when hostd stopped, so it is handed over again.
 		}
 	}
 	if refusal := conform.CheckRestart(a.host, c); restart && refusal != nil {

@@ -106,7 +106,7 @@ type component struct {
 const nicPrefix = "nic:"
 
 // nicWords tells a network card by its name, since a BMC's list of firmware says no more.
-var nicWords = regexp.MustCompile(`(?i)(^|[^a-z])(nic|lom)([^a-z]|$)|ethernet|network|infiniband|connectx|\d ?gbe?\b`)
+var nicWords = regexp.MustCompile(`(?i)(^|[^a-z])(nic|m?lom)([^a-z]|$)|ethernet|network|infiniband|connectx|\d ?gbe?\b`)
 
 // componentName is Ironic's name for one of hostd's components, or "" if it has none.
 func componentName(name string) string {
@@ -130,8 +130,11 @@ func (r *request) listFirmware() (map[string][]object, error) {
 	}
 	var all []component
 	for _, c := range listing.Firmware {
-		if name := componentName(c.Name); name != "" {
-			all = append(all, component{Name: name, Initial: c.Version, Current: c.Version, CreatedAt: moment(n.CreatedAt)})
+		if name, flash := componentName(c.Name), cmp.Or(n.Conformed, &nodeapi.Conformed{}).Flashes[c.Name]; name != "" {
+			all = append(all, component{
+				Name: name, Initial: cmp.Or(flash.Initial, c.Version), Current: c.Version, LastFlashed: text(flash.Result(c.Version, listing.At)),
+				CreatedAt: moment(n.CreatedAt), UpdatedAt: moment(flash.At),
+			})
 		}
 	}
 	shown, err := pickEach(r, all, nil)

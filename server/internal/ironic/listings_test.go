@@ -150,7 +150,7 @@ func TestListingsDoNotWaitForAHungBMC(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.addFake("a")
 		address := r.host("a").Spec.BMC.Address
-		expect.NoError(t, r.editHost("a", `{"spec": {"bmc": {"address": "`+address+`?hang=read"}}}`))
+		expect.NoError(r.t, r.editHost("a", `{"spec": {"bmc": {"address": "`+address+`?hang=read"}}}`))
 		began := time.Now()
 		for range 20 {
 			expect.Equal(t, "the firmware", r.firmwareOf("a"), "")

@@ -47,9 +47,9 @@ type details struct {
 	PortGroups         []link `json:"portgroups"`
 	States             []link `json:"states"`
 	Volume             []link `json:"volume"`
+	RAID               object `json:"raid_config"`
 
 	// These are always empty.
-	RAID        object `json:"raid_config"`
 	Internal    object `json:"driver_internal_info"`
 	CleanStep   object `json:"clean_step"`
 	DeployStep  object `json:"deploy_step"`
@@ -129,6 +129,7 @@ func (n nodeEntry) show(r *request, wanted []string) (object, error) {
 	maps.Copy(shown, detailsEncoder.show(wanted, details{
 		stored: stored, InspectionStarted: moment(p.InspectionStarted), InspectionFinished: moment(p.InspectionFinished), Conductor: conductor,
 		Ports: r.links(path + "/ports"), PortGroups: r.links(path + "/portgroups"), States: r.links(path + "/states"), Volume: r.links(path + "/volume"),
+		RAID: raidConfig(n.Conformed),
 	}))
 	return shown, err
 }

@@ -36,7 +36,7 @@ func Show(s *record.State, h *record.Host) nodeapi.Node {
 	n := nodeapi.Node{Meta: &h.Meta, Spec: &h.Spec, Life: &h.Life, Driver: h.Link.Capabilities, Operation: h.Operation, Claimed: h.Binding != nil}
 	n.DriverName, n.Address = h.Link.Driver, h.Address()
 	if h.Node != nil {
-		n.Record, n.Sealed = &h.Node.Record, h.Node.Fields
+		n.Record, n.Sealed, n.Conformed = &h.Node.Record, h.Node.Fields, h.Node.Conformed
 		op := s.Operation(h.Node.Operation)
 		n.Cancelled = op != nil && api.HasCode(op.Error, api.CodeCancelled)
 	}
