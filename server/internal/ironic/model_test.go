@@ -50,7 +50,7 @@ const (
 	noData        contents = "nothing"
 )
 
-// model is a machine in memory. It does its long jobs itself, so it needs no agent and no image.
+// model is a machine in memory. Unless its rig uses agents it does its long jobs itself, and so needs no image.
 // Its fields can be used while the daemon waits, which it does whenever a method of the rig has returned.
 type model struct {
 	rig      *rig
@@ -67,6 +67,9 @@ type model struct {
 	// onCall, if it is set, is told of each call as it is listed.
 	onCall func(bmcCall)
 	jobs   map[drivers.Job]time.Time
+	// media and stopAgent are used only on a rig with agents.
+	media     string
+	stopAgent context.CancelFunc
 }
 
 // newModel adds a machine that is off. Its BMC is NAME.invalid, which nothing dials.
@@ -100,6 +103,13 @@ func (m *model) note(c bmcCall) {
 	}
 }
 
+// begin lists a job. A write has changed the disk even if it does not end.
+func (m *model) begin(c bmcCall) {
+	if m.note(c); c == callWrite {
+		m.disk = writtenOS
+	}
+}
+
 // modelDriver reads addresses as a real driver does, and leads to the rig's models.
 type modelDriver struct {
 	drivers.Driver
@@ -109,6 +119,9 @@ type modelDriver struct {
 func (d modelDriver) Locate(address *url.URL) (drivers.Location, error) {
 	at, err := d.Driver.Locate(address)
 	at.Capabilities = api.Capabilities{Power: true, BootDevice: true, Inventory: true, Password: true, Deploy: true, Boot: at.Capabilities.Boot}
+	if d.rig.agents {
+		at.Capabilities.Deploy, at.Capabilities.Boot = false, api.BootByVirtualMedia
+	}
 	return at, err
 }
 
@@ -155,9 +168,7 @@ func (h *modelHandle) job(c bmcCall, id drivers.Job, end func(*model)) (done boo
 	err := h.reach(func(m *model) error {
 		if m.jobs[id].IsZero() {
 			m.jobs[id], m.power = time.Now().Add(jobTime), api.PowerOn
-			if m.note(c); c == callWrite {
-				m.disk = writtenOS
-			}
+			m.begin(c)
 		}
 		if done = !time.Now().Before(m.jobs[id]); !done {
 			return nil
@@ -193,7 +204,7 @@ func (h *modelHandle) Power(context.Context) (power api.Power, _ error) {
 }
 
 func (h *modelHandle) SetPower(_ context.Context, want api.Power) error {
-	return h.reach(func(m *model) error { m.power = want; return nil }, map[api.Power]bmcCall{api.PowerOn: callPowerOn, api.PowerOff: callPowerOff}[want])
+	return h.reach(func(m *model) error { m.switchTo(want); return nil }, map[api.Power]bmcCall{api.PowerOn: callPowerOn, api.PowerOff: callPowerOff}[want])
 }
 
 func (h *modelHandle) SetBoot(context.Context, drivers.Boot) error {
@@ -205,14 +216,15 @@ func (h *modelHandle) ChangePassword(_ context.Context, password api.Secret) err
 }
 
 func (h *modelHandle) Inventory(context.Context) (inv *api.Inventory, _ error) {
-	err := h.reach(func(m *model) error {
-		inv = &api.Inventory{
-			System: m.system(), BootMode: api.BootUEFI, CPU: api.CPU{Arch: "amd64", Model: "model", Sockets: 1, Threads: 8}, MemoryBytes: 16 << 30,
-			Disks: []api.Disk{{Name: "/dev/sda", SizeBytes: 512 << 30, SectorSize: 512, Model: "model", Serial: "disk-" + m.name}},
-		}
-		return nil
-	})
+	err := h.reach(func(m *model) error { inv = m.inventory(); return nil })
 	return inv, err
+}
+
+func (m *model) inventory() *api.Inventory {
+	return &api.Inventory{
+		System: m.system(), BootMode: api.BootUEFI, CPU: api.CPU{Arch: "amd64", Model: "model", Sockets: 1, Threads: 8}, MemoryBytes: 16 << 30,
+		Disks: []api.Disk{{Name: "/dev/sda", SizeBytes: 512 << 30, SectorSize: 512, Model: "model", Serial: "disk-" + m.name}},
+	}
 }
 
 func (h *modelHandle) Inspect(_ context.Context, job drivers.Job) (bool, error) {

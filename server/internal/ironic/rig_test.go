@@ -40,7 +40,10 @@ type rig struct {
 	// said has every reply and every line of the log.
 	said transcript
 
-	// mu guards the models, and all that is in them.
+	// agents is set by useAgents.
+	agents bool
+
+	// mu guards the models, all that is in them, and changes of p.
 	mu     sync.Mutex
 	models map[string]*model
 }
@@ -81,7 +84,9 @@ func dialNothing(context.Context, string, string) (net.Conn, error) {
 func (r *rig) start() {
 	p, err := provisioner.Open(r.cfg)
 	expect.NoError(r.t, err)
+	r.mu.Lock()
 	r.p = p
+	r.mu.Unlock()
 	r.serve(r.scope)
 }
 

@@ -22,10 +22,11 @@ var (
 
 // TestSimulation holds the front to hostd's two promises, whatever clients, operators and machines do.
 func TestSimulation(t *testing.T) {
+	files := makeAgentFiles(t)
 	for seed := *simFirst; seed < *simFirst+*simSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			withRig(t, func(r *rig) { simulate(r, seed) })
+			withRig(t, func(r *rig) { simulate(r, seed, files) })
 		})
 	}
 }
@@ -34,8 +35,9 @@ func TestSimulation(t *testing.T) {
 type simulation struct {
 	*rig
 	*model
-	chance *rand.Rand
-	saved  []byte
+	chance   *rand.Rand
+	checksum string
+	saved    []byte
 	ledger
 	// now is the node as it was last read, and is nil if there is none.
 	now object
@@ -52,11 +54,14 @@ type ledger struct {
 }
 
 // simulate runs several rounds. Each starts in a scene, since chance alone would seldom get to the later ones.
-func simulate(r *rig, seed uint64) {
+func simulate(r *rig, seed uint64, files agentFiles) {
 	const rounds, actions = 6, 12
 	r.cfg.PowerPoll = time.Hour
+	if seed%2 == 0 { // and otherwise the machine is a backend's
+		r.useAgents(files)
+	}
 	r.restart()
-	s := &simulation{rig: r, model: r.newModel("n"), chance: rand.New(rand.NewPCG(seed, 0))}
+	s := &simulation{rig: r, model: r.newModel("n"), chance: rand.New(rand.NewPCG(seed, 0)), checksum: files.checksum}
 	s.onCall = s.checkCall
 	names := slices.Sorted(maps.Keys(scenes))
 	for round := range uint64(rounds) {
@@ -210,7 +215,7 @@ func (s *simulation) awaitNoHost(deadline time.Duration) {
 
 func (s *simulation) create() {
 	s.request("create", func() { s.ledger = ledger{unmanaged: true} }, func() reply {
-		return s.send("POST", "/nodes", s.nodeJSON(draw(s, cleaningOn, cleaningOff, `"extra": {}`)))
+		return s.send("POST", "/nodes", s.nodeJSON(draw(s, cleaningOn, cleaningOff, `"extra": {}`), `"instance_info": {"image_checksum": "`+s.checksum+`"}`))
 	})
 }
 
@@ -285,7 +290,7 @@ func (s *simulation) operate() {
 		_, err = s.p.Clean(ctx, byOperator, host, api.Clean{})
 	case api.VerbProvision:
 		s.mayWrite = true
-		_, err = s.p.Provision(ctx, byOperator, host, operatorsImage)
+		_, err = s.p.Provision(ctx, byOperator, host, api.Provision{Image: modelImage, Checksum: s.checksum})
 	case api.VerbEdit:
 		edit := draw(s, `"cleaning": "none"`, `"cleaning": "metadata"`, `"cleaning": "full"`, `"maintenance": "a fan"`, `"maintenance": null`, `"maintenance": null`)
 		v, err = api.Verb(edit), s.editHost("n", `{"spec": {`+edit+`}}`)
