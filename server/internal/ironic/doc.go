@@ -8,6 +8,7 @@
 //
 //   - A disk is wiped only by a clean step that erases or changes volumes, by a provide when
 //     automated_clean is true, and by an undeploy when it is not false.
+//   - A node is not available while a wipe that it was to get has failed, or has not been done.
 //   - Making a node calls no BMC, and deleting one leaves power and disks alone.
 //   - What a client has stored reads back as it was sent, except for secrets. Metal3 patches for ever otherwise.
 //   - A request that the state allows and hostd cannot carry out fails on the node, and not with an HTTP

@@ -180,3 +180,16 @@ func TestANodeHoldsOnlySoMuch(t *testing.T) {
 		r.check(r.send("PUT", "/nodes/"+id+"/maintenance", `{"reason": `+half+`}`), http.StatusBadRequest, "maintenance")
 	})
 }
+
+func TestManageTriesARejectedLoginAgain(t *testing.T) {
+	withRig(t, func(r *rig) {
+		m := r.stage("manageable")
+		for _, v := range []verb{verbInspect, verbClean} {
+			m.fail[anyCall] = api.CodeCredentialsRejected
+			r.move(m.name, v, verbs[v].failed, stepsFor[v]...)
+			clear(m.fail)
+			r.move(m.name, verbManage, manageable)
+			r.lastError(r.move(m.name, v, manageable, stepsFor[v]...), "")
+		}
+	})
+}

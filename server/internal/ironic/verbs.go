@@ -168,6 +168,10 @@ func manage(_ *request, d *draft, _ transition) error {
 	case life.Registered:
 		d.dropStopped()
 		d.show(manageable, nil) // which a quarantined host is too, so that it can be cleaned
+		// hostd does not try a rejected login again unasked, and the BMC may only have locked the account for a while.
+		if failure := life.Failure(); failure != nil && failure.Code == api.CodeCredentialsRejected {
+			d.askVerb(api.VerbVerifyLogin)
+		}
 	case life.State == api.StateDiscovered:
 		d.askVerb(api.VerbRegister)
 	default:

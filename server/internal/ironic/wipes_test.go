@@ -98,10 +98,10 @@ func TestAWipeThatAnOperatorCallsOffDoesNotMakeTheNodeAvailable(t *testing.T) {
 func TestManageCallsOffAStoppedWipe(t *testing.T) {
 	withRig(t, func(r *rig) {
 		m := r.stage("stopped wipe", cleaningOff)
+		m.password = "another"
 		r.move(m.name, verbManage, manageable)
 		r.move(m.name, verbProvide, cleanFailed)
 		r.move(m.name, verbManage, manageable)
-		m.password = "another"
 		r.check(r.set(m.name, "/driver_info", m.driverInfo()), http.StatusOK)
 		r.await(m.name, manageable)
 		expect.Equal(r.t, "the host", r.host(m.name).Status.State, api.StateQuarantined)
