@@ -15,6 +15,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/images"
+	"github.com/hostd-project/hostd/internal/nodeapi"
 	"github.com/hostd-project/hostd/internal/store"
 	"github.com/hostd-project/hostd/internal/testkit/testtool"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -28,11 +29,18 @@ func fixturePath(format int) string { return fmt.Sprintf("testdata/store-%d.zip"
 const (
 	shownFile       = "shown.json"
 	fixtureUserData = "#cloud-config\nhostname: kept\n"
+
+	fixtureNodeFields = `{"driver":"fake-hardware","extra":{"note":"sealed"}}`
 )
 
 var (
 	fixtureFiles = []string{databaseFile, keyFile, shownFile}
 	fixtureLogin = api.Login{Username: "root", Password: "a password of the fixture"}
+	fixtureNode  = nodeapi.Record{
+		Node:     api.Node{UUID: "0b1f3c52-7a4e-4d1b-9c55-2f6e8a9d0c11", Name: "metal3~web"},
+		Instance: "5d0c7e1a-93b2-4f68-8a47-1c2d3e4f5a6b", Progress: nodeapi.Progress{Asked: "adopt"},
+		Ports: []nodeapi.Port{{UUID: "9e8d7c6b-5a49-4382-b716-05f4e3d2c1b0", MAC: "52:54:00:00:00:02", PXE: true, Fields: json.RawMessage(`{"extra":{"a":"b"}}`)}},
+	}
 )
 
 func fixtureConfig(dir string) Config {
@@ -134,12 +142,29 @@ func TestAKeptStoreOpensWhole(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/store-*.zip")
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { checkFixture(t, unzipFixture(t, path)) })
+			synctest.Test(t, func(t *testing.T) { checkFixture(t, path) })
 		})
 	}
 }
 
-func checkFixture(t *testing.T, dir string) {
+// checkFixtureNode finds the node by each of its keys, and opens its fields.
+func (a *archive) checkFixtureNode() {
+	nodes := a.Nodes(a.scope)
+	for _, key := range fixtureNode.Keys() {
+		n := nodes.Find(key)
+		if n == nil {
+			a.t.Fatalf("no node has the %s %s", key.Kind, key.Value)
+		}
+		fields, err := nodes.Fields(n)
+		a.check(err)
+		if string(fields) != fixtureNodeFields || !reflect.DeepEqual(n.Record.Ports, fixtureNode.Ports) || n.Record.Progress != fixtureNode.Progress {
+			a.t.Errorf("the node has changed: %+v, %s", n.Record, fields)
+		}
+	}
+}
+
+func checkFixture(t *testing.T, path string) {
+	dir := unzipFixture(t, path)
 	time.Sleep(2 * time.Minute) // it was made in the virtual clock's first minute
 	compared := make(chan struct{})
 	cfg := fixtureConfig(dir)
@@ -165,6 +190,10 @@ func checkFixture(t *testing.T, dir string) {
 	a.check(err)
 	if login != fixtureLogin || string(boot.UserData) != fixtureUserData {
 		t.Errorf("the sealed login or user data has changed: %s, %q", login.Username, boot.UserData)
+	}
+
+	if path != fixturePath(1) { // which is from before nodes
+		a.checkFixtureNode()
 	}
 
 	// The lifecycle can carry on from every state.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/nodeapi"
 	"github.com/hostd-project/hostd/internal/store"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -25,6 +26,7 @@ func makeFixture(t *testing.T) {
 	a.addFixtureHosts()
 	a.addFixtureTenancy()
 	a.addFixtureProfile()
+	a.addFixtureHeld()
 	a.check(a.Boots().SaveDHCPLease(t.Context(), DHCPLease{Address: netip.MustParseAddr("192.0.2.10"), MAC: "52:54:00:00:00:01", Expires: database.Now().Add(time.Hour)}))
 	for table := range kinds.Tables() {
 		if record.Table[record.Record](table).Count(a.db.State(), api.Scope{}) == 0 {
@@ -126,4 +128,21 @@ func (a *archive) addFixtureProfile() {
 	if done, busy := a.hostNamed("conformed").Life, a.hostNamed("conforming").Life; done.Busy() || done.Error != nil || !busy.Unsettled.Staged {
 		a.t.Fatalf("the conforms are not where they should be: %+v, %+v", done, busy)
 	}
+}
+
+// addFixtureHeld leaves a held host that waits to be registered, and an adopted one that is a node.
+func (a *archive) addFixtureHeld() {
+	ctx, by := a.t.Context(), Call{Actor: "fixture"}
+	spec := func(name string) api.HostSpec {
+		return api.HostSpec{BMC: api.BMC{Address: "fake://" + name}, Held: true}
+	}
+	for _, name := range []string{"held", "node"} {
+		a.settled(a.Hosts().Create(ctx, by, a.scope, api.NewHost{NewMeta: api.NewMeta{Name: name}, Spec: spec(name)}))
+	}
+	a.settled(a.Do(ctx, by, a.scope.Ref("node"), api.VerbRegister))
+	nodes := a.Nodes(a.scope)
+	n := nodes.Find(nodeapi.Key{Kind: nodeapi.ByName, Value: "node"})
+	a.settled(nodes.Change(ctx, by, nodeapi.Change{
+		Of: n, Spec: *n.Spec, Requests: []nodeapi.Request{{Verb: api.VerbAdopt}}, Record: &fixtureNode, Fields: json.RawMessage(fixtureNodeFields),
+	}))
 }

@@ -152,6 +152,7 @@ func TestPeerIronic(t *testing.T) {
 		})
 	}
 	run("import", i.testImport)
+	run("adopted after a hold", i.testAdoptLater)
 	run("lifecycle", i.testLifecycle)
 	run("killed in a delete", i.testKilled)
 
@@ -213,6 +214,26 @@ func (i *realIronic) testImport(t *testing.T, d *daemon) {
 	eventually(t, "it is adopted again", func() bool { return d.host("running").Status.Adopted })
 	d.ctl("host", "deprovision", "running", "--wait", "--yes")
 	i.wantErased(t, "running", metadataStep)
+}
+
+// The verb covers the instance that the node had when it was registered, and no later one.
+func (i *realIronic) testAdoptLater(t *testing.T, d *daemon) {
+	instance := func(node, op string, n int) {
+		i.do(t, "PATCH", "nodes/"+node, fmt.Sprintf(`[{"op":%q,"path":"/instance_uuid","value":"00000000-0000-4000-8000-%012d"}]`, op, n))
+	}
+	for n, name := range []string{"kept", "reused"} {
+		address := i.create(t, name, "manage", "adopt")
+		instance(name, "add", n)
+		d.ctl("host", "add", name, "--bmc", address, "--held")
+		d.ctl("host", "register", name, "--wait")
+		d.ctl("host", "adopt", name, "--wait")
+	}
+	i.do(t, "PATCH", "nodes/reused", `[{"op":"remove","path":"/instance_uuid"}]`)
+	instance("reused", "add", 9)
+	d.expect(1, "which hostd did not deploy", "host", "deprovision", "reused", "--wait", "--yes")
+	i.wantErased(t, "reused")
+	d.ctl("host", "deprovision", "kept", "--wait", "--yes")
+	i.wantErased(t, "kept", metadataStep)
 }
 
 func (i *realIronic) testLifecycle(t *testing.T, d *daemon) {

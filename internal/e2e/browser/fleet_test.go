@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/api/client"
 	"github.com/hostd-project/hostd/internal/sim"
 )
 
@@ -179,4 +180,15 @@ func TestMarkupStaysText(t *testing.T) {
 	p.goTo("#/hosts?open=" + "%3Cu%3Ex&namespace=%3Cu%3Ex")
 	p.shows(".detail h2", "<u>x")
 	p.lists("u")
+}
+
+func TestAHeldHostSaysSo(t *testing.T) {
+	s := newSite(t)
+	s.addFake("db")
+	s.finish(s.Hosts(home).Adopt(t.Context(), "db", always))
+	must(s.Hosts(home).Patch(t.Context(), "db", client.Patch{Spec: map[string]any{"held": true}}, always))(t)
+	p := s.open()
+	p.shows("[role=row] [data-width=rest] .muted", "held")
+	p.goTo("#/hosts?open=default/default/db")
+	p.shows("dl", "hostd starts nothing by itself")
 }
