@@ -348,11 +348,10 @@ func (s *simulation) deleteAsMetal3() {
 	s.logf("Metal3 deletes the node, with the faults %v", s.fail)
 	expect.NoError(s.t, s.editHost("n", `{"spec": {"maintenance": null}}`)) // an operator's would hold it up, as it is meant to
 	s.look()
-	// Each of four wipes by a backend can take over an hour to fail, and an erase that it has begun gets a week.
-	start, limit := time.Now(), 12*time.Hour
 	if s.host("n").Status.Step == string(statemachine.StepErase) {
-		limit += 7 * 24 * time.Hour
+		s.wait(7 * 24 * time.Hour) // which an erase is allowed, once it has begun
 	}
+	start, limit := time.Now(), 12*time.Hour // each of four wipes by a backend can take over an hour to fail
 	for _, phase := range []func() (done, failed bool){s.deprovisionPass, s.powerOffPass, s.removePass} {
 		for failures := 0; failures < 4 && !s.t.Failed(); s.look() {
 			done, failed := phase()
@@ -361,7 +360,7 @@ func (s *simulation) deleteAsMetal3() {
 			} else if failed {
 				failures++
 			}
-			if s.pass(max(4*time.Minute, time.Since(start)/50)); time.Since(start) > limit {
+			if s.pass(4 * time.Minute); time.Since(start) > limit {
 				s.t.Fatalf("the delete has not finished in %s: the node is in %q", limit, s.state())
 			}
 		}
