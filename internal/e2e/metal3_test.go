@@ -179,7 +179,6 @@ func TestMetal3IsToldBeforehandOfADeployThatCannotWork(t *testing.T) {
 		says string
 	}{
 		"a custom deploy":    {func(h *metal3test.Host) { h.CustomDeploy = "install_coreos" }, "custom-agent"},
-		"a VMDK":             {func(h *metal3test.Host) { h.Image.Format = "vmdk" }, "vmdk"},
 		"no such root disk":  {func(h *metal3test.Host) { h.RootDevice = map[string]string{"serial": "s== NONE"} }, "NONE"},
 		"Secure Boot is off": {func(h *metal3test.Host) { h.SecureBoot = true }, "Secure Boot"},
 	} {

@@ -106,8 +106,7 @@ func (p *pass) prepare() bool {
 // service runs while a provisioned host is off in a reboot, and reports whether it can be powered on.
 func (p *pass) service() bool {
 	switch steps := p.serviceSteps(); {
-	case p.is(nodes.ServiceWait, nodes.ServiceFail) && len(steps) == 0 && len(p.BIOS)+len(p.Firmware) == 0: // the change was withdrawn
-		p.working = false
+	case p.is(nodes.ServiceWait, nodes.ServiceFail) && len(p.BIOS)+len(p.Firmware) == 0: // the change was withdrawn
 		return p.ask(nodes.TargetAbort)
 	case p.is(nodes.ServiceWait):
 		return p.wait()

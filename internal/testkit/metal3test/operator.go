@@ -15,6 +15,8 @@ import (
 
 const (
 	version = "1.89"
+	// readyFor is how long the operator trusts its last look at the version and the drivers.
+	readyFor = 5 * time.Second
 	// maxPasses is far more than any wait needs.
 	maxPasses = 6000
 	// The operator deploys an image five times, and a delete goes on after the fourth failure.
@@ -27,6 +29,7 @@ type Operator struct {
 	client    *gophercloud.ServiceClient
 	transport http.RoundTripper
 	poll      time.Duration
+	readyAt   time.Time
 	// writes lists the requests other than GET.
 	writes []string
 }
@@ -111,7 +114,10 @@ func (o *Operator) Pass(h *Host) (rests bool) {
 	if h.State == Gone {
 		return true
 	}
-	p.checkReady()
+	if time.Since(o.readyAt) > readyFor {
+		p.checkReady()
+		o.readyAt = time.Now()
+	}
 	if slices.Contains([]State{Inspecting, Provisioning, Deprovisioning}, h.State) && !strings.Contains(h.BMC, "virtualmedia") {
 		p.checkCapacity()
 	}
