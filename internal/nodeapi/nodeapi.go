@@ -28,6 +28,8 @@ type Node struct {
 	Sealed []byte
 	// Conformed is nil until a conform has read the machine of a host that has a Record.
 	Conformed *Conformed
+	// PlainName and PlainMAC are the keys of a host that has no record: its name and its spec's MAC address. One that a record has is left out.
+	PlainName, PlainMAC string
 }
 
 // Record is what is kept with a host for Ironic's clients. The node's other fields are beside it, sealed.

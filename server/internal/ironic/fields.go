@@ -75,9 +75,9 @@ func recordOf(n *nodeapi.Node) nodeapi.Record {
 	if n.Record != nil {
 		return *n.Record
 	}
-	record := nodeapi.Record{Node: api.Node{UUID: n.UID, Name: n.Name}}
+	record := nodeapi.Record{Node: api.Node{UUID: n.UID, Name: n.PlainName}}
 	record.Progress.Provided = n.Life.WipedTo(api.CleanMetadata)
-	if mac := n.Spec.MAC; mac != "" {
+	if mac := n.PlainMAC; mac != "" {
 		record.Ports = []nodeapi.Port{{UUID: uuid.NewSHA1(uuid.Nil, []byte(n.UID+mac)).String(), MAC: mac, PXE: true, CreatedAt: n.CreatedAt}}
 	}
 	return record

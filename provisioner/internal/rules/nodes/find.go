@@ -39,9 +39,19 @@ func Show(s *record.State, h *record.Host) nodeapi.Node {
 		n.Record, n.Sealed, n.Conformed = &h.Node.Record, h.Node.Fields, h.Node.Conformed
 		op := s.Operation(h.Node.Operation)
 		n.Cancelled = op != nil && api.HasCode(op.Error, api.CodeCancelled)
+	} else {
+		n.PlainName, n.PlainMAC = unlessTaken(s, h.Scope, nodeapi.ByName, h.Name), unlessTaken(s, h.Scope, nodeapi.ByMAC, h.Spec.MAC)
 	}
 	if c := s.Credential(h.Link.Credential); c != nil {
 		n.Username = c.Username
 	}
 	return n
+}
+
+// unlessTaken returns "" for a key that is in a record. A host can be added, moved or edited after a node has taken its name or MAC address.
+func unlessTaken(s *record.State, scope api.Scope, kind nodeapi.KeyKind, value string) string {
+	if record.Find[*record.Host](s, record.ByNodeKey(scope, nodeapi.Key{Kind: kind, Value: value})) != nil {
+		return ""
+	}
+	return value
 }
