@@ -24,6 +24,7 @@ var (
 	simSeeds    = flag.Uint64("sim.seeds", simEnough, "how many seeds the simulation runs")
 	simFirst    = flag.Uint64("sim.first", 1, "the simulation's first seed")
 	simGoOn     = flag.Bool("sim.go-on", false, "print one line for each seed that fails, and go on")
+	simHolds    = flag.Bool("sim.holds", false, "skip the seeds in which no host is held or is changed as a node")
 	simConforms = flag.Bool("sim.conforms", false, "skip the seeds whose machines have no settings, firmware or volumes")
 )
 
@@ -74,7 +75,7 @@ func TestSimulation(t *testing.T) {
 				worker.Parallel()
 				dir := worker.TempDir()
 				for n := taken.Add(1); n <= *simSeeds && (*simGoOn || !t.Failed()); n = taken.Add(1) {
-					if *simConforms && !simHasHardware(*simFirst+n-1) {
+					if seed := *simFirst + n - 1; (*simConforms && !simHasHardware(seed)) || (*simHolds && !simHasHolds(seed)) {
 						continue
 					}
 					s := simulate(worker, *simFirst+n-1, dir)
@@ -95,7 +96,7 @@ func TestSimulation(t *testing.T) {
 			})
 		}
 	})
-	if *simSeeds < simEnough || *simConforms || t.Failed() {
+	if *simSeeds < simEnough || *simConforms || *simHolds || t.Failed() {
 		return
 	}
 	t.Logf("%d seeds passed, from %d", *simSeeds, *simFirst)
@@ -169,7 +170,10 @@ type simulation struct {
 	wantsKexec     bool
 	// conforms is set in the seeds whose machines have settings, firmware and volumes to change.
 	conforms bool
-	focus    *simMachine
+	// holds is set in the seeds in which hosts are held, and transaction while one is being changed as a node.
+	holds       bool
+	transaction *simTransaction
+	focus       *simMachine
 	// powerPoll is long in most seeds, so that months can pass.
 	powerPoll time.Duration
 

@@ -21,6 +21,7 @@ import (
 
 // watchCommit checks bindings and tombstones at the moment that they become durable.
 func (s *simulation) watchCommit(writes []store.Write) {
+	s.transaction.count(writes)
 	for _, w := range writes {
 		switch o := s.objects[w.Key]; {
 		case w.Value != nil && strings.HasPrefix(w.Key, erasure.Prefix):
@@ -78,6 +79,9 @@ func (s *simulation) watchClaim(c *simObject, stored []byte) {
 	}
 	m := host.machine
 	s.logf("  %s is bound to %s", c.key, m.name)
+	if host.onHold || host.node != nil {
+		s.failf("claim %s got %s, which is held", c.Ref, m.name)
+	}
 	for _, other := range s.every(api.KindClaim) {
 		if other.held == host {
 			s.failf("%s has two claims: %s and %s", m.name, other.Ref, c.Ref)
@@ -91,7 +95,9 @@ func (s *simulation) watchClaim(c *simObject, stored []byte) {
 		c.level, c.wipe = api.DisksCleared, api.CleanMetadata
 	}
 	if c.hostname == "" {
-		s.reached["hand-over"], c.runs = true, true
+		if s.reached["hand-over"], c.runs = true, true; host.adoptedOverData {
+			s.failf("handed on dirty: claim %s got %s, which was adopted with a tenant's data on it", c.Ref, m.name)
+		}
 		for _, d := range m.disks {
 			d.fill(host, c)
 		}
@@ -131,6 +137,9 @@ func (s *simulation) watchHost(h *record.Host) {
 		return
 	}
 	o, life := s.hostWithUID(h.UID), h.Life
+	if s.holds {
+		s.watchHold(o, h)
+	}
 	s.watchWarmth(o, h)
 	s.watchHealth(o, h)
 	s.watchOS(o, h)

@@ -53,12 +53,15 @@ func (v simDriver) Open(target drivers.Target) (drivers.Machine, error) {
 	v.d.s.mu.Lock()
 	defer v.d.s.mu.Unlock()
 	v.d.s.handles++
-	return &simHandle{v.d, v.machine(target.Address)}, nil
+	m := v.machine(target.Address)
+	return &simHandle{v.d, m, m.host}, nil
 }
 
 type simHandle struct {
 	d *simDaemon
 	m *simMachine
+	// host is the one that it was opened for.
+	host *simObject
 }
 
 func (h *simHandle) Close(context.Context) error {
@@ -101,6 +104,9 @@ func (h *simHandle) call(ctx context.Context, name string, work func()) error {
 	}
 	arrived := false
 	s.unlocked(func() { arrived = simSleep(waiting, takes) })
+	if s.holds && ctx.Err() == nil && !h.d.crashed && m.host == h.host {
+		s.checkCall(h.host, name)
+	}
 	switch {
 	case !arrived || h.d.crashed || m.host != host:
 		return context.Canceled
@@ -147,7 +153,7 @@ func (h *simHandle) Power(ctx context.Context) (power api.Power, err error) {
 }
 
 func (h *simHandle) SetPower(ctx context.Context, want api.Power) error {
-	return h.call(ctx, "set power", func() {
+	return h.call(ctx, "power "+string(want), func() {
 		h.m.checkPowerCut(want)
 		h.m.switchPower(want)
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/nodeapi"
 	"github.com/hostd-project/hostd/internal/store"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
@@ -28,18 +29,29 @@ func (s *simulation) createHost() {
 		},
 	}
 	request.Spec.RecordConsole = s.chance("record "+request.Name, 0).IntN(4) == 0
+	request.Spec.Held = s.holds && s.oneIn(4)
+	for _, other := range s.every(api.KindHost) {
+		if other.renamed() {
+			scope, request.Name = other.Scope, other.node.Name
+		}
+	}
 	spec := request.Spec
-	what := fmt.Sprintf("enrol %s as %s, backend=%t adopt=%t cleaning=%s", m.name, scope.Ref(request.Name), m.backend, spec.Adopt, spec.Cleaning)
-	host, ok := simAsk(s, what, func(ctx context.Context, p *Provisioner) (api.Host, error) {
+	what := fmt.Sprintf("enrol %s as %s, backend=%t adopt=%t held=%t cleaning=%s", m.name, scope.Ref(request.Name), m.backend, spec.Adopt, spec.Held, spec.Cleaning)
+	var host *simObject
+	if s.holds && s.oneIn(4) {
+		host = s.createNode(scope, what, request)
+	} else if made, ok := simAsk(s, what, func(ctx context.Context, p *Provisioner) (api.Host, error) {
 		return p.Hosts().Create(ctx, Call{}, scope, request)
-	})
-	if !ok {
+	}); ok {
+		host = s.note(made.Meta)
+	}
+	if host == nil {
 		return
 	}
 	if m.host != nil && m.host.goneAt.IsZero() {
 		s.failf("%s is enrolled twice", m.name)
 	}
-	m.host = s.note(host.Meta)
+	m.host = host
 	m.host.machine, m.host.cleaning = m, spec.Cleaning
 	m.host.toAdopt, m.host.adopted, m.host.mayBeWritten = spec.Adopt, spec.Adopt, spec.Adopt
 	// It has been somewhere else meanwhile.
@@ -50,16 +62,23 @@ func (s *simulation) createHost() {
 		d.useElsewhere()
 		d.host = m.host
 	}
-	if spec.Adopt || s.oneIn(15) {
+	if host.onHold = spec.Held || host.node != nil; host.onHold {
+		host.dormant, s.reached["made held"] = true, true
+	}
+	if spec.Adopt || s.oneIn(15) || (host.onHold && s.oneIn(2)) {
 		m.setPower(api.PowerOn)
+	}
+	if s.holds && !host.onHold && s.oneIn(10) {
+		s.editHold(host)
 	}
 }
 
 // askHost makes a request about a host, and reports whether it was acknowledged.
 func (s *simulation) askHost(host *simObject, what string, request func(context.Context, *Provisioner) (api.Operation, error)) bool {
-	_, ok := simAsk(s, host.machine.name+": "+what, request)
+	op, ok := simAsk(s, host.machine.name+": "+what, request)
 	if ok {
 		host.machine.disturbedAt = time.Now()
+		s.noteOperation(host, op.Verb)
 	}
 	return ok
 }
@@ -75,77 +94,111 @@ func (s *simulation) order() api.Provision {
 	}
 }
 
+// orderFor is an order that suits a machine.
+func (s *simulation) orderFor(m *simMachine) api.Provision {
+	order := s.order()
+	if m.backend { // which refuses a kexec
+		order.Handover = api.HandoverReboot
+	}
+	s.fitMirror(&order, m)
+	return order
+}
+
+var simVerbs = []api.Verb{api.VerbProvision, api.VerbRebuild, api.VerbDeprovision, api.VerbClean, api.VerbInspect, api.VerbPower, api.VerbRetry, api.VerbAbort}
+
 // useHost mostly asks for what has a chance of being accepted.
 func (s *simulation) useHost(host *simObject) {
-	verbs := []api.Verb{api.VerbProvision, api.VerbRebuild, api.VerbDeprovision, api.VerbClean, api.VerbInspect, api.VerbPower, api.VerbRetry, api.VerbAbort}
-	switch shown := host.shown; {
+	switch {
 	case s.oneIn(5):
-	case shown.code == api.CodeFoundPoweredOn:
+		s.ask(host, anyOf(s.dice, simVerbs...))
+	case host.shown.code == api.CodeFoundPoweredOn:
 		s.letRegister(host)
-		return
-	case shown.state == api.StateAvailable:
-		verbs = []api.Verb{api.VerbProvision, api.VerbProvision, api.VerbClean, api.VerbClean, api.VerbInspect}
-	case shown.state == api.StateProvisioned:
-		verbs = []api.Verb{api.VerbRebuild, api.VerbDeprovision}
-	case shown.state == api.StateQuarantined:
-		verbs = []api.Verb{api.VerbRetry, api.VerbClean}
-	case shown.code != "":
-		verbs = []api.Verb{api.VerbRetry, api.VerbRetry, api.VerbAbort}
+	default:
+		s.ask(host, anyOf(s.dice, s.likelyVerbs(host)...))
 	}
-	s.ask(host, anyOf(s.dice, verbs...))
+}
+
+func (s *simulation) likelyVerbs(host *simObject) []api.Verb {
+	switch shown := host.shown; {
+	case host.dormant:
+		return []api.Verb{api.VerbRegister}
+	case shown.state == api.StateAvailable && s.holds:
+		return []api.Verb{api.VerbProvision, api.VerbProvision, api.VerbClean, api.VerbClean, api.VerbInspect, api.VerbPower, api.VerbAdopt}
+	case shown.state == api.StateAvailable:
+		return []api.Verb{api.VerbProvision, api.VerbProvision, api.VerbClean, api.VerbClean, api.VerbInspect}
+	case shown.state == api.StateProvisioned:
+		return []api.Verb{api.VerbRebuild, api.VerbDeprovision}
+	case shown.state == api.StateQuarantined:
+		return []api.Verb{api.VerbRetry, api.VerbClean}
+	case shown.code != "":
+		return []api.Verb{api.VerbRetry, api.VerbRetry, api.VerbAbort}
+	}
+	return simVerbs
 }
 
 func (s *simulation) ask(host *simObject, verb api.Verb) {
 	if verb == api.VerbInspect && s.chanceNow("burn-in of "+host.Name).IntN(2) == 0 {
 		verb = api.VerbBurnIn
 	}
-	order, power, shown := s.order(), s.powerRequest(), host.shown.code
-	if host.machine.backend { // which refuses a kexec
-		order.Handover = api.HandoverReboot
-	}
-	s.fitMirror(&order, host.machine)
+	r, shown := nodeapi.Request{Verb: verb, Provision: s.orderFor(host.machine), Power: s.powerRequest()}, host.shown.code
 	if verb == api.VerbClean {
 		s.clean(host, anyOf(s.dice, api.CleanMetadata, api.CleanFull, api.CleanFull))
 		return
 	}
-	ok := s.askHost(host, string(verb), func(ctx context.Context, p *Provisioner) (api.Operation, error) {
+	if s.askHost(host, string(verb), func(ctx context.Context, p *Provisioner) (api.Operation, error) {
 		switch verb {
 		case api.VerbProvision:
-			return p.Provision(ctx, Call{}, host.Ref, order)
+			return p.Provision(ctx, Call{}, host.Ref, r.Provision)
 		case api.VerbRebuild:
-			return p.Rebuild(ctx, Call{}, host.Ref, order)
+			return p.Rebuild(ctx, Call{}, host.Ref, r.Provision)
 		case api.VerbBurnIn:
 			return p.BurnIn(ctx, Call{}, host.Ref, api.BurnIn{})
 		case api.VerbPower:
-			return p.SetPower(ctx, Call{}, host.Ref, power)
+			return p.SetPower(ctx, Call{}, host.Ref, r.Power)
 		default:
 			return p.Do(ctx, Call{}, host.Ref, verb)
 		}
-	})
-	switch {
-	case !ok:
-	case verb == api.VerbProvision || verb == api.VerbRebuild:
-		s.intend(host, simIntent{verb: verb, simWork: simWork{write: order.Hostname}})
-		if order.Wanted() && verb == api.VerbProvision {
+	}) {
+		s.noteRequest(host, r, shown)
+	}
+}
+
+// noteRequest notes an acknowledged request. shown is the error that the host had before it.
+func (s *simulation) noteRequest(host *simObject, r nodeapi.Request, shown api.Code) {
+	switch verb := r.Verb; verb {
+	case api.VerbProvision, api.VerbRebuild:
+		s.intend(host, simIntent{verb: verb, simWork: simWork{write: r.Provision.Hostname}})
+		if r.Provision.Wanted() && verb == api.VerbProvision {
 			s.rebuildMirror()
 		}
 		s.maybeInterrupt()
-	case verb == api.VerbDeprovision:
+	case api.VerbDeprovision:
 		s.intend(host, simIntent{verb: verb, simWork: simWork{wipe: strongest(host.cleaning)}})
 		if s.maybeInterrupt(); s.oneIn(3) {
 			s.next(onHost((*simulation).editCleaning))
 		}
-	case verb == api.VerbBurnIn:
+	case api.VerbClean:
+		s.intend(host, simIntent{verb: verb, simWork: simWork{wipe: r.Clean.Mode}})
+		if r.Clean.AcceptMissingDisks {
+			host.machine.untrace()
+		}
 		s.maybeInterrupt()
-	case verb == api.VerbRetry:
+	case api.VerbBurnIn:
+		s.maybeInterrupt()
+	case api.VerbRetry:
 		if c := s.claimOn(host); c != nil && shown == api.CodeUnknownDisk { // the operator leaves the disks to the claim
 			for _, d := range host.machine.disks {
 				d.passesAs = c
 			}
 		}
 		s.resume(host, false)
-	case verb == api.VerbAbort:
+	case api.VerbAbort:
 		s.withdraw(host, "an abort", nil)
+	case api.VerbRegister:
+		host.dormant, s.reached["registered by request"] = false, true
+	case api.VerbAdopt:
+		s.noteAdoption(host)
+	default:
 	}
 }
 
@@ -158,11 +211,7 @@ func (s *simulation) clean(host *simObject, mode api.CleaningMode) {
 	if s.askHost(host, fmt.Sprintf("clean %+v", request), func(ctx context.Context, p *Provisioner) (api.Operation, error) {
 		return p.Clean(ctx, Call{}, host.Ref, request)
 	}) {
-		s.intend(host, simIntent{verb: api.VerbClean, simWork: simWork{wipe: mode}})
-		if request.AcceptMissingDisks {
-			host.machine.untrace()
-		}
-		s.maybeInterrupt()
+		s.noteRequest(host, nodeapi.Request{Verb: api.VerbClean, Clean: request}, "")
 	}
 }
 
@@ -176,7 +225,10 @@ func (s *simulation) moveHost(host *simObject) {
 	if s.reached["move"] = true; to.Tenant != host.Tenant {
 		s.checkMove(host, to.Tenant)
 	}
-	host.Scope, host.goneAt = to, time.Time{}
+	if host.node != nil {
+		s.reached["node moved"] = true
+	}
+	host.Scope, host.goneAt, host.node = to, time.Time{}, nil
 	host.key = record.Hosts.Key(host.Ref)
 	s.objects[host.key] = host
 }
@@ -204,6 +256,9 @@ func (s *simulation) handOver() {
 			pool = nil
 		}
 		s.claim(pool, api.NewClaimBatch{NewClaim: api.NewClaim{NewMeta: s.named("c", 4), Spec: spec}})
+		if host.onHold && host.shown.state == api.StateProvisioned && s.claimOn(host) == nil {
+			s.reached["hand-over of a held host refused"] = true
+		}
 		return
 	}
 }
@@ -244,6 +299,8 @@ func (s *simulation) claim(pool *simObject, request api.NewClaimBatch) {
 		s.watchClaim(c, s.db.tables[store.Objects][c.key])
 		if c.held != nil {
 			s.focus, bound = c.held.machine, true
+		} else {
+			s.noteHeldHosts(c)
 		}
 	}
 	if bound && request.Spec.Adopt && s.oneIn(2) {

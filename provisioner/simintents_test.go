@@ -157,6 +157,9 @@ func (s *simulation) intend(host *simObject, i simIntent) {
 	if !i.byScope {
 		s.end(host, "other work", (*simIntent).isTask)
 	}
+	if host.adopted && host.adoptedByRequest {
+		s.reached["work on a host that was adopted by request"] = true
+	}
 	host.adopted, host.mayBeWritten = false, host.mayBeWritten || i.write != ""
 	s.give(host, i)
 }
@@ -169,6 +172,7 @@ func (s *simulation) give(host *simObject, i simIntent) {
 		i.keep = host.keep
 	}
 	host.intents = append(host.intents, &i)
+	host.giveLeave()
 }
 
 // resume notes a request that lets stopped work go on: a retry, or with mended a new password.
@@ -212,6 +216,9 @@ func (s *simulation) release(c *simObject, byScope bool) {
 func (s *simulation) deleteHost(host *simObject, opts api.DeleteOptions, byScope bool) {
 	first := !host.deletedItself
 	host.deletedItself = host.deletedItself || !byScope
+	if opts.Wipe && !byScope {
+		host.nodeDeletedAt = time.Time{}
+	}
 	floor, lent := host.owed, false
 	if c := s.claimOn(host); c != nil {
 		if lent = c.Tenant != host.Tenant; lent || opts.Wipe || byScope || host.cleaning != api.CleanNone {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/nodeapi"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
 
@@ -45,7 +46,7 @@ type simObject struct {
 	// replacing is the operation of a replace-hardware that waits for maintenance to end.
 	replacing  string
 	replacedAt time.Time
-	// toAdopt is spec.adopt, and adopted is set until hostd is asked to do away with the OS that it found.
+	// toAdopt is set by spec.adopt or an adopt, and adopted until hostd is asked to do away with the OS that it found.
 	toAdopt, adopted, protected bool
 	protectedAt, pausedAt       time.Time
 	cleaning                    api.CleaningMode
@@ -63,6 +64,10 @@ type simObject struct {
 	mayBeWritten, touched bool
 	wipes                 []*simWipe
 	simDeletes
+	simHold
+	// node is set if it has a node's record, and read is how a client last saw it as a node.
+	node *simNode
+	read *nodeapi.Node
 	// conform is the last that it was asked for.
 	conform *simConform
 	// poolOperation is the last that a pool has asked for.
@@ -91,6 +96,8 @@ type simObject struct {
 // simDeletes is what the deletes that cover a host have asked for.
 type simDeletes struct {
 	deletedItself, coveredByScope bool
+	// nodeDeletedAt is set by the delete of its node, unless a later delete asks for a wipe.
+	nodeDeletedAt time.Time
 	// spared is set if the delete may leave a tenant's data on the disks.
 	spared bool
 	// wipeOutcome is from its tombstone, and leftDirty the truth at that time.
@@ -199,7 +206,9 @@ func (s *simulation) checkLedger() {
 			s.failf("%s is not as it was acknowledged", o.key)
 		}
 	}
-	s.watchMachines()
+	if s.watchMachines(); s.holds {
+		s.checkNodes()
+	}
 	s.all = slices.DeleteFunc(s.all, func(o *simObject) bool { return !o.goneAt.IsZero() })
 	for _, op := range s.operations {
 		if time.Since(op.StartedAt) < DefaultRetention().Operations && live.Operation(op.ID) == nil {

@@ -105,7 +105,7 @@ type simJob struct {
 
 func (s *simulation) buildRack() {
 	faultOneIn := anyOf(s.dice, 15, 60, 1000, 1000)
-	s.conforms = simHasHardware(s.seed)
+	s.conforms, s.holds = simHasHardware(s.seed), simHasHolds(s.seed)
 	for i := range anyOf(s.dice, 1, 1, 1, 2, 2, 2, 3, 4) {
 		m := &simMachine{
 			s: s, name: fmt.Sprint("m", i), backend: s.oneIn(3), faultOneIn: faultOneIn,
@@ -195,7 +195,9 @@ func (m *simMachine) begin(job simJob) {
 	job.host, job.claim, job.running, job.endsAt = m.host, s.claimOn(m.host), true, time.Now().Add(upTo(r, longest))
 	if job.simWork != (simWork{}) {
 		s.logf("  %s: begins %s", m.name, job.simWork)
-		job.intents = s.checkIntent(m, job)
+		if job.intents = s.checkIntent(m, job); !m.backend && m.host.leftAlone() { // a backend's job is a call
+			s.failf("by surprise: the node of %s has been deleted, and it began %s", m.name, job.simWork)
+		}
 		m.overwriteOS()
 	}
 	if erase := job; job.mayErase {

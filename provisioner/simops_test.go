@@ -115,13 +115,24 @@ func (s *simulation) pickHabits() {
 		}
 	}
 	if s.conforms {
-		var habits []simOperation
-		for _, choice := range simConformChoices {
-			habits = append(habits, slices.Repeat([]simOperation{choice.do}, choice.weight)...)
-		}
-		s.habits = append(s.habits, habits...)
-		s.next(anyOf(s.dice, habits...))
+		s.addHabits(simConformChoices)
 	}
+	if s.holds {
+		s.addHabits(simHoldChoices)
+	}
+	if s.holds && s.conforms { // few seeds have both
+		s.next(onHost((*simulation).holdInPool))
+	}
+}
+
+// addHabits adds the habits of some seeds, and has the operator begin with one of them.
+func (s *simulation) addHabits(choices []simChoice) {
+	var habits []simOperation
+	for _, choice := range choices {
+		habits = append(habits, slices.Repeat([]simOperation{choice.do}, choice.weight)...)
+	}
+	s.habits = append(s.habits, habits...)
+	s.next(anyOf(s.dice, habits...))
 }
 
 // next has the operator do these things before any other, to the same machine.
@@ -174,6 +185,10 @@ func (s *simulation) furnish() {
 	}
 	s.pass(30 * time.Second)
 	for _, host := range s.every(api.KindHost) {
+		if host.dormant && !s.oneIn(4) {
+			s.ask(host, api.VerbRegister)
+			s.pass(time.Second)
+		}
 		if !s.oneIn(5) {
 			s.clean(host, anyOf(s.chance("first wipe", 0), api.CleanFull, api.CleanFull, api.CleanFull, api.CleanMetadata))
 		}

@@ -66,6 +66,9 @@ func (s *simulation) startRollout() {
 	}
 	changeOfHands := anyOf(s.dice, onHost(deleteHost), asking(api.VerbRebuild), asking(api.VerbDeprovision), onHost((*simulation).editKeepList),
 		onHost((*simulation).moveHost), onHost((*simulation).editProtection), onHost((*simulation).replaceHardware), deleting(api.KindPool, api.KindNamespace))
+	if s.holds && s.oneIn(2) {
+		changeOfHands = onHost((*simulation).editHold)
+	}
 	if claims && s.oneIn(2) {
 		changeOfHands = anyOf(s.dice, deleting(api.KindClaim), deleting(api.KindClaim), (*simulation).useClaim)
 	}
@@ -182,8 +185,8 @@ func (s *simulation) watchTarget(stored []byte) {
 		s.failf("by surprise: rollout %s rebuilds %s after a %s", r.Name, m.name, r.stoppedBy)
 	case time.Since(r.progressAt) > simDay+time.Second:
 		s.failf("by surprise: rollout %s rebuilds %s after %s with no progress", r.Name, m.name, time.Since(r.progressAt))
-	case was != s.listing(host) || !host.due.IsZero() || !host.pausedAt.IsZero():
-		s.failf("by surprise: rollout %s rebuilds %s, which has changed hands or is in maintenance", r.Name, m.name)
+	case was != s.listing(host) || !host.due.IsZero() || !host.pausedAt.IsZero() || (host.onHold && was.claim == nil):
+		s.failf("by surprise: rollout %s rebuilds %s, which has changed hands, is held or is in maintenance", r.Name, m.name)
 	case underWay >= r.limit:
 		s.failf("rollout %s rebuilds %s beside %d others", r.Name, m.name, underWay)
 	}

@@ -58,6 +58,9 @@ func (s *simulation) conformPool(host *simObject) {
 	s.pass(3 * time.Second) // for the check
 	switch c := host.conform; {
 	case c == nil || c.pool == nil || c.checks || !host.machine.conforming():
+	case s.holds && !s.oneIn(4):
+		s.editHold(host)
+		waitAMinute(s)
 	case s.oneIn(3):
 		s.reached["pool's consent ends during a conform"] = true
 		s.stopConformingPool()
@@ -100,8 +103,8 @@ func (s *simulation) watchUpkeep(host *simObject, stored []byte) {
 	host.poolOperation = h.Operation
 	s.logf("  %s: its pool begins %s", m.name, u.Stage)
 	i := slices.IndexFunc(s.all, func(o *simObject) bool { return o.UID == u.Pool })
-	if i < 0 || !s.all[i].mayConform || s.all[i].Scope != host.Scope || s.claimOn(host) != nil {
-		s.failf("by surprise: a pool began %s %s, without the consent or under a claim", u.Stage, m.name)
+	if i < 0 || !s.all[i].mayConform || s.all[i].Scope != host.Scope || s.claimOn(host) != nil || host.onHold {
+		s.failf("by surprise: a pool began %s %s, without the consent, under a claim or while it is held", u.Stage, m.name)
 		return
 	}
 	if m.disturbedAt = time.Now(); u.Stage == record.UpkeepWiping {
@@ -133,7 +136,7 @@ func (s *simulation) startedByPool(id string) bool {
 func (s *simulation) watchPoolsConsent(c *simConform) {
 	switch {
 	case c.pool == nil:
-	case c.pool.mayConform && c.pool.due.IsZero():
+	case c.pool.mayConform && c.pool.due.IsZero() && !c.host.onHold:
 		c.unkeptAt = time.Time{}
 	case c.unkeptAt.IsZero():
 		c.unkeptAt = time.Now()

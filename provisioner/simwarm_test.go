@@ -24,9 +24,7 @@ func (s *simulation) editWarm() {
 			}
 		}
 	}
-	simAsk(s, fmt.Sprintf("have %s keep %d warm", pool.key, n), func(ctx context.Context, p *Provisioner) (api.Pool, error) {
-		return p.Pools().Patch(ctx, Call{}, pool.Ref, fmt.Appendf(nil, `{"spec":{"warm":%d}}`, n))
-	})
+	s.setWarm(pool, n)
 	s.pass(upTo(s.dice, anyOf(s.dice, time.Second, 2*time.Second, 10*time.Second)))
 	for _, m := range s.machines {
 		if s.warmthOf(m) != "" && m.host.goneAt.IsZero() {
@@ -35,6 +33,12 @@ func (s *simulation) editWarm() {
 			return
 		}
 	}
+}
+
+func (s *simulation) setWarm(pool *simObject, n int) {
+	simAsk(s, fmt.Sprintf("have %s keep %d warm", pool.key, n), func(ctx context.Context, p *Provisioner) (api.Pool, error) {
+		return p.Pools().Patch(ctx, Call{}, pool.Ref, fmt.Appendf(nil, `{"spec":{"warm":%d}}`, n))
+	})
 }
 
 func (s *simulation) storedHost(m *simMachine) *record.Host {
@@ -77,7 +81,7 @@ func (s *simulation) watchWarmth(o *simObject, h *record.Host) {
 	case is == api.WarmSuspended && h.Life.Warm.Error != nil:
 		s.reached["warming failed"] = true
 	case is == api.Warm || is == api.Warming:
-		if h.Binding != nil || h.Life.Deleting() || !h.Life.WipedTo(api.CleanMetadata) || o.machine.backend {
+		if h.Binding != nil || h.Life.Deleting() || !h.Life.WipedTo(api.CleanMetadata) || o.machine.backend || o.onHold {
 			s.failf("%s is %s, and is no free host with an agent", o.machine.name, is)
 		}
 	case was != api.Warm && was != api.Warming:
