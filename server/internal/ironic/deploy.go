@@ -93,7 +93,13 @@ var emptyValue = regexp.MustCompile(`^(|null|""|\{\s*\})$`)
 // given reports whether a client has sent a value, and not one of the spellings of none.
 func given(value json.RawMessage) bool { return !emptyValue.Match(value[:min(len(value), 64)]) }
 
-var plainHostname = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?){0,8}$`)
+var hostnameLabel = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$`)
+
+// isHostname reports whether hostd would take a name for an OS. Ironic takes any, so another stays only in the metadata.
+func isHostname(name string) bool {
+	bad := func(label string) bool { return len(label) > 63 || !hostnameLabel.MatchString(label) }
+	return len(name) <= api.MaxNameLength && !slices.ContainsFunc(strings.Split(name, "."), bad)
+}
 
 // firstBoot translates a config drive. What it lacks is empty and not nil, so that a rebuild keeps nothing of the last one.
 func firstBoot(drive json.RawMessage) (api.FirstBoot, error) {
@@ -122,7 +128,7 @@ func firstBoot(drive json.RawMessage) (api.FirstBoot, error) {
 		boot.NetworkData = encode(parts.NetworkData)
 	}
 	boot.MetaData, boot.UserData = encode(parts.MetaData), []byte(object{"": parts.UserData}.text(""))
-	if name := cmp.Or(parts.MetaData.text("hostname"), parts.MetaData.text("local-hostname"), parts.MetaData.text("name")); plainHostname.MatchString(name) {
+	if name := cmp.Or(parts.MetaData.text("hostname"), parts.MetaData.text("local-hostname"), parts.MetaData.text("name")); isHostname(name) {
 		boot.Hostname = name
 	}
 	return boot, nil

@@ -38,7 +38,7 @@ func (f *front) find(id string) (*nodeapi.Node, error) {
 	key := nodeapi.Key{Kind: nodeapi.ByName, Value: id}
 	if parsed, err := uuid.Parse(id); err == nil {
 		key = nodeapi.Key{Kind: nodeapi.ByUUID, Value: parsed.String()}
-	} else if !namePattern.MatchString(id) {
+	} else if !isName(id) {
 		return nil, badRequest("%.255q is neither a UUID nor a name", id)
 	}
 	if n := f.nodes.Find(key); n != nil {

@@ -84,15 +84,20 @@ func recordOf(n *nodeapi.Node) nodeapi.Record {
 }
 
 var (
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9._~-]{1,255}$`)
+	namePattern = regexp.MustCompile(`^[A-Za-z0-9._~-]+$`)
 	// routeWords are the names that Ironic keeps for the parts of its paths.
 	routeWords = strings.Fields(". .. allocation bios detail history inventory maintenance management portgroups ports states traits validate vendor_passthru vifs volume")
 )
 
+// maxName is for nodes and traits. It is in no pattern, since a counted repeat takes memory for each count.
+const maxName = 255
+
+func isName(name string) bool { return len(name) <= maxName && namePattern.MatchString(name) }
+
 // check refuses what Ironic would, among the fields that differ from before. It gives UUIDs their one spelling.
 func (f *fields) check(before fields) (err error) {
 	name := string(f.Name)
-	if _, notUUID := uuid.Parse(name); f.Name != before.Name && name != "" && (notUUID == nil || !namePattern.MatchString(name) || slices.Contains(routeWords, name)) {
+	if _, notUUID := uuid.Parse(name); f.Name != before.Name && name != "" && (notUUID == nil || !isName(name) || slices.Contains(routeWords, name)) {
 		return badRequest("the name %.80q must have up to 255 letters, digits and . _ ~ -, and be neither a UUID nor a word of the API's paths", name)
 	}
 	instance, err := parseUUID("instance_uuid", string(f.InstanceUUID))

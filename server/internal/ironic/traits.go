@@ -10,7 +10,7 @@ import (
 
 const maxTraits = 50
 
-var traitPattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,254}$`)
+var traitPattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
 
 type traitList struct {
 	Traits []string `json:"traits"`
@@ -29,7 +29,7 @@ func (r *request) changeTraits(change func(old []string) ([]string, error)) erro
 	return r.changeNode("traits", func(d *draft) error {
 		traits, err := change(d.Traits)
 		d.Traits = slices.Compact(slices.Sorted(slices.Values(traits)))
-		if len(d.Traits) > maxTraits || slices.ContainsFunc(d.Traits, func(t string) bool { return !traitPattern.MatchString(t) }) {
+		if len(d.Traits) > maxTraits || slices.ContainsFunc(d.Traits, func(t string) bool { return len(t) > maxName || !traitPattern.MatchString(t) }) {
 			return badRequest("a node has up to %d traits, each of capital letters, digits and underscores", maxTraits)
 		}
 		return err
