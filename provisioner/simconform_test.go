@@ -155,6 +155,20 @@ func (s *simulation) conformHost(host *simObject) {
 		s.logf("someone stages a setting on the BMC of %s", m.name)
 		m.staged = []*simChange{simSetting(api.AreaBIOS, map[string]string{simTurbo: "Auto"})}
 	}
+	c := anyOf(s.dice, s.askConform, s.askConform, s.askConform, s.askSteps)(host)
+	if c == nil {
+		return
+	}
+	s.noteConform(c)
+	s.next((*simulation).awaitConform, anyOf(s.dice, (*simulation).cleanAndClaim, (*simulation).createClaims, asking(api.VerbPower), asking(api.VerbClean), asking(api.VerbRetry)))
+	if !s.oneIn(3) {
+		s.interruptConform(m)
+	}
+}
+
+// askConform returns nil if the request is refused.
+func (s *simulation) askConform(host *simObject) *simConform {
+	m := host.machine
 	c := &simConform{host: host, Conform: api.Conform{AllowDataLoss: !s.oneIn(6), AllowReboot: !s.oneIn(3)}}
 	if s.oneIn(4) {
 		plan, ok := simAsk(s, m.name+": plan a conform", func(ctx context.Context, p *Provisioner) (api.ConformPlan, error) {
@@ -168,14 +182,10 @@ func (s *simulation) conformHost(host *simObject) {
 	if !s.askHost(host, fmt.Sprintf("conform, data loss=%t reboot=%t", c.AllowDataLoss, c.AllowReboot), func(ctx context.Context, p *Provisioner) (api.Operation, error) {
 		return p.Conform(ctx, Call{}, host.Ref, c.Conform)
 	}) {
-		return
+		return nil
 	}
 	c.operation, c.spec, c.inService = s.operations[len(s.operations)-1].ID, s.profileOf(host).spec, s.storedHost(m).Life.State == api.StateProvisioned
-	s.noteConform(c)
-	s.next((*simulation).awaitConform, anyOf(s.dice, (*simulation).cleanAndClaim, (*simulation).createClaims, asking(api.VerbPower), asking(api.VerbClean), asking(api.VerbRetry)))
-	if !s.oneIn(3) {
-		s.interruptConform(m)
-	}
+	return c
 }
 
 func (s *simulation) awaitConform() {

@@ -29,6 +29,8 @@ type simConform struct {
 	// tampered is set if that was a tenant.
 	tampered bool
 	simUpkeep
+	// steps is nil for a conform to the host's profile.
+	steps *simSteps
 	// forgotten is set once an operator has told hostd not to wait for its changes, of which one may still be on its way.
 	forgotten bool
 }
@@ -112,6 +114,8 @@ func (m *simMachine) objection(by *simConform, c *simChange) string {
 		return ""
 	case !by.mayDestroy() || by.spec.RAID == nil:
 		return "the conform may not change volumes"
+	case by.steps != nil && !by.steps.deletes && c.deletes != nil:
+		return "no step deletes volumes"
 	case slices.ContainsFunc(m.lost(c.simVolumeChange), func(d *simDisk) bool { return d.serial == i.keep }):
 		return "that destroys a kept disk"
 	case by.pool != nil && slices.ContainsFunc(m.overwritten(c.simVolumeChange), func(d *simDisk) bool {
@@ -262,6 +266,9 @@ func (m *simMachine) differs(spec api.ProfileSpec) string {
 // checkConformed fails unless the machine is as the profile declared.
 func (s *simulation) checkConformed(m *simMachine, c *simConform) {
 	spec := c.spec
+	if c.steps != nil {
+		spec = s.checkSteps(m, c)
+	}
 	if c.inService {
 		spec.RAID = nil
 	}

@@ -218,6 +218,9 @@ func (d *simDownload) Wait(ctx context.Context) (images.Pack, error) {
 	if !simSleep(ctx, time.Until(d.readyAt)) {
 		return images.Pack{}, ctx.Err()
 	}
+	if version, ok := strings.CutPrefix(d.url, simFirmwareURL); ok { // steps tell files apart by their digests
+		return images.Pack{Digest: "sha256:" + strings.Repeat(version, 64)}, d.err
+	}
 	return images.Pack{Digest: simDigest}, d.err
 }
 
