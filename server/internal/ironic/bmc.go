@@ -25,6 +25,19 @@ var bootSchemes = map[string]string{
 
 func (f fields) passwordKey() string { return hardwareTypes[f.Driver].scheme + "_password" }
 
+func (f fields) address() string {
+	return f.DriverInfo.text(hardwareTypes[f.Driver].scheme + "_address")
+}
+
+// checkRedirect refuses a new address for a password that waits in driver_info, as a host does for the one that it has.
+func (f fields) checkRedirect(before fields) error {
+	waiting, _ := before.bmc("")
+	if waiting.password != "" && before.address() != "" && f.address() != before.address() && f.DriverInfo.text(f.passwordKey()) == mask {
+		return badRequest("changing the BMC address needs the password again")
+	}
+	return nil
+}
+
 // bmc translates driver_info. Its errors quote no value, since a password can end up in the wrong key.
 func (f fields) bmc(nodeUUID string) (b bmc, err error) {
 	scheme, info := hardwareTypes[f.Driver].scheme, f.DriverInfo
@@ -37,7 +50,7 @@ func (f fields) bmc(nodeUUID string) (b bmc, err error) {
 		return bmc{address: "fake://" + nodeUUID}, nil
 	case scheme == "":
 		return b, cannot("the driver %.40q cannot be set up through Ironic's API", f.Driver)
-	case info.text(scheme+"_address") == "":
+	case f.address() == "":
 		return b, invalid("driver_info lacks %s_address", scheme)
 	case b.username == "" || info.text(f.passwordKey()) == "":
 		return b, invalid("driver_info needs %[1]s_username and %[1]s_password", scheme)
@@ -74,7 +87,7 @@ func redfishAddress(info object, bootInterface string) (string, error) {
 		given = "https://" + given
 	}
 	u, err := url.Parse(given)
-	if err != nil || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") {
 		return "", invalid("redfish_address must be http(s)://HOST[:PORT]")
 	}
 	if _, err := parseFlag(cmp.Or(info.text("redfish_verify_ca"), "true")); err != nil {

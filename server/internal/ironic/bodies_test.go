@@ -27,7 +27,7 @@ func TestBodiesAndTheirLimits(t *testing.T) {
 			{extra("[" + strings.Repeat("0,", maxValues) + "0]"), http.StatusRequestEntityTooLarge, "more than 200000 JSON values"},
 			{extra(`{"` + strings.Repeat("k", 1025) + `": 1}`), http.StatusRequestEntityTooLarge, "more than 1024 bytes"},
 			{extra(`"` + strings.Repeat("x", 127<<10) + `"`), http.StatusCreated, ""},
-			{extra(`"` + strings.Repeat("x", 128<<10) + `"`), http.StatusRequestEntityTooLarge, "the limit is 128 KiB"},
+			{extra(`"` + strings.Repeat("x", 128<<10) + `"`), http.StatusRequestEntityTooLarge, "128 KiB"},
 			{extra(`"` + "\xff" + `"`), http.StatusBadRequest, "UTF-8"},
 			{extra("1") + "{}", http.StatusBadRequest, "not valid JSON"},
 			{`{"driver": "fake-hardware", "colour": 1}`, http.StatusBadRequest, "colour"},

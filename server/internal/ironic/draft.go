@@ -16,6 +16,8 @@ import (
 // maxStoredBytes is the most that a node and its ports can hold. It is written with each step of the host.
 const maxStoredBytes = 128 << 10
 
+var errTooMuch = faultf(http.StatusRequestEntityTooLarge, "a node and its ports can hold %d KiB", maxStoredBytes>>10)
+
 // draft is a change to a node that has yet to be stored.
 type draft struct {
 	// node and before are as they were read. node is nil for a new one.
@@ -98,8 +100,9 @@ func (r *request) store(d *draft, what string) (*nodeapi.Node, error) {
 	if !d.plain || d.node.Record != nil {
 		d.record.Name, d.record.Instance = string(d.Name), string(d.InstanceUUID)
 		c.Record, c.Fields = &d.record, encode(d.stored)
-		if size := len(c.Fields) + len(encode(d.record.Ports)); size > maxStoredBytes {
-			return nil, faultf(http.StatusRequestEntityTooLarge, "the node and its ports would hold %d bytes, and the limit is %d KiB", size, maxStoredBytes>>10)
+		// A node that is full can still be put in maintenance, and so deleted.
+		if !d.plain && len(c.Fields)+len(encode(d.record.Ports)) > maxStoredBytes {
+			return nil, errTooMuch
 		}
 	}
 	return r.nodes.Change(r.Context(), r.call(), c)

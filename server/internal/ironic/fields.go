@@ -100,6 +100,9 @@ func (f *fields) check(before fields) (err error) {
 	if _, notUUID := uuid.Parse(name); f.Name != before.Name && name != "" && (notUUID == nil || !isName(name) || slices.Contains(routeWords, name)) {
 		return badRequest("the name %.80q must have up to 255 letters, digits and . _ ~ -, and be neither a UUID nor a word of the API's paths", name)
 	}
+	if strings.Contains(f.address(), "@") { // it would be shown to whoever reads the node
+		return badRequest("the BMC's address must hold no login; give the username and the password in their own keys")
+	}
 	instance, err := parseUUID("instance_uuid", string(f.InstanceUUID))
 	f.InstanceUUID = text(instance)
 	return cmp.Or(err, f.checkInterfaces(before))

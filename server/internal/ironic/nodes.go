@@ -53,7 +53,6 @@ func (r *request) patchNode() (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A password that waits in driver_info would be sent to whatever address is beside it.
 	if p.touches("driver", "driver_info", "boot_interface") && !r.isAdmin() {
 		return nil, api.Errorf(api.CodeForbidden, "only an administrator can change a node's driver, driver_info or boot_interface")
 	}
@@ -65,7 +64,13 @@ func (r *request) patchNode() (object, error) {
 		if reset {
 			d.interfaces = interfaces{}
 		}
+		if key := d.passwordKey(); d.DriverInfo.text(key) != "" { // so that it shows whether the patch gives the password
+			d.DriverInfo[key] = encode(mask)
+		}
 		if d.fields, err = applyPatch(p, d.fields, fields{}); err != nil {
+			return err
+		}
+		if err := d.checkRedirect(d.before); err != nil {
 			return err
 		}
 		keepSecrets(d.DriverInfo, d.before.DriverInfo)

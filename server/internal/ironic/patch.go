@@ -72,6 +72,9 @@ func applyPatch[T any](p patch, value, blank T) (patched T, _ error) {
 		if err == nil {
 			changed, err = step.ApplyWithOptions(encode(object{field: document[field]}), &jsonpatch.ApplyOptions{}) // the default takes negative indices
 		}
+		if len(changed) > maxStoredBytes { // each further operation would parse it again
+			return patched, errTooMuch
+		}
 		if err != nil || json.Unmarshal(changed, &document) != nil {
 			return patched, badRequest("cannot %s %.100q, since that path leads nowhere", o.Op, o.Path)
 		}

@@ -36,7 +36,6 @@ func TestTheBMCsAddress(t *testing.T) {
 			{"ipmi", "", `"ipmi_address": "i.invalid", "ipmi_password": ""`, "", "needs ipmi_username and ipmi_password"},
 			{"ipmi", "", `"ipmi_address": "a.invalid"`, "", "node-0"},
 			{"redfish", "", `"redfish_address": "ftp://i.invalid"`, "", "must be http(s)"},
-			{"redfish", "", `"redfish_address": "https://admin@i.invalid"`, "", "must be http(s)"},
 			{"redfish", "", `"redfish_address": "i.invalid", "redfish_verify_ca": "/etc/ca.pem"`, "", "reads no path"},
 		} {
 			name, scheme := fmt.Sprint("node-", i), hardwareTypes[c.driver].scheme
@@ -82,6 +81,14 @@ func TestAStoredPasswordGoesToNoOtherAddress(t *testing.T) {
 		id = r.stage("rejected password").name
 		r.check(r.set(id, "/driver_info", elsewhere), http.StatusOK)
 		r.lastError(r.move(id, verbManage, enroll), "password again")
+
+		r.add("unmanaged")
+		r.check(r.set("unmanaged", "/driver_info", elsewhere), http.StatusBadRequest, "password again")
+		r.check(r.set("unmanaged", "/driver_info/redfish_address", `"other.invalid"`), http.StatusBadRequest, "password again")
+		r.check(r.set("unmanaged", "/driver_info/redfish_address", `"https://admin:secret@other.invalid"`), http.StatusBadRequest)
+		r.check(r.send("POST", "/nodes", `{"driver": "redfish", "driver_info": {"redfish_address": "u:p@other.invalid"}}`), http.StatusBadRequest, "no login")
+		r.check(r.set("unmanaged", "/description", `"the password that waits is kept"`), http.StatusOK)
+		r.move("unmanaged", verbManage, manageable)
 		expect.Equal(r.t, "calls to the other address", len(other.calls), 0)
 	})
 }
