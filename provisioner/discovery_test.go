@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/agentapi"
+	"github.com/hostd-project/hostd/internal/nodeapi"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/kinds"
 )
@@ -39,6 +40,24 @@ func TestDiscoveryLeavesAHeldHostAlone(t *testing.T) {
 		report := agentapi.Poll{Version: 1, Job: "discover", Result: &agentapi.Result{Inventory: &api.Inventory{NICs: []api.NIC{{MAC: testMAC}}}}}
 		if _, err := booted.Next(t.Context(), report); !api.HasCode(err, api.CodeGone) || a.db.State().Revision != revision {
 			t.Errorf("a report from before the hold: %v, or something was stored", err)
+		}
+	})
+}
+
+func TestANodeIsKnownByEachOfItsPorts(t *testing.T) {
+	withArchive(t, kinds.Limits{}, func(a *archive) {
+		const port = "02:00:00:00:00:02"
+		t, booted := a.t, a.bootAgent() // from a NIC that is no port
+		node := &nodeapi.Record{Ports: []nodeapi.Port{{UUID: "second", MAC: port}}}
+		_, err := a.Nodes(a.scope).Change(t.Context(), Call{}, nodeapi.Change{Record: node})
+		a.check(err)
+		if plan := a.Boots().Plan(Machine{MAC: port}); !plan.Known || plan.Agent {
+			t.Errorf("it must be sent to its disk: %+v", plan)
+		}
+		revision := a.db.State().Revision
+		report := agentapi.Poll{Version: 1, Job: "discover", Result: &agentapi.Result{Inventory: &api.Inventory{NICs: []api.NIC{{MAC: testMAC}, {MAC: port}}}}}
+		if _, err := booted.Next(t.Context(), report); !api.HasCode(err, api.CodeGone) || a.db.State().Revision != revision {
+			t.Errorf("a report with the port in it: %v, or something was stored", err)
 		}
 	})
 }

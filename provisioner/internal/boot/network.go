@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,7 +47,7 @@ func (s *Service) Plan(m Machine) Plan {
 	plan := Plan{service: s, machine: m}
 	var booting []*record.Host
 	now, system := s.DB.Snapshot(), api.System{UUID: m.UUID, Serial: m.Serial}
-	candidates := slices.Collect(record.Hosts.Indexed(now.State, record.ByMAC(m.MAC)))
+	candidates := now.HostsWithMAC(m.MAC)
 	if len(candidates) == 0 {
 		candidates = now.HostWithoutMAC(system)
 	}

@@ -75,7 +75,7 @@ func (h *Host) Ramdisk(firmwareArch string) RamdiskChoice {
 
 // RamdiskFor is Host.Ramdisk for a machine that may have no host.
 func (s *State) RamdiskFor(mac, firmwareArch string) RamdiskChoice {
-	for h := range Hosts.Indexed(s, ByMAC(mac)) {
+	if h := s.HostWithMAC(mac); h != nil {
 		return h.Ramdisk(firmwareArch)
 	}
 	return RamdiskChoice{Arch: KnownArch(firmwareArch)}
@@ -113,8 +113,16 @@ func (l *DHCPLease) Key() string { return string(DHCPLeases) + l.Address.String(
 // IndexKeys implements Record.
 func (l *DHCPLease) IndexKeys() []string { return []string{LeasedTo(l.MAC) + l.Address.String()} }
 
-// HostWithMAC returns the host that has a MAC address, or nil.
-func (s *State) HostWithMAC(mac string) *Host { return s.OtherHost(&Host{}, ByMAC(mac)) }
+// HostsWithMAC returns the hosts that have a MAC address or, if none has, those whose nodes have it as a port.
+func (s *State) HostsWithMAC(mac string) []*Host {
+	if hosts := slices.Collect(Hosts.Indexed(s, ByMAC(mac))); len(hosts) > 0 {
+		return hosts
+	}
+	return slices.Collect(Hosts.Indexed(s, ByPort(mac)))
+}
+
+// HostWithMAC returns the first of HostsWithMAC, or nil.
+func (s *State) HostWithMAC(mac string) *Host { return cmp.Or(s.HostsWithMAC(mac)...) }
 
 // LeasedTo finds the leases of a MAC address.
 func LeasedTo(mac string) string { return "leased/" + mac + "/" }

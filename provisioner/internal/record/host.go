@@ -234,6 +234,9 @@ func (h *Host) IndexKeys() []string {
 		for _, key := range h.Node.Keys() {
 			keys = append(keys, ByNodeKey(h.Scope, key))
 		}
+		for _, port := range h.Node.Ports {
+			add(ByPort(port.MAC))
+		}
 	}
 	if h.Timed() {
 		add(Timed)

@@ -29,6 +29,10 @@ func ByNodeKey(scope api.Scope, key nodeapi.Key) string {
 	return "node/" + scope.Ref(string(key.Kind)).String() + "/" + key.Value
 }
 
+// ByPort finds the hosts whose nodes have a port with a MAC address. It is not part of ByMAC, which says
+// whose disks an agent may touch, because nothing checks a port against the machine.
+func ByPort(mac string) string { return "port/" + mac + "/" }
+
 // SettleNode notes that the wipe which a node owes is done, if the host's move to next shows that.
 func (h *Host) SettleNode(next *statemachine.Host) {
 	if h.Node == nil || !h.Node.Progress.OwesWipe {

@@ -32,10 +32,12 @@ func (s Snapshot) DiscoveredAs(mac string, system api.System, otherMACs []string
 	if !s.Discovery.Enabled {
 		return nil, ErrBootOver
 	}
-	found := slices.AppendSeq(hardware.Like(s.State, system, append([]string{mac}, otherMACs...)), record.Hosts.Indexed(s.State, record.ByMAC(mac)))
-	for _, other := range otherMACs {
-		for h := range record.Hosts.Indexed(s.State, record.ByMAC(other)) {
-			if h.Spec.MAC == other { // a MAC that no operator gave could be one that every board shares
+	macs := append([]string{mac}, otherMACs...)
+	found := hardware.Like(s.State, system, macs)
+	for _, each := range macs {
+		found = slices.AppendSeq(found, record.Hosts.Indexed(s.State, record.ByPort(each)))
+		for h := range record.Hosts.Indexed(s.State, record.ByMAC(each)) {
+			if each == mac || each == h.Spec.MAC { // any other could be one that every board shares
 				found = append(found, h)
 			}
 		}
