@@ -114,6 +114,11 @@ func TestEndingAHoldLeavesARunningMachineAlone(t *testing.T) {
 
 		db := s.heldHost(lab.Ref("db"), foundOn)
 		refused(s.Hosts().Patch(ctx, admin, lab.Ref("db"), []byte(endHold)))(s, api.CodeWrongState, "adopt it")
+		db.fail(inspect, hang)
+		must(s.Do(ctx, admin, lab.Ref("db"), api.VerbInspect))(s)
+		refused(s.Hosts().Patch(ctx, admin, lab.Ref("db"), []byte(endHold)))(s, api.CodeWrongState, "may be in use")
+		s.carryOut(lab.Ref("db"), api.VerbAbort)
+		db.asked()
 		s.carryOut(lab.Ref("db"), api.VerbAdopt)
 		s.setHost(lab.Ref("db"), endHold)
 		s.pass(48 * time.Hour)

@@ -1,6 +1,10 @@
 package statemachine
 
-import "github.com/hostd-project/hostd/api"
+import (
+	"slices"
+
+	"github.com/hostd-project/hostd/api"
+)
 
 // register starts the registration that a held host does not start by itself.
 func (m *machine) register(r Request) error {
@@ -34,9 +38,16 @@ func (m *machine) adopt(r Request) error {
 	m.endBoot()
 	m.Park, m.Warm, m.Awake = Park{}, Warm{}, false
 	// An adopted host can go to another tenant as it is. One that may hold an earlier user's data must not.
-	m.Doubted = m.Doubted || m.dirty() || m.DisksAtBackup != ""
+	m.Doubted = m.Doubted || m.dirty() || m.DisksAtBackup != "" || m.partlyWiped()
 	m.takeAsItIs()
 	return nil
+}
+
+// partlyWiped reports whether the last wipe reached some disks and not others, as when one was out of the machine.
+func (h Host) partlyWiped() bool {
+	return !h.WipedTo(api.CleanMetadata) && slices.ContainsFunc(h.seenDisks(), func(d api.SeenDisk) bool {
+		return d.State == api.DisksCleared || d.State == api.DisksErased
+	})
 }
 
 // takeAsItIs counts whatever is on the disks as the host's OS.
@@ -46,7 +57,9 @@ func (m *machine) takeAsItIs() {
 	m.rest(api.StateProvisioned, nil)
 }
 
-// MayRunUnknownOS reports whether an available machine may be on for another reason than to run the agent.
+// MayRunUnknownOS reports whether the machine may be on for another reason than to run the agent,
+// while the host is available or in work that can still leave it so.
 func (h Host) MayRunUnknownOS(driver api.Capabilities) bool {
-	return h.State == api.StateAvailable && h.Power != api.PowerOff && !h.Awake && !driver.ByHand()
+	unused := h.State == api.StateAvailable || (h.Task.From == api.StateAvailable && !h.Task.Touched)
+	return unused && h.Power != api.PowerOff && !h.Awake && !driver.ByHand()
 }
