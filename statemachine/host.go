@@ -20,7 +20,8 @@ type Host struct {
 	Registered bool `json:"registered,omitempty"`
 	// Adopted is set while the machine runs an OS that hostd did not write.
 	Adopted bool `json:"adopted,omitempty"`
-	// WasAdopted is Adopted, but lasts until the host is available. So a backend that has refused a rebuild can still undeploy.
+	// WasAdopted is set with Adopted, and lasts until the host is available again. A rebuild clears Adopted as it
+	// starts, and a backend that then refuses the rebuild must still be allowed to undeploy the adopted OS.
 	WasAdopted bool `json:"wasAdopted,omitempty"`
 	// Media is set from before an insert until after an eject.
 	Media bool `json:"media,omitempty"`
@@ -41,7 +42,8 @@ type Host struct {
 	// DisksAtBackup is what was known of the disks before a restore. It is kept until they are wiped.
 	DisksAtBackup api.DiskState `json:"disksAtBackup,omitempty"`
 	// Doubted is set if a restore, new hardware, a boot-once or a change of volumes has come since the disks were wiped or a
-	// claim got them, or if they were adopted after use. They then count neither as that claim's own nor as never used. It is kept until they are wiped.
+	// claim got them, or if they were adopted after use. They then count neither as that claim's own nor as never used.
+	// It is kept until they are wiped.
 	Doubted bool `json:"doubted,omitempty"`
 	// Run numbers the tries at steps, so that a late result is never mistaken
 	// for that of the current one.

@@ -92,7 +92,7 @@ func (m *machine) move() bool {
 	case !m.Busy(), m.Task.Halted && !m.Deleting():
 		m.park()
 		return false
-	case m.held():
+	case m.heldUp():
 		return false
 	case m.cannotKexec(), m.spareOS():
 		return true
@@ -120,8 +120,8 @@ func (m *machine) move() bool {
 	return false
 }
 
-// held reports whether maintenance or the limit on deploys holds the task up.
-func (m *machine) held() bool {
+// heldUp reports whether maintenance or the limit on deploys holds the task up.
+func (m *machine) heldUp() bool {
 	t := &m.Task
 	if m.Paused(m.env.Spec) {
 		if !t.Paused && t.Step != "" {

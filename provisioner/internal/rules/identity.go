@@ -31,7 +31,8 @@ func (tx *Tx) Identified(asked *record.Host, id drivers.Identity, failure error)
 			h = identified
 		}
 	}
-	// The host's error does not outlast the next request, so it cannot be what keeps claims away. A mistyped address costs no wipe.
+	// Another machine's disks were not wiped, and an error alone would keep claims away only until the next request.
+	// A new address is not Accepted yet, so a mistyped one costs no wipe.
 	if api.HasCode(failure, api.CodeWrongMachine) && h.Accepted() && h.Life.WipedTo(api.CleanMetadata) {
 		return cmp.Or(tx.advance(h, statemachine.Swapped{}), failure)
 	}
