@@ -121,8 +121,8 @@ func (t *transfer) next(p []byte) (int, error) {
 func (t *transfer) finish() error {
 	switch got := fetch.Digest(hex.EncodeToString(t.sum.Sum(nil))); {
 	case got == t.from.digest:
-	case t.from.digest == "" && t.pieced() && t.body.Validator == "":
-		return fetch.ErrStartOver // nothing shows that the pieces are of one file
+	case t.from.digest == "" && t.body.Spliced:
+		return fetch.ErrStartOver
 	case t.from.digest == "":
 		t.from.digest = got
 	case t.from.unverified:

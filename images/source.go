@@ -20,8 +20,8 @@ type Source struct {
 	// Checksum is HEX, ALGO:HEX or the URL of a checksum file. For a registry it
 	// is optional, and names a layer.
 	Checksum string
-	// Unverified, if it is set, lets an http(s) URL go without a checksum. It is the id of the file's one user, such as a
-	// deployment, so that another gets what the URL has then. The user keeps the file by Cache.Pin, before it releases it.
+	// Unverified, if it is set, lets an http(s) URL go without a checksum. It is an id of the work that needs the file, such
+	// as a deployment, and each id gets a download of its own. To keep the file, call Cache.Pin before releasing the lease.
 	Unverified string
 	// Login, if it is set, is sent to the URL's origin and nowhere else.
 	Login api.Login

@@ -1,12 +1,14 @@
 package images
 
 import (
+	"bytes"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hostd-project/hostd/api"
 )
@@ -64,16 +66,47 @@ func TestUnverifiedFileIsItsUsersFirstDownload(t *testing.T) {
 
 func TestUnverifiedFileIsNotPiecedFromTwo(t *testing.T) {
 	old, current := noise(1, 3*mib), noise(2, 3*mib)
-	var requests atomic.Int32
-	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Length", strconv.Itoa(len(old)))
-		if requests.Add(1) == 1 {
-			_, _ = w.Write(old[:mib])
-			return
+	for name, test := range map[string]struct {
+		first         []byte
+		before, after string // the ETags
+		requests      int32
+	}{
+		"no validator":             {old, "", "", 3},
+		"If-Range is ignored":      {old, `"old"`, `"new"`, 3},
+		"the same file is resumed": {current, `"new"`, `"new"`, 2},
+	} {
+		var requests atomic.Int32
+		url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if requests.Add(1) == 1 {
+				w.Header().Set("ETag", test.before)
+				w.Header().Set("Content-Length", strconv.Itoa(len(test.first)))
+				_, _ = w.Write(test.first[:mib])
+				return
+			}
+			w.Header().Set("ETag", test.after)
+			r.Header.Del("If-Range")
+			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(current))
+		})
+		pack := mustFetch(t, openCache(t, CacheConfig{Dir: t.TempDir()}), Source{URL: url, Unverified: "user"})
+		if pack.Digest != "sha256:"+digestOf(current) || requests.Load() != test.requests {
+			t.Errorf("%s: the digest is %s after %d requests", name, pack.Digest, requests.Load())
 		}
-		_, _ = w.Write(current)
-	})
-	if pack := mustFetch(t, openCache(t, CacheConfig{Dir: t.TempDir()}), Source{URL: url, Unverified: "user"}); pack.Digest != "sha256:"+digestOf(current) {
-		t.Errorf("the digest is %s, which is of neither file", pack.Digest)
+	}
+}
+
+func TestUnverifiedFileStandsInForNoOther(t *testing.T) {
+	var downloads atomic.Int32
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(noise(byte(downloads.Add(1)), 5000)) })
+	// The id looks like a checksum, and the URL never gives the same file twice.
+	id, cache := "sha256:"+digestOf(nil), openCache(t, CacheConfig{Dir: t.TempDir()})
+	source := Source{URL: url, Unverified: id, Scope: "red"}
+	pinned, err := cache.Pin(source, mustFetch(t, cache, source))
+	check(t, err)
+	for _, other := range []Source{{URL: url, Checksum: id, Scope: "red"}, {URL: url, Checksum: pinned.Checksum, Scope: "blue"}} {
+		_, err := fetched(t, cache, other)
+		wantError(t, err, api.CodeChecksumMismatch, "must cover the file")
+	}
+	if source.Scope = "blue"; mustFetch(t, cache, source).Digest == pinned.Checksum {
+		t.Error("one scope was given another's file")
 	}
 }

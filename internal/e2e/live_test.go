@@ -154,6 +154,9 @@ func TestLiveISOWithNoChecksum(t *testing.T) {
 		t.Error("another file is served in place of the first")
 	}
 	s.expect(1, "has changed since its first download", "host", "power", h.Name, "reboot", "--wait")
+	if h.Power() != api.PowerOff {
+		t.Error("the machine was started without its ISO")
+	}
 	s.ctl("host", "rebuild", h.Name, "--wait")
 	wantReplaced(h)
 	s.expect(1, "needs a checksum", "host", "rebuild", h.Name, "--image", iso.url)

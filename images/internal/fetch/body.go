@@ -29,6 +29,8 @@ type Body struct {
 	Length int64
 	// Resumed says that the server was asked for the file from past its start.
 	Resumed bool
+	// Spliced says that no validator shows the resumed bytes to be of the same file, so only a checksum can.
+	Spliced bool
 
 	request func() (*http.Response, error)
 	name    string
@@ -100,6 +102,10 @@ func (b *Body) connect() error {
 	}
 	if start > b.Offset || (b.Offset > 0 && resp.StatusCode == http.StatusOK && validator != b.Validator) {
 		return ErrStartOver
+	}
+	// Some servers honour Range and ignore If-Range. One that honours both need not repeat the file's date.
+	if b.Offset > 0 && (b.Validator == "" || (validator != "" && validator != b.Validator)) {
+		b.Spliced = true
 	}
 	if resp.StatusCode == http.StatusOK {
 		b.Validator = validator
