@@ -21,14 +21,14 @@ import (
 type Ironic struct {
 	// Listen is HOST:PORT. It has TLS with the API's certificate, and takes a token as the password of a basic login.
 	Listen string
-	// Scope is the namespace whose hosts are the nodes. The default is default/default.
+	// Scope is the namespace whose hosts are the nodes. An empty tenant or namespace means the one named default.
 	Scope api.Scope
 	// NoAuth serves plain HTTP, and treats every client as an administrator. Listen must then be on loopback.
 	NoAuth bool
 }
 
 func (i Ironic) scope() api.Scope {
-	return cmp.Or(i.Scope, api.Scope{Tenant: api.Default, Namespace: api.Default})
+	return api.Scope{Tenant: cmp.Or(i.Scope.Tenant, api.Default), Namespace: cmp.Or(i.Scope.Namespace, api.Default)}
 }
 
 func (i Ironic) listener() cluster.Listener { return cluster.Ironic(i.scope(), i.NoAuth) }

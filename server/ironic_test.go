@@ -62,8 +62,7 @@ func (f *ironicFixture) newToken(name string, spec api.TokenSpec) api.Secret {
 
 func TestIronicTakesATokenAsThePassword(t *testing.T) {
 	t.Parallel()
-	lab := api.Scope{Tenant: "lab", Namespace: api.Default}
-	f := startIronic(t, server.Ironic{Scope: lab})
+	f := startIronic(t, server.Ironic{Scope: api.Scope{Tenant: "lab"}})
 	for _, tenant := range []string{"lab", "other"} {
 		must(f.client.Tenants().Create(t.Context(), api.NewScope{NewMeta: api.NewMeta{Name: tenant}}, api.Preconditions{}))(t)
 	}
