@@ -185,6 +185,7 @@ func TestBadUsage(t *testing.T) {
 		"host set a --label k=v --if-version 0":                     "1 or more",
 		"host provision a --image i --root-disk ''":                 "want K=V",
 		"host provision a --image i --user-data nothing":            "no such file",
+		"host rebuild a --finished-drive /dev/null":                 "it is empty",
 		"host provision a --image i --user-data /dev/zero":          "limit of 16 MiB",
 		"host provision a --image i --user-data - --network-data -": "cannot both read stdin",
 	} {

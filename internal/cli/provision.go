@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -64,14 +65,13 @@ func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) e
 			}
 		}
 	}
-	asItIs := func(data []byte) ([]byte, error) { return data, nil }
 	for _, file := range []struct {
 		flag  string
 		to    *[]byte
 		parse func([]byte) ([]byte, error)
 	}{
-		{"user-data", &p.request.UserData, asItIs},
-		{"finished-drive", &p.request.Drive, asItIs},
+		{"user-data", &p.request.UserData, func(data []byte) ([]byte, error) { return data, nil }},
+		{"finished-drive", &p.request.Drive, notEmpty},
 		{"network-data", &p.request.NetworkData, jsonObject},
 		{"meta-data", &p.request.MetaData, jsonObject},
 	} {
@@ -86,6 +86,14 @@ func (p *provisionFlags) load(ctx context.Context, a *app, cmd *cobra.Command) e
 		a.note("warning: %s", warning)
 	}
 	return nil
+}
+
+// notEmpty refuses a file that the request would leave out, so that the OS would get another drive without a word.
+func notEmpty(data []byte) ([]byte, error) {
+	if len(data) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	return data, nil
 }
 
 // options are what the daemon needs to say whether the image would be written or only booted, and to which disks.
