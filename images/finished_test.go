@@ -3,6 +3,7 @@ package images
 import (
 	"bytes"
 	"compress/gzip"
+	"runtime"
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
@@ -45,6 +46,8 @@ func TestFinishedDriveRefusals(t *testing.T) {
 		{gptImage(t, 4096), 4096, api.FirstBoot{Drive: packed}, api.CodeImageInvalid, "cannot mount"},
 		{fileOf(t, noise(1, mib)), 512, api.FirstBoot{Drive: packed}, api.CodeImageInvalid, "finished config drive cannot be added"},
 		{gptImage(t, 512), 512, api.FirstBoot{Drive: gzipOf(make([]byte, 30*mib))}, api.CodeImageTooLarge, "config drive"},
+		{gptImage(t, 512), 512, api.FirstBoot{Drive: iso}, api.CodeInvalid, "not a whole gzip file"},
+		{gptImage(t, 512), 512, api.FirstBoot{Drive: gzipOf(nil)}, api.CodeInvalid, "unpacks to nothing"},
 		{gptImage(t, 512), 512, api.FirstBoot{Drive: packed, VendorData: []byte("x")}, api.CodeInvalid, "no other first-boot data"},
 		{gptImage(t, 512), 512, api.FirstBoot{Drive: packed, ConfigDrive: api.ConfigDriveNone}, api.CodeInvalid, "config-2"},
 	} {
@@ -55,16 +58,14 @@ func TestFinishedDriveRefusals(t *testing.T) {
 	}
 }
 
-func TestFinishedDriveSize(t *testing.T) {
-	largest := gzipOf(make([]byte, 64*mib))
-	if size, err := FinishedDriveSize(largest); size != 64*mib || err != nil {
-		t.Errorf("the largest drive: %d, %v", size, err)
-	}
-	_, err := FinishedDriveSize(append(gzipOf([]byte{0}), largest...))
-	wantError(t, err, api.CodeTooLarge, "64 MiB")
-	small := gzipOf([]byte("drive"))
-	for _, bad := range [][]byte{[]byte("an ISO that was not gzipped"), small[:len(small)-1], gzipOf(nil)} {
-		_, err := FinishedDriveSize(bad)
-		wantError(t, err, api.CodeInvalid, "finished config drive")
+func TestLargestFinishedDriveIsInMemoryOnce(t *testing.T) {
+	options, disk := writeOptions(t, gptImage(t, 512)), openDisk(t, sparseFile(t, 128*mib), 512)
+	options.FirstBoot.Drive = gzipOf(make([]byte, 64*mib-5))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := PlanWrite(t.Context(), disk, options)
+	runtime.ReadMemStats(&after)
+	if check(t, err); after.TotalAlloc-before.TotalAlloc > 110*mib {
+		t.Errorf("the plan took %d MiB", (after.TotalAlloc-before.TotalAlloc)/mib)
 	}
 }

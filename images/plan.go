@@ -157,9 +157,6 @@ func ConfigDrive(instanceID string, boot api.FirstBoot) ([]byte, error) {
 	return configdrive.Build(instanceID, boot, 512)
 }
 
-// FinishedDriveSize checks that an api.FirstBoot.Drive unpacks, to 64 MiB at most, and returns its size then.
-func FinishedDriveSize(drive []byte) (int64, error) { return configdrive.Gunzip(io.Discard, drive) }
-
 // configDrive returns the drive to add, or nil if there is to be none and nothing is lost by that.
 func (p *WritePlan) configDrive(image io.ReaderAt, t *table.Table) ([]byte, error) {
 	label := configdrive.Label(p.options.FirstBoot.ConfigDrive)

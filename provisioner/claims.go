@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/finisheddrive"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
 	"github.com/hostd-project/hostd/provisioner/internal/rules/preview"
@@ -18,7 +19,7 @@ func (p *Provisioner) Offers(tenant string) (api.List[api.Offer], error) {
 
 // CreateClaimBatch makes several claims that are bound all at once, or not yet.
 func (p *Provisioner) CreateClaimBatch(ctx context.Context, call Call, scope api.Scope, request api.NewClaimBatch) (api.List[api.Claim], error) {
-	if err := checkDrives(request.FirstBoot.Drive); err != nil {
+	if err := finisheddrive.Check(request.FirstBoot.Drive); err != nil {
 		return api.List[api.Claim]{}, err
 	}
 	show := func(v view.View, made []*record.Claim) (list api.List[api.Claim]) {

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/finisheddrive"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 	"github.com/hostd-project/hostd/provisioner/internal/rules"
@@ -150,7 +151,7 @@ func (w *Watcher[T]) Next(ctx context.Context) (out []api.Change[T], _ error) {
 // Create stores a new resource. A request that is refused stores nothing.
 func (c Collection[T, New]) Create(ctx context.Context, call Call, scope api.Scope, request New) (none T, _ error) {
 	if claim, ok := any(request).(api.NewClaim); ok {
-		if err := checkDrives(claim.FirstBoot.Drive); err != nil {
+		if err := finisheddrive.Check(claim.FirstBoot.Drive); err != nil {
 			return none, err
 		}
 	}
@@ -194,7 +195,7 @@ func (p *Provisioner) Apply(ctx context.Context, call Call, scope api.Scope, ite
 			drives = append(drives, item.FirstBoot.Drive)
 		}
 	}
-	if err := checkDrives(drives...); err != nil {
+	if err := finisheddrive.Check(drives...); err != nil {
 		return applied, err
 	}
 	apply := limited(call, scope.Tenant, func(tx *rules.Tx) (api.Applied, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/finisheddrive"
 	"github.com/hostd-project/hostd/provisioner/internal/database"
 	"github.com/hostd-project/hostd/provisioner/internal/explain"
 	"github.com/hostd-project/hostd/provisioner/internal/hardware"
@@ -41,7 +42,7 @@ func (p *Provisioner) Rebuild(ctx context.Context, call Call, ref api.Ref, reque
 
 // checkedDeploy is limitedDeploy for a request whose finished config drive has yet to be checked.
 func (p *Provisioner) checkedDeploy(request api.Provision, deploy rules.Action[api.Provision]) rules.Action[api.Provision] {
-	if err := checkDrives(request.Drive); err != nil {
+	if err := finisheddrive.Check(request.Drive); err != nil {
 		return func(*rules.Tx, rules.Request[api.Provision], *record.Host) (*record.Operation, error) {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/finisheddrive"
 	"github.com/hostd-project/hostd/internal/nodeapi"
 	"github.com/hostd-project/hostd/provisioner/internal/drift"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
@@ -56,7 +57,7 @@ func (n Nodes) SharesMAC(node *nodeapi.Node, mac string) bool {
 // Change makes a change in one transaction, and returns the node as that left it.
 func (n Nodes) Change(ctx context.Context, call Call, c nodeapi.Change) (after *nodeapi.Node, _ error) {
 	for _, r := range c.Requests {
-		if err := checkDrives(r.Provision.Drive); err != nil {
+		if err := finisheddrive.Check(r.Provision.Drive); err != nil {
 			return nil, err
 		}
 	}
