@@ -91,8 +91,8 @@ type comparison struct {
 	script string
 	// found has the differences of the current line, by their path of JSON keys.
 	found map[string]string
-	// known has the fields that differed when they were last seen, by their node's UUID and their path within it.
-	known map[place]bool
+	// last has the two values that each field of a node had when it was last seen.
+	last map[place][2]string
 }
 
 // place is where a value is in a reply. Inside a node, the path starts at that node.
@@ -150,36 +150,38 @@ func (c *comparison) values(at place, ours, theirs json.RawMessage) {
 		for key := range both {
 			c.values(place{at.node, at.path + "/" + key}, ourObject[key], theirObject[key])
 		}
+	case ourList != nil && theirList != nil && (at.field() == "traits" || at.field() == "drivers"): // Ironic keeps these in no order
+		c.values(at, byName(ourList), byName(theirList))
 	case ourList != nil && theirList != nil && len(ourList) == len(theirList):
-		if at.field() == "traits" || at.field() == "drivers" { // Ironic keeps these in no order
-			for _, list := range [][]json.RawMessage{ourList, theirList} {
-				slices.SortFunc(list, func(a, b json.RawMessage) int { return strings.Compare(nameOf(a), nameOf(b)) })
-			}
-		}
 		for i := range ourList {
 			c.values(at, ourList[i], theirList[i])
 		}
 	default:
 		a, b := c.plain(at.field(), ours), c.plain(at.field(), theirs)
-		if a != b && (at.node == "" || !c.known[at]) {
+		if a != b && (at.node == "" || c.last[at] != [2]string{a, b}) {
 			c.found[at.path] = fmt.Sprintf("the front has %.120s, and Ironic %.120s", a, b)
 		}
-		c.known[at] = a != b
+		c.last[at] = [2]string{a, b}
 	}
 }
 
-func nameOf(value json.RawMessage) string {
-	var named object
-	if json.Unmarshal(value, &named) == nil {
-		return named.text("name")
+// byName turns a list of names, or of objects that have one, into an object. An entry that only one server has then hides no other.
+func byName(list []json.RawMessage) json.RawMessage {
+	entries := map[string][]json.RawMessage{}
+	for _, value := range list {
+		var entry struct{ Name string }
+		if json.Unmarshal(value, &entry.Name) != nil {
+			_ = json.Unmarshal(value, &entry)
+		}
+		entries[entry.Name] = append(entries[entry.Name], value)
 	}
-	return string(value)
+	return encode(entries)
 }
 
 func (c *comparison) outcomes(ours, theirs outcome) map[string]string {
 	c.found = map[string]string{}
 	if ours.status != theirs.status {
-		c.found["status"] = fmt.Sprintf("the front has %d %.200s, and Ironic %d %.300s", ours.status, faultOf(ours.reply)["faultstring"], theirs.status, faultOf(theirs.reply)["faultstring"])
+		c.found[strconv.Itoa(theirs.status)] = fmt.Sprintf("the front has %d %.200s, and Ironic %d %.300s", ours.status, faultOf(ours.reply)["faultstring"], theirs.status, faultOf(theirs.reply)["faultstring"])
 		return c.found
 	}
 	for _, name := range []string{"Location", versionHeader, "X-OpenStack-Ironic-API-Minimum-Version", "X-OpenStack-Ironic-API-Maximum-Version"} {
@@ -204,7 +206,7 @@ func bodyOf(got reply) json.RawMessage {
 func TestPeerIronicAgrees(t *testing.T) {
 	s, ironic := readScript(t), startIronic(t)
 	ours, theirs := s.playToFront(t, ironic.url), s.play(t, ironic)
-	c := &comparison{script: strings.ToLower(strings.ReplaceAll(s.text, "-", "")), known: map[place]bool{}}
+	c := &comparison{script: strings.ToLower(strings.ReplaceAll(s.text, "-", "")), last: map[place][2]string{}}
 	unused := maps.Clone(s.always)
 	for i, l := range s.lines {
 		var faults []string
