@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,9 +20,10 @@ import (
 	"github.com/hostd-project/hostd/internal/testkit/metal3test"
 )
 
-const metal3Poll = 10 * time.Millisecond
+const metal3Poll = 25 * time.Millisecond
 
 // cluster is a site that a model of Metal3's operator drives, as from the same pod. machine is the first, and bmh its BareMetalHost.
+// That machine starts with a stranger's data on its disks, so that a wipe can be told from none.
 type cluster struct {
 	*site
 	*metal3test.Operator
@@ -36,6 +40,11 @@ func startCluster(t *testing.T, rack sim.Config) *cluster {
 	c := &cluster{site: newSite(t, rack), t: t}
 	c.machine = c.rack.Hosts[0]
 	c.bmh = c.describe(c.machine)
+	if rack.RAID == "" {
+		for _, disk := range c.machine.Disks {
+			storeData(t, disk)
+		}
+	}
 	c.serve()
 	return c
 }
@@ -48,6 +57,20 @@ func (c *cluster) serve() {
 	transport := &http.Transport{}
 	c.t.Cleanup(transport.CloseIdleConnections)
 	c.Operator = metal3test.New(c.t, "http://"+address+"/v1/", transport, metal3Poll)
+}
+
+// serveFromAfar starts the daemon again with TLS and logins, and gives the operator a token.
+func (c *cluster) serveFromAfar() {
+	c.stop()
+	address := freePort(c.t)
+	c.flags = []string{"--ironic-listen", address}
+	c.start()
+	token, roots := strings.TrimSpace(c.ctl("token", "create", "metal3", "--role", "admin")), x509.NewCertPool()
+	roots.AppendCertsFromPEM(must(os.ReadFile(filepath.Join(c.dir, "api-cert.pem")))(c.t))
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+	c.t.Cleanup(transport.CloseIdleConnections)
+	// Go's client sends the login in a URL by basic auth.
+	c.Operator = metal3test.New(c.t, "https://metal3:"+token+"@"+address+"/v1/", transport, metal3Poll)
 }
 
 // replaceDaemon gives the rack to a daemon that knows nothing of it, as a move from Ironic does.

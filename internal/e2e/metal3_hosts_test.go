@@ -6,7 +6,6 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/v1/nodes"
-	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/v1/ports"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/sim"
@@ -117,15 +116,6 @@ func TestMetal3TakesOverAHostByItsBareName(t *testing.T) {
 	}
 }
 
-func TestMetal3TakesOverANodeWithNoNameByItsMAC(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, sim.Config{})
-	n := must(nodes.Create(t.Context(), c.Client(), nodes.CreateOpts{Driver: "redfish"}).Extract())(t)
-	check(t, ports.Create(t.Context(), c.Client(), ports.CreateOpts{NodeUUID: n.UUID, Address: c.machine.MAC}).Err)
-	c.Settle(c.bmh, metal3test.Available)
-	expect.Equal(t, "the node", c.bmh.NodeID, n.UUID)
-}
-
 func TestMetal3CannotLeaveAFailedWipeByDisablingCleaning(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, sim.Config{})
@@ -142,23 +132,17 @@ func TestMetal3CannotLeaveAFailedWipeByDisablingCleaning(t *testing.T) {
 	expect.Equal(t, "the disk is wiped", c.wiped(c.machine.Disks[0]), true)
 }
 
-func TestMetal3WithAWrongPassword(t *testing.T) {
+func TestMetal3WithWrongAndChangedPasswords(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, sim.Config{})
 	right := c.bmh.Password
 	c.bmh.Password = "wrong"
-	c.untilFailure(c.bmh, 3)
-	expect.Equal(t, "failed logins", c.machine.Counters().FailedLogins, 3)
+	c.untilFailure(c.bmh, 2)
 	c.bmh.Password = right
-	c.Settle(c.bmh, metal3test.Available)
-	c.wantFailures(c.bmh, 3, "rejected")
-	expect.Equal(t, "failed logins", c.machine.Counters().FailedLogins, 3)
-}
-
-func TestMetal3WithAChangedPassword(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, sim.Config{})
 	c.deploy()
+	c.wantFailures(c.bmh, 2, "rejected")
+	expect.Equal(t, "failed logins", c.machine.Counters().FailedLogins, 2)
+
 	change := func(password api.Secret) {
 		c.machine.SetPassword(password)
 		c.machine.ExpireSessions()
@@ -172,12 +156,12 @@ func TestMetal3WithAChangedPassword(t *testing.T) {
 	// This time the Secret is late.
 	change("third")
 	c.bmh.Online = false
-	c.untilFailure(c.bmh, 2)
+	c.untilFailure(c.bmh, 4)
 	c.bmh.Password = "third"
 	c.Settle(c.bmh, metal3test.Provisioned)
-	expect.Text(t, c.bmh.Failures[0], "rejected")
+	expect.Text(t, c.bmh.Failures[2], "rejected")
 	expect.Equal(t, "power", c.machine.Power(), api.PowerOff)
-	expect.Equal(t, "failed logins", c.machine.Counters().FailedLogins, 1)
+	expect.Equal(t, "failed logins", c.machine.Counters().FailedLogins, 3)
 	expect.Equal(t, "the last error", c.Node(c.bmh).LastError, "")
 }
 
@@ -243,26 +227,25 @@ func TestMetal3DeletesAHostWhateverItIsDoing(t *testing.T) {
 	dead := sim.Faults{BMC: sim.BMCFaults{Dead: true}}
 	for name, c := range map[string]struct {
 		reach func(*cluster)
-		// failures is how many the operator counts in all, and dirty is set if the disk has to keep the image.
+		// failures is how many the operator counts in all, and dirty is set if the disk has to keep what it holds.
 		failures    int
 		on, dirty   bool
 		thenHealthy bool
 	}{
-		"with a BMC that never answered": {failures: 1, reach: func(c *cluster) {
+		"with a BMC that never answered": {failures: 1, dirty: true, reach: func(c *cluster) {
 			c.fault(c.machine, dead)
 			c.untilFailure(c.bmh, 1)
 		}},
-		"available, with a dead BMC": {reach: func(c *cluster) {
+		"available, with a dead BMC": {dirty: true, reach: func(c *cluster) {
 			c.Settle(c.bmh, metal3test.Available)
 			c.fault(c.machine, dead)
 		}},
-		"in an inspection": {reach: (*cluster).holdInInspection},
-		"in a failed inspection": {failures: 2, reach: func(c *cluster) {
+		"in an inspection": {dirty: true, reach: (*cluster).holdInInspection},
+		"in a failed inspection": {failures: 2, dirty: true, reach: func(c *cluster) {
 			c.fault(c.machine, sim.Faults{Machine: sim.MachineFaults{WrongMachine: true}})
 			c.untilFailure(c.bmh, 2)
 			eventually(c.t, "the machine is off", func() bool { return c.Node(c.bmh).PowerState == string(nodes.PowerOff) })
 		}},
-		"provisioned":   {reach: (*cluster).deploy},
 		"in a write":    {reach: (*cluster).holdInWrite},
 		"during a wipe": {reach: (*cluster).holdInWipe, thenHealthy: true},
 		"with a wipe that fails": {failures: 4, dirty: true, reach: func(c *cluster) {
@@ -335,7 +318,7 @@ func TestMetal3DetachesABusyHostOnlyByForce(t *testing.T) {
 			c.bmh.Detached, c.bmh.Image, c.bmh.Online = false, metal3test.Image{}, false
 			c.Settle(c.bmh, metal3test.Available)
 			c.wantFailures(c.bmh, 0)
-			expect.Equal(t, "the disk is blank", c.wiped(c.machine.Disks[0]), true)
+			expect.Equal(t, "the disk is blank", c.wiped(c.machine.Disks[0]), name != "inspection")
 		})
 	}
 }

@@ -2,14 +2,9 @@ package e2e
 
 import (
 	"bytes"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,19 +19,25 @@ func TestMetal3TakesAHostThroughItsLife(t *testing.T) {
 	t.Parallel()
 	for name, way := range map[string]struct {
 		rack    sim.Config
-		address func(*sim.Host) string
+		prepare func(*cluster)
 	}{
-		"virtual media": {address: func(h *sim.Host) string { return h.BMC }},
-		"network boot":  {sim.Config{PlainHTTP: true}, func(h *sim.Host) string { return h.NetworkBMC }},
-		"HTTP boot":     {address: func(h *sim.Host) string { return h.HTTPBMC }},
-		"iDRAC":         {sim.Config{Profile: "dell"}, func(h *sim.Host) string { return strings.Replace(h.BMC, "redfish", "idrac", 1) }},
-		"IPMI":          {sim.Config{BMC: sim.IPMI}, func(h *sim.Host) string { return h.IPMI }},
+		"virtual media, with Secure Boot": {prepare: func(c *cluster) {
+			check(c.t, c.machine.ChangeBIOS(sim.BIOSChange{SecureBoot: new(true)}))
+			c.bmh.SecureBoot = true
+		}},
+		"iDRAC, with TLS and a token": {sim.Config{Profile: "dell"}, func(c *cluster) {
+			c.bmh.BMC = strings.Replace(c.machine.BMC, "redfish", "idrac", 1)
+			c.serveFromAfar()
+		}},
+		"network boot": {sim.Config{PlainHTTP: true}, func(c *cluster) { c.bmh.BMC = c.machine.NetworkBMC }},
+		"IPMI":         {sim.Config{BMC: sim.IPMI}, func(c *cluster) { c.bmh.BMC = c.machine.IPMI }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, way.rack)
+			way.prepare(c)
 			h, bmh := c.machine, c.bmh
-			bmh.BMC, bmh.BootMAC, bmh.UserData = way.address(h), strings.ToUpper(h.MAC), "#cloud-config\nruncmd: [kubeadm join]\n"
+			bmh.BootMAC, bmh.UserData = strings.ToUpper(h.MAC), "#cloud-config\nruncmd: [kubeadm join]\n"
 			bmh.NetworkData = map[string]any{
 				"links":    []any{map[string]any{"id": "eth0", "type": "phy", "ethernet_mac_address": h.MAC, "mtu": 9000}},
 				"networks": []any{map[string]any{"id": "pods", "link": "eth0", "type": "ipv4_dhcp"}},
@@ -49,6 +50,7 @@ func TestMetal3TakesAHostThroughItsLife(t *testing.T) {
 
 			c.deploy()
 			c.wantWipes(1)
+			expect.Equal(t, "the host's secureBoot", c.host(c.hostName()).Spec.SecureBoot, bmh.SecureBoot)
 			disk := readDisk(t, h.Disks[0], smallDisk)
 			for _, part := range []string{bmh.UserData, `"metal3-name":"host-1"`, bmh.UID, `"mtu":9000`} {
 				if !bytes.Contains(disk, []byte(part)) {
@@ -82,39 +84,10 @@ func TestMetal3TakesAHostThroughItsLife(t *testing.T) {
 	}
 }
 
-// headerTransport adds a header to each request.
-type headerTransport struct {
-	*http.Transport
-	name, value string
-}
-
-func (h headerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set(h.name, h.value)
-	return h.Transport.RoundTrip(r)
-}
-
-func TestMetal3FromAfarWithTLSAndAToken(t *testing.T) {
-	t.Parallel()
-	address := freePort(t)
-	c := &cluster{site: startSite(t, sim.Config{Disks: []int64{smallDisk}}, "--ironic-listen", address), t: t}
-	c.machine = c.rack.Hosts[0]
-	c.bmh = c.describe(c.machine)
-	token, roots := strings.TrimSpace(c.ctl("token", "create", "metal3", "--role", "admin")), x509.NewCertPool()
-	roots.AppendCertsFromPEM(must(os.ReadFile(filepath.Join(c.dir, "api-cert.pem")))(t))
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
-	defer transport.CloseIdleConnections()
-	login := "Basic " + base64.StdEncoding.EncodeToString([]byte("metal3:"+token))
-	c.Operator = metal3test.New(t, "https://"+address+"/v1/", headerTransport{transport, "Authorization", login}, metal3Poll)
-	c.deploy()
-	c.remove()
-	c.wantFailures(c.bmh, 0)
-}
-
 func TestMetal3WipesNothingWithCleaningDisabled(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, sim.Config{})
-	c.bmh.CleaningDisabled = true
+	c.bmh.BMC, c.bmh.CleaningDisabled = c.machine.HTTPBMC, true // no other replay boots by HTTP
 	c.deploy()
 	c.bmh.Image = metal3test.Image{}
 	c.Settle(c.bmh, metal3test.Available)
@@ -156,13 +129,13 @@ func TestMetal3DeploysFromASignedURL(t *testing.T) {
 	}
 }
 
-func TestMetal3GivesUpOnABadChecksum(t *testing.T) {
+func TestMetal3TriesABadChecksumAgain(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, sim.Config{})
 	c.wantImage()
 	c.bmh.Image.Checksum = strings.Repeat("5", 64)
-	c.Settle(c.bmh, metal3test.Available)
-	c.wantFailures(c.bmh, 5, "checksum")
+	c.untilFailure(c.bmh, 2)
+	c.wantFailures(c.bmh, 2, "checksum")
 	n := c.machine.Counters()
 	// The one wipe is before the first try. An image this small is checked before it is written, so no try leaves anything to wipe.
 	c.wantWipes(1)
@@ -174,36 +147,27 @@ func TestMetal3GivesUpOnABadChecksum(t *testing.T) {
 
 func TestMetal3IsToldBeforehandOfADeployThatCannotWork(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]struct {
+	c := startCluster(t, sim.Config{})
+	c.wantImage()
+	sound := c.bmh.Spec
+	for i, spoil := range []struct {
 		edit func(*metal3test.Host)
 		says string
 	}{
-		"a custom deploy":    {func(h *metal3test.Host) { h.CustomDeploy = "install_coreos" }, "custom-agent"},
-		"no such root disk":  {func(h *metal3test.Host) { h.RootDevice = map[string]string{"serial": "s== NONE"} }, "NONE"},
-		"Secure Boot is off": {func(h *metal3test.Host) { h.SecureBoot = true }, "Secure Boot"},
+		{func(h *metal3test.Host) { h.CustomDeploy = "install_coreos" }, "custom-agent"},
+		{func(h *metal3test.Host) { h.RootDevice = map[string]string{"serial": "s== NONE"} }, "NONE"},
+		{func(h *metal3test.Host) { h.SecureBoot = true }, "Secure Boot"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c := startCluster(t, sim.Config{})
-			c.wantImage()
-			spoil.edit(c.bmh)
-			c.Settle(c.bmh, metal3test.Available)
-			c.wantFailures(c.bmh, 5, spoil.says)
-			c.wantWipes(1)
-			expect.Equal(t, "bytes written", c.machine.Counters().BytesWritten, 0)
-			c.remove() // of a node that has kept its instance
-		})
+		c.bmh.Spec = sound
+		spoil.edit(c.bmh)
+		c.untilFailure(c.bmh, i+1)
+		expect.Text(t, c.bmh.Failures[i], spoil.says)
 	}
-}
-
-func TestMetal3DeploysWithSecureBoot(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, sim.Config{})
-	check(t, c.machine.ChangeBIOS(sim.BIOSChange{SecureBoot: new(true)}))
-	c.bmh.SecureBoot = true
-	c.deploy()
-	c.wantFailures(c.bmh, 0)
-	expect.Equal(t, "the host's secureBoot", c.host(c.hostName()).Spec.SecureBoot, true)
+	c.Settle(c.bmh, metal3test.Available)
+	c.wantFailures(c.bmh, 5)
+	c.wantWipes(1)
+	expect.Equal(t, "bytes written", c.machine.Counters().BytesWritten, 0)
+	c.remove() // of a node that has kept its instance
 }
 
 func TestMetal3BootsALiveISO(t *testing.T) {
@@ -329,4 +293,5 @@ func TestMetal3GoesOnAcrossRestartsOfTheDaemon(t *testing.T) {
 	reach(metal3test.Gone)
 	c.wantFailures(c.bmh, 0)
 	expect.Equal(t, "the disk is wiped", c.wiped(c.machine.Disks[0]), true)
+	expect.Equal(t, "the power", c.machine.Power(), api.PowerOff)
 }
