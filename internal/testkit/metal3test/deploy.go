@@ -78,11 +78,7 @@ func (p *pass) deploy() bool {
 		p.failedDeploys++
 		return p.fail(inProvisioning, valid.Boot.Reason+valid.Deploy.Reason)
 	}
-	request := nodes.ProvisionStateOpts{Target: nodes.TargetActive, ConfigDrive: p.configDrive()}
-	if p.CustomDeploy != "" {
-		request.DeploySteps = []nodes.DeployStep{{Interface: nodes.InterfaceDeploy, Step: p.CustomDeploy, Args: map[string]any{}, Priority: 80}}
-	}
-	return p.askWith(request)
+	return p.askWith(nodes.ProvisionStateOpts{Target: nodes.TargetActive, ConfigDrive: p.configDrive()})
 }
 
 func (p *pass) configDrive() (drive nodes.ConfigDrive) {

@@ -5,5 +5,6 @@
 // gives up after a few. An HTTP error is tried again for ever, unseen, so here it fails the test.
 // So does any reply that would make the operator loop or hang.
 //
-// The model leaves out the longer pause after a failure. Only tests import it.
+// The model leaves out the longer pause after a failure, and the steps of a custom deploy, which never
+// passes validation. Only tests import it.
 package metal3test

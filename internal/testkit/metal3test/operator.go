@@ -18,7 +18,7 @@ const (
 	// readyFor is how long the operator trusts its last look at the version and the drivers.
 	readyFor = 5 * time.Second
 	// maxPasses is far more than any wait needs.
-	maxPasses = 6000
+	maxPasses = 4000
 	// The operator deploys an image five times, and a delete goes on after the fourth failure.
 	maxDeploys, maxFailures = 5, 4
 )
@@ -30,7 +30,7 @@ type Operator struct {
 	transport http.RoundTripper
 	poll      time.Duration
 	readyAt   time.Time
-	// writes lists the requests other than GET.
+	// writes lists the requests other than GET. It leaves out those that got 409, after which the operator waits.
 	writes []string
 }
 
@@ -42,15 +42,13 @@ func New(t testing.TB, endpoint string, transport http.RoundTripper, poll time.D
 	return o
 }
 
-// Client is for a test's own requests.
-func (o *Operator) Client() *gophercloud.ServiceClient { return o.client }
-
 // RoundTrip implements http.RoundTripper.
 func (o *Operator) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Method != http.MethodGet {
+	response, err := o.transport.RoundTrip(r)
+	if err == nil && r.Method != http.MethodGet && response.StatusCode != http.StatusConflict {
 		o.writes = append(o.writes, r.Method+" "+r.URL.Path)
 	}
-	return o.transport.RoundTrip(r)
+	return response, err
 }
 
 // Until reconciles a host until a condition holds.

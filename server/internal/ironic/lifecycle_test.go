@@ -15,7 +15,9 @@ import (
 )
 
 // changes counts the calls that do more to a machine than read it.
-func (m *model) changes() int { return len(m.calls) - m.count(callLogin, callReadPower) }
+func (m *model) changes() int {
+	return len(m.calls) - m.count(callLogin, callReadPower, callReadBIOS, callReadFirmware)
+}
 
 func (r *rig) switchPower(id, target string) reply {
 	return r.send("PUT", "/nodes/"+id+"/states/power", fmt.Sprintf(`{"target": %q}`, target))

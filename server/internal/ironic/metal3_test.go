@@ -19,9 +19,10 @@ import (
 	"github.com/hostd-project/hostd/internal/sim"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
 	"github.com/hostd-project/hostd/internal/testkit/metal3test"
+	"github.com/hostd-project/hostd/internal/testkit/testtool"
 )
 
-// The rest of Metal3's replay is in internal/e2e. These are the cases that need a virtual clock or a wrong reply.
+// The rest of Metal3's replay is in internal/e2e. These cases need a virtual clock or a wrong reply, or are cheaper on a model.
 
 // wire carries an operator's requests to the rig. If from is set, it is replaced by to in each reply.
 type wire struct {
@@ -105,6 +106,85 @@ func TestMetal3FinishesADeleteWhenTheBMCDies(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestMetal3WaitsForTheLastHostOfItsNameToGo(t *testing.T) {
+	withRig(t, func(r *rig) {
+		o, h := wire{rig: r}.operator(r.t), r.newModel("m").bareMetalHost()
+		o.Settle(h, metal3test.Provisioned)
+		r.started(r.p.Hosts().Delete(r.t.Context(), byOperator, r.scope.Ref("metal3-m"), api.DeleteOptions{}))
+		r.must(http.StatusConflict, "POST", "/nodes", `{"driver": "redfish", "name": "metal3~m"}`)
+		h.Image = metal3test.Image{}
+		o.Settle(h, metal3test.Available)
+		expect.Equal(r.t, "failures", len(h.Failures), 0)
+	})
+}
+
+func TestMetal3TakesOverANodeWithNoNameByItsMAC(t *testing.T) {
+	withRig(t, func(r *rig) {
+		h, n := r.newModel("m").bareMetalHost(), r.must(http.StatusCreated, "POST", "/nodes", `{"driver": "redfish"}`)
+		r.must(http.StatusCreated, "POST", "/ports", portJSON(n, h.BootMAC))
+		wire{rig: r}.operator(r.t).Settle(h, metal3test.Provisioned)
+		expect.Equal(r.t, "the node", h.NodeID, n.text("uuid"))
+	})
+}
+
+func TestMetal3CountsEachFailedAdoption(t *testing.T) {
+	withRig(t, func(r *rig) {
+		m, o := r.stage("quarantined"), wire{rig: r}.operator(r.t)
+		h, changes := m.bareMetalHost(), m.changes()
+		h.ExternallyProvisioned = true
+		o.Until(h, "two failures are counted", func() bool { return len(h.Failures) == 2 })
+		expect.Text(r.t, h.Failures[1], "quarantined")
+		h.Detached = true
+		o.Settle(h, metal3test.ExternallyProvisioned)
+		expect.Equal(r.t, "changes to the machine", m.changes(), changes)
+	})
+}
+
+func TestMetal3RepeatsAWipeThatFailsBeforeADeploy(t *testing.T) {
+	withRig(t, func(r *rig) {
+		m, o := r.newModel("m"), wire{rig: r}.operator(r.t)
+		h := m.bareMetalHost()
+		m.fail[callWipe] = api.CodeDiskFailed
+		o.Until(h, "a second wipe has begun", func() bool { return m.count(callWipe) == 2 })
+		expect.Equal(r.t, "writes", m.count(callWrite), 0)
+		clear(m.fail)
+		o.Settle(h, metal3test.Provisioned)
+	})
+}
+
+func TestMetal3EndsItsMaintenanceWhenADetachIsWithdrawn(t *testing.T) {
+	withRig(t, func(r *rig) {
+		o, h := wire{rig: r}.operator(r.t), r.newModel("m").bareMetalHost()
+		o.Settle(h, metal3test.Provisioned)
+		beginDetach := func() {
+			h.Detached = true
+			o.Until(h, "the node is in maintenance", func() bool { return o.Node(h).Maintenance })
+			h.Detached = false
+		}
+		beginDetach()
+		o.Settle(h, metal3test.Provisioned)
+		expect.Equal(r.t, "the host's maintenance", r.host("metal3-m").Spec.Maintenance, "")
+		beginDetach()
+		h.Image = metal3test.Image{}
+		o.Settle(h, metal3test.Available)
+	})
+}
+
+// The rig reaches no registry, so this deploy gets only as far as the download.
+func TestMetal3NeedsNoChecksumForAnImageInARegistry(t *testing.T) {
+	files := makeAgentFiles(t)
+	withRig(t, func(r *rig) {
+		r.useAgents(files)
+		r.cfg.Images.Dial = testtool.DialNothing
+		r.restart()
+		h := r.newModel("m").bareMetalHost()
+		h.Image = metal3test.Image{URL: "oci://registry.invalid/os:1"}
+		wire{rig: r}.operator(r.t).Until(h, "a failure is counted", func() bool { return len(h.Failures) > 0 })
+		expect.Equal(r.t, "the state", r.stateOf(h.NodeID), deployFailed)
+		expect.Text(r.t, h.Failures[0], "do not dial registry.invalid")
+	})
 }
 
 // objector is a test whose failure is the result that is wanted.

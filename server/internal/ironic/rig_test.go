@@ -2,15 +2,13 @@ package ironic
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -23,9 +21,16 @@ import (
 	"github.com/hostd-project/hostd/drivers/ipmi"
 	"github.com/hostd-project/hostd/drivers/redfish"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
+	"github.com/hostd-project/hostd/internal/testkit/testtool"
 	"github.com/hostd-project/hostd/provisioner"
 	"github.com/hostd-project/hostd/server/internal/access"
 )
+
+// TestMain keeps the tests' files in memory. They make thousands of commits, each of which would wait for the disk.
+func TestMain(m *testing.M) {
+	_ = os.Setenv("TMPDIR", "/dev/shm") // which fails only for a malformed name
+	m.Run()
+}
 
 // rig is a provisioner behind the front, with no sockets and on a virtual clock. A node of the
 // driver fake-hardware is a fake:// host, and one of redfish or ipmi leads to a model.
@@ -70,15 +75,11 @@ func withRig(t *testing.T, test func(*rig)) {
 		registry, err := drivers.NewRegistry(fake.New(), modelDriver{redfish.New(), r}, modelDriver{ipmi.New(), r})
 		expect.NoError(t, err)
 		r.cfg = provisioner.Config{DataDir: t.TempDir(), Drivers: registry, Log: slog.New(slog.NewTextHandler(&r.said, &slog.HandlerOptions{Level: slog.LevelDebug}))}
-		r.cfg.Images.Dial, r.cfg.DialOS = dialNothing, dialNothing
+		r.cfg.Images.Dial, r.cfg.DialOS = testtool.DialNothing, testtool.DialNothing
 		r.start()
 		defer func() { r.stop() }()
 		test(r)
 	})
-}
-
-func dialNothing(context.Context, string, string) (net.Conn, error) {
-	return nil, errors.New("the rig has no network")
 }
 
 func (r *rig) start() {

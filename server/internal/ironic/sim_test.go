@@ -96,8 +96,10 @@ func (s *simulation) walkTo(to scene) {
 	if s.logf("the machine's faults are %v", s.fail); to.verb != "" {
 		s.askFor(to.verb)
 	}
-	for to.target == "" && s.now.text("target_provision_state") != "" {
-		s.wait(5 * jobTime)
+	for start := time.Now(); to.target == "" && s.now.text("target_provision_state") != ""; {
+		if s.wait(5 * jobTime); time.Since(start) > 7*24*time.Hour {
+			s.t.Fatalf("the node has been in %q for a week", s.state())
+		}
 	}
 }
 
