@@ -296,6 +296,9 @@ func (m *machine) abort(Request) error {
 	if !m.Busy() {
 		return api.Errorf(api.CodeWrongState, "there is nothing to abort: the host is %s", m.State)
 	}
+	if m.Task.Step == StepWaitAgent && m.env.BootStage != api.BootAgentCalled {
+		m.endBoot() // it may be stuck, so the next request boots the machine again and does not wait for it
+	}
 	m.withdraw(api.Errorf(api.CodeCancelled, "the %s was aborted", m.Task.Verb))
 	return nil
 }
