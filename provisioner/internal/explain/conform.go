@@ -59,7 +59,11 @@ func (a *account) settling() {
 // mayLackVolume reports whether the agent saw no disk at all on an unclaimed host whose driver can make volumes.
 func (a *account) mayLackVolume() bool {
 	status := a.Host.Status
-	return a.Env.Driver.RAID && status.Claim == nil && status.Hardware != nil && len(status.Hardware.DiskBytes) == 0
+	none := status.Hardware != nil && len(status.Hardware.DiskBytes) == 0
+	if seen := status.SeenDisks; seen != nil { // the summary also lacks the disks of a host that was never inspected
+		none = len(seen.Disks) == 0
+	}
+	return a.Env.Driver.RAID && status.Claim == nil && none
 }
 
 // suggestVolume leads a new machine, whose controller has no volume yet, to its first disk.

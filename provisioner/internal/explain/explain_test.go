@@ -84,3 +84,17 @@ func TestARefusedChangeIsNotBlamedOnAStuckBMC(t *testing.T) {
 		}
 	}
 }
+
+func TestAVolumeIsSuggestedOnlyIfTheAgentSawNoDisk(t *testing.T) {
+	for _, code := range []api.Code{api.CodeNoRootDisk, api.CodeDiskFailed} {
+		for _, disks := range [][]api.SeenDisk{nil, {{Disk: api.Disk{Name: "/dev/sda"}}}} {
+			failure := &api.Failure{Error: api.Error{Code: code}}
+			f := Facts{Life: statemachine.Host{State: api.StateQuarantined, Error: failure}, Env: statemachine.Env{Driver: api.Capabilities{RAID: true}}}
+			// The host was never inspected, so its summary has no disk.
+			f.Host.Status = api.HostStatus{State: api.StateQuarantined, Error: failure, Hardware: &api.Hardware{}, SeenDisks: &api.SeenDisks{Disks: disks}}
+			if advice := fmt.Sprint(Host(f).Try); strings.Contains(advice, "host conform") != (len(disks) == 0) {
+				t.Errorf("%s with %d disks: got %s", code, len(disks), advice)
+			}
+		}
+	}
+}
