@@ -29,21 +29,11 @@ type Conformed struct {
 	ReadAt      time.Time        `json:"readAt,omitzero"`
 }
 
-// Flash is an update that a BMC has accepted.
+// Flash is an update that a conform has seen bring a new version.
 type Flash struct {
-	At     time.Time `json:"at"`
-	Digest string    `json:"digest"`
-	// Initial is the version before the component's first update, and From that before this one. To is empty until a conform has read it.
+	At      time.Time `json:"at"`
+	Digest  string    `json:"digest"`
+	Version string    `json:"version"`
+	// Initial is the version before the component's first update.
 	Initial string `json:"initial"`
-	From    string `json:"from"`
-	To      string `json:"to,omitempty"`
-}
-
-// Result returns the version that the file has brought, given the one that was running at some time. It is empty if that is not known.
-func (f Flash) Result(running string, at time.Time) string {
-	const longest = 24 * time.Hour // a later change may well be someone else's
-	if f.To == "" && running != f.From && !at.Before(f.At) && at.Sub(f.At) < longest {
-		return running
-	}
-	return f.To
 }

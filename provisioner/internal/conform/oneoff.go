@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/nodeapi"
@@ -31,8 +30,12 @@ func Compare(s *record.State, h *record.Host, c *record.Conform, r *record.Readi
 		return drift.Compare(spec, r, inventory)
 	}
 	spec.Firmware = slices.Clone(spec.Firmware)
+	own := flashes(h, c, r)
 	for i, file := range spec.Firmware {
-		if running, _ := versionOf(r, file.Component); running != "" && runsFile(s, h, file.Component, c.Digests[file.Component], running, r.At) {
+		running, _ := versionOf(r, file.Component)
+		digest := c.Digests[file.Component]
+		brought := func(f nodeapi.Flash) bool { return f.Digest == digest && f.Version == running }
+		if digest != "" && (brought(own[file.Component]) || slices.ContainsFunc(flashesOfModel(s, h, file.Component), brought)) {
 			spec.Firmware[i].Version = running
 		}
 	}
@@ -45,20 +48,28 @@ func Compare(s *record.State, h *record.Host, c *record.Conform, r *record.Readi
 	return drift.CompareWith(spec, r, inventory, volumes)
 }
 
-// runsFile reports whether a file has been seen to bring the version that runs, on this machine or another of its namespace.
-func runsFile(s *record.State, h *record.Host, component, digest, running string, at time.Time) bool {
-	if digest == "" {
-		return false
-	}
-	if own := h.Node.Flash(component); own.Digest == digest && own.Result(running, at) == running {
-		return true
-	}
-	for other := range record.Hosts.In(s, h.Scope) {
-		if flash := other.Node.Flash(component); flash.Digest == digest && flash.To == running {
-			return true
+// flashes returns the last update of each of a node's components, with those of the latest round that a reading shows.
+// Only the conform that made an update can tell its version, since a later one may be someone else's.
+func flashes(h *record.Host, c *record.Conform, r *record.Reading) map[string]nodeapi.Flash {
+	all := map[string]nodeapi.Flash{}
+	maps.Copy(all, h.Node.Flashes())
+	for _, change := range c.Round {
+		name := change.Component
+		if running, _ := versionOf(r, name); change.Area == api.AreaFirmware && change.Accepted != nil && change.ShownBy(running) {
+			all[name] = nodeapi.Flash{At: r.At, Digest: c.Digests[name], Version: running, Initial: cmp.Or(all[name].Initial, change.From)}
 		}
 	}
-	return false
+	return all
+}
+
+// flashesOfModel lists a component's last update on each node of the host's namespace and model. A bundle can bring other models another version.
+func flashesOfModel(s *record.State, h *record.Host, component string) (all []nodeapi.Flash) {
+	for other := range record.Hosts.In(s, h.Scope) {
+		if flash, ok := other.Node.Flashes()[component]; ok && other.Identity.Model == h.Identity.Model {
+			all = append(all, flash)
+		}
+	}
+	return all
 }
 
 // noteCleared marks the controllers that have no volume, so that a one-off conform does not delete the ones that it goes on to make.
@@ -70,47 +81,18 @@ func noteCleared(c *record.Conform, r *record.Reading) {
 	}
 }
 
-// editNode lets edit change what conforms have done to a host that is managed as a node.
-func editNode(h *record.Host, edit func(*nodeapi.Conformed)) {
+// NoteReading keeps with a node the versions that a conform's updates have brought, and its volumes.
+func NoteReading(h *record.Host, c *record.Conform, r *record.Reading) {
 	if h.Node == nil {
 		return
 	}
 	next := record.Edit(cmp.Or(h.Node.Conformed, &nodeapi.Conformed{}))
-	flashes := map[string]nodeapi.Flash{}
-	maps.Copy(flashes, next.Flashes)
-	next.Flashes = flashes
-	edit(next)
+	if next.Flashes = flashes(h, c, r); r.Controllers != nil {
+		next.Controllers, next.ReadAt = nil, r.At
+	}
+	for _, controller := range r.Controllers {
+		next.Controllers = append(next.Controllers, api.Controller{ID: controller.ID, Volumes: controller.Volumes})
+	}
 	h.Node = record.Edit(h.Node)
 	h.Node.Conformed = next
-}
-
-// NoteFlash keeps with a node that its BMC has accepted an update.
-func NoteFlash(h *record.Host, change record.Change, digest string, now time.Time) {
-	editNode(h, func(c *nodeapi.Conformed) {
-		c.Flashes[change.Component] = nodeapi.Flash{At: now, Digest: digest, Initial: cmp.Or(c.Flashes[change.Component].Initial, change.From), From: change.From}
-	})
-}
-
-// NoteFailedFlash keeps a version that someone goes on to flash by hand from passing for that of the file.
-func NoteFailedFlash(h *record.Host, component string) {
-	editNode(h, func(c *nodeapi.Conformed) {
-		c.Flashes[component] = nodeapi.Flash{Initial: c.Flashes[component].Initial}
-	})
-}
-
-// NoteReading keeps with a node the versions that its updates have brought, and its volumes.
-func NoteReading(h *record.Host, r *record.Reading) {
-	editNode(h, func(c *nodeapi.Conformed) {
-		for component, flash := range c.Flashes {
-			running, _ := versionOf(r, component)
-			flash.To = flash.Result(running, r.At)
-			c.Flashes[component] = flash
-		}
-		if r.Controllers != nil {
-			c.Controllers, c.ReadAt = nil, r.At
-		}
-		for _, controller := range r.Controllers {
-			c.Controllers = append(c.Controllers, api.Controller{ID: controller.ID, Volumes: controller.Volumes})
-		}
-	})
 }

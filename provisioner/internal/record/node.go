@@ -16,12 +16,12 @@ type Node struct {
 	Conformed *nodeapi.Conformed      `json:"conformed,omitempty"`
 }
 
-// Flash returns the last update of a component, or the zero one. n can be nil.
-func (n *Node) Flash(component string) nodeapi.Flash {
+// Flashes returns the last update of each component. n can be nil.
+func (n *Node) Flashes() map[string]nodeapi.Flash {
 	if n == nil || n.Conformed == nil {
-		return nodeapi.Flash{}
+		return nil
 	}
-	return n.Conformed.Flashes[component]
+	return n.Conformed.Flashes
 }
 
 // ByNodeKey is the index key of the host whose node has a key.

@@ -137,17 +137,18 @@ func (a *attempt) planChanges(ctx context.Context) (err error) {
 
 // compared is the finding of a plan's reading. A one-off profile is not the host's, so it gives no verdict.
 func compared(c *record.Conform, reading *record.Reading, result drift.Result) rules.Finding {
-	found := editing(func(h *record.Host) { disks.Look(h, reading.Controllers) })
-	if !c.OneOff {
-		found = rules.Compared(&c.Profile, reading, result)
+	if c.OneOff {
+		return noted(c, reading)
 	}
-	return found.And(editing(func(h *record.Host) { conform.NoteReading(h, reading) }))
+	return rules.Compared(&c.Profile, reading, result).And(noted(c, reading))
 }
 
-// editing is a finding that cannot fail.
-func editing(edit func(*record.Host)) rules.Finding {
+// noted is the finding of what a reading shows of a conform's work.
+func noted(c *record.Conform, reading *record.Reading) rules.Finding {
 	return func(_ *rules.Tx, h *record.Host) error {
-		edit(h)
+		if conform.NoteReading(h, c, reading); c.OneOff {
+			disks.Look(h, reading.Controllers) // as a verdict would
+		}
 		return nil
 	}
 }
@@ -227,10 +228,7 @@ func (a *attempt) handOver(ctx context.Context) error {
 	}
 	var accepted drivers.Change
 	if change := c.Round[c.Next]; change.Area == api.AreaFirmware {
-		handedAt := database.Now()
-		if accepted, err = a.flash(ctx, spec, change); err == nil {
-			a.finding = editing(func(h *record.Host) { conform.NoteFlash(h, change, c.Digests[change.Component], handedAt) })
-		}
+		accepted, err = a.flash(ctx, spec, change)
 	} else if err = a.checkVolumes(ctx, change); err == nil {
 		accepted, err = a.conn.Change(ctx, change, spec.BIOSPassword)
 	}
@@ -245,7 +243,7 @@ func (a *attempt) handOver(ctx context.Context) error {
 	default:
 		return othersPending(err)
 	}
-	a.finding = a.finding.And(rules.Conformed(c))
+	a.finding = rules.Conformed(c)
 	return othersPending(err)
 }
 
@@ -311,13 +309,10 @@ func (a *attempt) awaitChange(ctx context.Context) error {
 		switch {
 		case err == nil:
 			c.Next++
-		case change.Area != api.AreaFirmware || !api.HasCode(err, api.CodeChangeFailed):
-			return err
-		case a.flashed.Load():
-			a.finding = editing(func(h *record.Host) { conform.NoteFailedFlash(h, change.Component) })
-			return err
-		default:
+		case change.Area == api.AreaFirmware && api.HasCode(err, api.CodeChangeFailed) && !a.flashed.Load():
 			// The BMC may have been downloading the file when hostd stopped, so it is handed over again.
+		default:
+			return err
 		}
 	}
 	if refusal := conform.CheckRestart(a.host, c); restart && refusal != nil {
@@ -393,6 +388,7 @@ func (a *attempt) settle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.finding = a.finishedFlashes(ctx)
 	for _, change := range conform.ToDiscard(c) {
 		if change.Area == api.AreaBIOS {
 			change.BIOSPassword = spec.BIOSPassword
@@ -407,7 +403,31 @@ func (a *attempt) settle(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		a.finding = rules.Booting(c.Profile.Spec, reading)
+		a.finding = a.finding.And(rules.Booting(c.Profile.Spec, reading))
 	}
 	return a.conn.AwaitFlash(ctx, a.host.Life.Unsettled.Flashing) // a staged update can have begun meanwhile
+}
+
+// finishedFlashes is the finding of the updates that a one-off conform made in the round that ended it, so that the next does not repeat them.
+// It is nil where a new version may not be the file's: a failed update can bring a fallback, and a BMC that was out of reach may have been mended by hand.
+func (a *attempt) finishedFlashes(ctx context.Context) rules.Finding {
+	c, life := record.Edit(a.host.Conform), a.host.Life
+	if !c.OneOff || c.Restored || life.Deleting() || life.Task.Verb != api.VerbConform || life.Unsettled.Tries > 0 {
+		return nil
+	}
+	c.Round = slices.DeleteFunc(slices.Clone(c.Round), func(change record.Change) bool {
+		if change.Area != api.AreaFirmware || change.Accepted == nil {
+			return true
+		}
+		_, err := a.conn.Progress(ctx, change)
+		return err != nil
+	})
+	if len(c.Round) == 0 {
+		return nil
+	}
+	reading, err := a.conn.Read(ctx, api.AreaFirmware)
+	if err != nil {
+		return nil
+	}
+	return noted(c, reading)
 }

@@ -132,7 +132,7 @@ func (r *request) listFirmware() (map[string][]object, error) {
 	for _, c := range listing.Firmware {
 		if name, flash := componentName(c.Name), cmp.Or(n.Conformed, &nodeapi.Conformed{}).Flashes[c.Name]; name != "" {
 			all = append(all, component{
-				Name: name, Initial: cmp.Or(flash.Initial, c.Version), Current: c.Version, LastFlashed: text(flash.Result(c.Version, listing.At)),
+				Name: name, Initial: cmp.Or(flash.Initial, c.Version), Current: c.Version, LastFlashed: text(flash.Version),
 				CreatedAt: moment(n.CreatedAt), UpdatedAt: moment(flash.At),
 			})
 		}

@@ -149,8 +149,7 @@ func TestListingsSpareTheBMC(t *testing.T) {
 func TestListingsDoNotWaitForAHungBMC(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.addFake("a")
-		address := r.host("a").Spec.BMC.Address
-		expect.NoError(r.t, r.editHost("a", `{"spec": {"bmc": {"address": "`+address+`?hang=read"}}}`))
+		r.breakFake("a", "hang=read")
 		began := time.Now()
 		for range 20 {
 			expect.Equal(t, "the firmware", r.firmwareOf("a"), "")

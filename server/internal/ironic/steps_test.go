@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/drivers"
 	"github.com/hostd-project/hostd/internal/testkit/expect"
 )
 
@@ -96,6 +98,25 @@ func (r *rig) changes(name string) (all []string) {
 		}
 	}
 	return all
+}
+
+// breakFake gives a fake machine just these faults.
+func (r *rig) breakFake(name, faults string) {
+	r.t.Helper()
+	address, _, _ := strings.Cut(r.host(name).Spec.BMC.Address, "?")
+	expect.NoError(r.t, r.editHost(name, `{"spec": {"bmc": {"address": "`+strings.TrimSuffix(address+"?"+faults, "?")+`"}}}`))
+}
+
+// flashByHand gives a fake machine another BIOS behind hostd's back.
+func (r *rig) flashByHand(name, version string) {
+	r.t.Helper()
+	driver, address, err := r.cfg.Drivers.Lookup(r.host(name).Spec.BMC.Address)
+	expect.NoError(r.t, err)
+	m, err := driver.Open(drivers.Target{Address: address})
+	expect.NoError(r.t, err)
+	file := io.NewSectionReader(strings.NewReader(version), 0, int64(len(version)))
+	_, err = m.(drivers.Flasher).Flash(r.t.Context(), drivers.FirmwareFile{Component: api.ComponentBIOS, Contents: file})
+	expect.NoError(r.t, err)
 }
 
 // volumesOf returns the ids of a node's volumes, and their levels and drives.
@@ -311,11 +332,24 @@ func TestFirmwareThatShowedIsNotFlashedAgainAfterAFailure(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.serveFirmware()
 		r.addFake("a")
-		r.move("a", verbClean, cleanFailed, cleanWith(flashing("bmc=2.0", "bios=1.0")))
-		expect.Equal(t, "the firmware", r.firmwareOf("a"), "bios=1.0//1.0 bmc=1.0/2.0/2.0")
-		r.move("a", verbManage, manageable)
+		r.breakFake("a", "fail=set-power:"+string(api.CodeBMCRefused)) // so the round of the BIOS is never read back
+		r.move("a", verbClean, cleanFailed, cleanWith(flashing("bmc=2.0", "bios=2.0")))
+		r.breakFake("a", "")
+		expect.Equal(t, "the firmware", r.firmwareOf("a"), "bios=1.0/2.0/2.0 bmc=1.0/2.0/2.0")
 		r.move("a", verbClean, manageable, cleanWith(flashing("bmc=2.0", "bios=2.0")))
-		expect.Equal(t, "the number of updates", len(r.changes("a")), 3)
+		expect.Equal(t, "the number of updates", len(r.changes("a")), 2)
+	})
+}
+
+func TestAVersionFlashedByHandDoesNotPassForThatOfAFile(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.serveFirmware()
+		r.addFake("a")
+		r.move("a", verbClean, cleanFailed, cleanWith(flashing("bios=1.0")))
+		r.move("a", verbManage, manageable)
+		r.flashByHand("a", "9.9")
+		r.move("a", verbClean, manageable, cleanWith(flashing("bios=1.0")))
+		expect.Text(t, r.firmwareOf("a"), "/1.0/1.0 bmc")
 	})
 }
 
@@ -335,12 +369,11 @@ func TestService(t *testing.T) {
 		}
 		expect.Equal(t, "the number of changes", len(r.changes("a")), 1)
 
-		address := r.host("a").Spec.BMC.Address
-		expect.NoError(r.t, r.editHost("a", `{"spec": {"bmc": {"address": "`+address+`?hang=change"}}}`))
+		r.breakFake("a", "hang=change")
 		r.check(r.ask("a", verbService, serviceWith(noSMT)), http.StatusAccepted)
 		expect.Equal(t, "the state", r.stateOf("a"), serviceWait)
 		expect.Text(t, r.move("a", verbAbort, serviceFailed).text("last_error"), "aborted")
-		expect.NoError(r.t, r.editHost("a", `{"spec": {"bmc": {"address": "`+address+`"}}}`))
+		r.breakFake("a", "")
 		expect.Text(t, r.biosOf("a"), "LogicalProc=Enabled")
 
 		n := r.move("a", verbService, active, serviceWith(noSMT, flashing("bios=2.0")))
