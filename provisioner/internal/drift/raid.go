@@ -143,19 +143,24 @@ func (l *layout) keep() {
 	}
 }
 
-// spare keeps every volume, and takes the drives of those that no wish has kept.
+// spare keeps every volume, and takes the drives of those that no wish has kept. One whose drives the BMC does not name could be on any.
 func (l *layout) spare() {
 	inUse := map[driveKey]bool{}
+	use := func(c *api.Controller, id string) {
+		inUse[driveKey{c.ID, id}], l.taken[driveKey{c.ID, id}] = true, true
+	}
 	for _, v := range l.volumes {
 		v.spared = true
-		for _, id := range v.Drives {
-			inUse[driveKey{v.controller.ID, id}] = inUse[driveKey{v.controller.ID, id}] || v.keptFor == nil
+		for _, d := range v.controller.Drives {
+			if v.keptFor == nil && (len(v.Drives) == 0 || slices.Contains(v.Drives, d.ID)) {
+				use(v.controller, d.ID)
+			}
 		}
 	}
 	for _, c := range l.controllers {
 		for _, d := range c.Drives {
-			if key := (driveKey{c.ID, d.ID}); d.Foreign || inUse[key] {
-				inUse[key], l.taken[key] = true, true
+			if d.Foreign {
+				use(&c, d.ID)
 			}
 		}
 	}

@@ -93,6 +93,30 @@ func TestRAID(t *testing.T) {
 	}
 }
 
+func TestSparedVolumesKeepTheirDrives(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		volumeOn, foreign, want string
+	}{
+		"a volume's":             {volumeOn: "a", want: "b"},
+		"a foreign one's":        {volumeOn: "b", foreign: "a"},
+		"those that go nameless": {},
+	} {
+		controller := api.Controller{
+			ID: "perc", Levels: []api.RAIDLevel{"0"}, Volumes: []api.Volume{{ID: "v", Level: "0", SizeBytes: gib, Drives: strings.Fields(c.volumeOn)}},
+			Drives: []api.Drive{{ID: "a", SizeBytes: 100 * gib, Foreign: c.foreign == "a"}, {ID: "b", SizeBytes: 100 * gib}},
+		}
+		spec := api.ProfileSpec{RAID: &api.RAID{Volumes: []api.VolumeSpec{{Level: "0", DriveCount: 1}}}}
+		var got string
+		for _, change := range CompareWith(spec, &record.Reading{Controllers: []api.Controller{controller}}, nil, Volumes{Spare: true}).RAID {
+			got += strings.Join(change.Create[0].Drives, " ")
+		}
+		if got != c.want {
+			t.Errorf("%s: the new volume takes %q, want %q", name, got, c.want)
+		}
+	}
+}
+
 // rig is a machine whose controllers refuse what real ones would.
 type rig struct {
 	*testing.T
