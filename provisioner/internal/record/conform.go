@@ -106,6 +106,9 @@ func (h *Host) SettleConform() {
 	case h.Life.Task.Step.HandsOver() && c.Handed <= c.Next:
 		h.Conform = Edit(c)
 		h.Conform.Handed = c.Next + 1
+		if c.OneOff { // nothing compares the changed machine with its own profile
+			h.Verdict = nil
+		}
 		for _, loss := range c.Round[c.Next].Losses() {
 			if (loss.Volume != nil || loss.Drive.Direct) && !HasLoss(h.Destroyed, loss) && len(h.Destroyed) < MaxSummaryItems {
 				h.Destroyed = append(slices.Clip(h.Destroyed), loss)

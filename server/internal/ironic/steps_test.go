@@ -100,6 +100,14 @@ func (r *rig) changes(name string) (all []string) {
 	return all
 }
 
+// giveProfile gives a host a profile that is called own.
+func (r *rig) giveProfile(name string, spec api.ProfileSpec) {
+	r.t.Helper()
+	_, err := r.p.Profiles().Create(r.t.Context(), byOperator, r.scope, api.NewProfile{NewMeta: api.NewMeta{Name: "own"}, Spec: spec})
+	expect.NoError(r.t, err)
+	expect.NoError(r.t, r.editHost(name, `{"spec": {"profile": "own"}}`))
+}
+
 // breakFake gives a fake machine just these faults.
 func (r *rig) breakFake(name, faults string) {
 	r.t.Helper()
@@ -147,12 +155,10 @@ func TestCleanChangesHardwareAndLeavesTheHostsProfileAlone(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.serveFirmware()
 		r.addFake("a")
-		_, err := r.p.Profiles().Create(r.t.Context(), byOperator, r.scope, api.NewProfile{NewMeta: api.NewMeta{Name: "own"}, Spec: api.ProfileSpec{BIOS: map[string]string{"tpm": "on"}}})
+		r.giveProfile("a", api.ProfileSpec{BIOS: map[string]string{"LogicalProc": "Enabled"}})
+		_, err := r.p.Drift(r.t.Context(), r.scope.Ref("a"))
 		expect.NoError(r.t, err)
-		expect.NoError(r.t, r.editHost("a", `{"spec": {"profile": "own"}}`))
-		_, err = r.p.Drift(r.t.Context(), r.scope.Ref("a"))
-		expect.NoError(r.t, err)
-		verdict := *r.host("a").Status.Conformance
+		expect.Equal(t, "the verdict", r.host("a").Status.Conformance.State, api.Conforms)
 		expect.Text(t, r.biosOf("a"), "LogicalProc=Enabled")
 		expect.Equal(t, "the firmware", r.firmwareOf("a"), "bios=1.0//1.0 bmc=1.0//1.0")
 
@@ -160,13 +166,13 @@ func TestCleanChangesHardwareAndLeavesTheHostsProfileAlone(t *testing.T) {
 		n := r.move("a", verbClean, manageable, cleanWith(deleteRAID, createRAID, noSMT, flashing("bios=2.0", "bmc=3.0")))
 		expect.Equal(t, "the last error", n.text("last_error"), "")
 		r.must(http.StatusAccepted, "PUT", "/nodes/a/maintenance", "") // so the listings are the conform's own
-		expect.Text(t, r.biosOf("a"), "LogicalProc=Disabled", "TpmSecurity=Off")
+		expect.Text(t, r.biosOf("a"), "LogicalProc=Disabled")
 		expect.Equal(t, "the firmware", r.firmwareOf("a"), "bios=1.0/2.0/2.0 bmc=1.0/3.0/3.0")
 		r.wantVolumes("a", "1+0[d0 d1 d2 d3]")
 
 		h := r.host("a")
 		expect.Equal(t, "the profile", h.Spec.Profile, "own")
-		expect.Equal(t, "the verdict", *h.Status.Conformance, verdict)
+		expect.Equal(t, "the verdict", h.Status.Conformance.State, api.ConformanceUnknown)
 		expect.Equal(t, "whether the URL's signature shows", strings.Contains(r.said.text.String()+string(r.backup()), urlSignature), false)
 	})
 }
