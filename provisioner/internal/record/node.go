@@ -33,8 +33,11 @@ func ByNodeKey(scope api.Scope, key nodeapi.Key) string {
 // whose disks an agent may touch, because nothing checks a port against the machine.
 func ByPort(mac string) string { return "port/" + mac + "/" }
 
-// SettleNode notes that the wipe which a node owes is done, if the host's move to next shows that.
+// SettleNode makes a node follow its host's move to next, which can end its offer for a deploy, or be the wipe that it owes.
 func (h *Host) SettleNode(next *statemachine.Host) {
+	if next.Task.Step == statemachine.StepChangeVolumes { // a new volume can show what its drives held before any wipe
+		h.DoubtNode()
+	}
 	if h.Node == nil || !h.Node.Progress.OwesWipe {
 		return
 	}
@@ -47,7 +50,7 @@ func (h *Host) SettleNode(next *statemachine.Host) {
 	}
 }
 
-// DoubtNode stops offering a restored node for a deploy, since its machine may have had one since the backup.
+// DoubtNode stops offering a node for a deploy, as after a restore, when its machine may have had one since the backup.
 func (h *Host) DoubtNode() {
 	if h.Node != nil {
 		h.Node = Edit(h.Node)

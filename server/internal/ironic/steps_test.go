@@ -269,6 +269,21 @@ func TestVolumesGoOnlyByADelete(t *testing.T) {
 	})
 }
 
+func TestNodeWithNewVolumesIsAvailableOnlyAfterAnotherWipe(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.addFake("a", `"automated_clean": true`)
+		r.move("a", verbProvide, available)
+		wiped := r.host("a").Status.Disks
+		r.giveProfile("a", api.ProfileSpec{RAID: &api.RAID{Volumes: []api.VolumeSpec{{Level: api.RAID1}}}})
+		_, err := r.p.Conform(r.t.Context(), byOperator, r.scope.Ref("a"), api.Conform{AllowDataLoss: true})
+		expect.NoError(r.t, err)
+		r.await("a", manageable)
+		expect.Equal(t, "whether the disks count as wiped", r.host("a").Status.Disks == wiped, false)
+		r.move("a", verbProvide, available)
+		expect.Equal(t, "the disks", r.host("a").Status.Disks, wiped)
+	})
+}
+
 func TestTargetRAIDIsCheckedAndStored(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add("a")
