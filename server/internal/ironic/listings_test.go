@@ -155,7 +155,9 @@ func TestListingsDoNotWaitForAHungBMC(t *testing.T) {
 			expect.Equal(t, "the firmware", r.firmwareOf("a"), "")
 		}
 		expect.Equal(t, "the wait", time.Since(began), 3*time.Second)
-		r.move("a", verbInspect, manageable)
 		r.must(http.StatusNoContent, "DELETE", "/nodes/a", "")
+		r.pass(30 * time.Second)
+		_, err := r.p.Hosts().Get(r.scope.Ref("a"))
+		expect.Equal(t, "whether the host is gone", api.HasCode(err, api.CodeNotFound), true)
 	})
 }
