@@ -2,6 +2,8 @@ package ironic
 
 import (
 	"cmp"
+	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -13,13 +15,18 @@ import (
 	"github.com/hostd-project/hostd/server/internal/access"
 )
 
-// listingOf returns what was last read of an area. A node whose interface for it is turned off has nothing.
-func (r *request) listingOf(n *nodeapi.Node, area api.Area) (nodeapi.Listing, error) {
+// listing returns the node in the request's path, and what was last read of an area. That is nothing if its interface for the area is turned off.
+func (r *request) listing(area api.Area) (*nodeapi.Node, nodeapi.Listing, error) {
+	n, err := r.node()
+	if err != nil {
+		return nil, nodeapi.Listing{}, err
+	}
 	s, err := r.open(n)
 	if is := s.inUse(); err != nil || (area == api.AreaBIOS && is.BIOS == "no-bios") || (area == api.AreaFirmware && is.Firmware == "no-firmware") {
-		return nodeapi.Listing{}, err
+		return n, nodeapi.Listing{}, err
 	}
-	return r.nodes.Listing(r.Context(), n, area)
+	listing, err := r.nodes.Listing(r.Context(), n, area)
+	return n, listing, err
 }
 
 // setting is a BIOS attribute as Ironic shows it.
@@ -49,11 +56,10 @@ var redactBIOS = access.NewRedactor[api.BIOS]()
 
 // settings returns those of the node in the request's path that the caller may see.
 func (r *request) settings() (all []setting, _ error) {
-	n, err := r.node()
+	n, listing, err := r.listing(api.AreaBIOS)
 	if err != nil {
 		return nil, err
 	}
-	listing, err := r.listingOf(n, api.AreaBIOS)
 	bios := api.BIOS{Attributes: listing.BIOS}
 	redactBIOS(r.who, &bios)
 	nodePath := "/nodes/" + recordOf(n).UUID
@@ -72,7 +78,7 @@ func (r *request) settings() (all []setting, _ error) {
 		}
 		all = append(all, s)
 	}
-	return all, err
+	return all, nil
 }
 
 func (r *request) listSettings() (map[string][]object, error) {
@@ -88,7 +94,7 @@ func (r *request) getSetting() (map[string]setting, error) {
 	all, err := r.settings()
 	name := r.PathValue("setting")
 	if i := slices.IndexFunc(all, func(s setting) bool { return s.Name == name }); i >= 0 {
-		return map[string]setting{name: all[i]}, err
+		return map[string]setting{name: all[i]}, nil
 	}
 	return nil, cmp.Or(err, faultf(http.StatusNotFound, "the node has no BIOS setting %.255q", name))
 }
@@ -120,11 +126,7 @@ func componentName(name string) string {
 }
 
 func (r *request) listFirmware() (map[string][]object, error) {
-	n, err := r.node()
-	if err != nil {
-		return nil, err
-	}
-	listing, err := r.listingOf(n, api.AreaFirmware)
+	n, listing, err := r.listing(api.AreaFirmware)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +143,7 @@ func (r *request) listFirmware() (map[string][]object, error) {
 	return map[string][]object{"firmware": shown}, err
 }
 
-// pickEach shows the fields that the request asks for, or else the short ones. Nil stands for all.
+// pickEach shows the fields that the request asks for, or else those in short, or all if that is nil.
 func pickEach[T any](r *request, items []T, short []string) ([]object, error) {
 	wanted, known := wantedFields(r.URL.Query()), objectOf(*new(T))
 	switch detail, err := parseFlag(cmp.Or(r.URL.Query().Get("detail"), "false")); {
@@ -158,11 +160,9 @@ func pickEach[T any](r *request, items []T, short []string) ([]object, error) {
 	shown := []object{}
 	for _, item := range items {
 		o := objectOf(item)
-		for field := range o {
-			if wanted != nil && !slices.Contains(wanted, field) && !slices.Contains([]string{"created_at", "updated_at", "links"}, field) {
-				delete(o, field)
-			}
-		}
+		maps.DeleteFunc(o, func(field string, _ json.RawMessage) bool {
+			return wanted != nil && !slices.Contains(wanted, field) && !slices.Contains([]string{"created_at", "updated_at", "links"}, field)
+		})
 		shown = append(shown, o)
 	}
 	return shown, nil

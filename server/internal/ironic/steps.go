@@ -48,7 +48,7 @@ func noSuchStep(kind verb, s step) error {
 	return cannot("hostd has no %s step %.80q, so it ran none; %s", kind, s, cmp.Or(otherWays[s.String()], "it has "+strings.Join(have, ", ")))
 }
 
-// clean runs all of its steps or none.
+// clean asks for either a wipe or a conform, so that it runs all of its steps or none.
 func clean(r *request, d *draft, t transition) error {
 	d.record.Progress.Provided = false
 	mode, others := api.CleanMetadata, []step(nil)
@@ -64,6 +64,7 @@ func clean(r *request, d *draft, t transition) error {
 		d.ask(nodeapi.Request{Verb: api.VerbClean, Clean: api.Clean{Mode: mode}})
 		return nil
 	}
+	// A step that hostd lacks is the likelier mistake, so it is named first.
 	if err := r.askConform(d, verbClean, others); err != nil || len(others) == len(t.CleanSteps) {
 		return err
 	}
