@@ -20,7 +20,7 @@ import (
 	"github.com/hostd-project/hostd/internal/testkit/metal3test"
 )
 
-const metal3Poll = 25 * time.Millisecond
+func metal3Pause() { time.Sleep(25 * time.Millisecond) }
 
 // cluster is a site that a model of Metal3's operator drives, as from the same pod. machine is the first, and bmh its BareMetalHost.
 // That machine starts with a stranger's data on its disks, so that a wipe can be told from none.
@@ -56,7 +56,7 @@ func (c *cluster) serve() {
 	c.start()
 	transport := &http.Transport{}
 	c.t.Cleanup(transport.CloseIdleConnections)
-	c.Operator = metal3test.New(c.t, "http://"+address+"/v1/", transport, metal3Poll)
+	c.Operator = metal3test.New(c.t, "http://"+address+"/v1/", transport, metal3Pause)
 }
 
 // serveFromAfar starts the daemon again with TLS and logins, and gives the operator a token.
@@ -70,7 +70,7 @@ func (c *cluster) serveFromAfar() {
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
 	c.t.Cleanup(transport.CloseIdleConnections)
 	// Go's client sends the login in a URL by basic auth.
-	c.Operator = metal3test.New(c.t, "https://metal3:"+token+"@"+address+"/v1/", transport, metal3Poll)
+	c.Operator = metal3test.New(c.t, "https://metal3:"+token+"@"+address+"/v1/", transport, metal3Pause)
 }
 
 // replaceDaemon gives the rack to a daemon that knows nothing of it, as a move from Ironic does.

@@ -28,15 +28,15 @@ type Operator struct {
 	t         testing.TB
 	client    *gophercloud.ServiceClient
 	transport http.RoundTripper
-	poll      time.Duration
+	pause     func()
 	readyAt   time.Time
 	// writes lists the requests other than GET. It leaves out those that got 409, after which the operator waits.
 	writes []string
 }
 
-// New returns an operator for an endpoint that ends in /v1/. It pauses for poll after a pass that only waits.
-func New(t testing.TB, endpoint string, transport http.RoundTripper, poll time.Duration) *Operator {
-	o := &Operator{t: t, transport: transport, poll: poll}
+// New returns an operator for an endpoint that ends in /v1/. It calls pause after a pass that only waits.
+func New(t testing.TB, endpoint string, transport http.RoundTripper, pause func()) *Operator {
+	o := &Operator{t: t, transport: transport, pause: pause}
 	provider := &gophercloud.ProviderClient{HTTPClient: http.Client{Transport: o, Timeout: 30 * time.Second}}
 	o.client = &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: endpoint, Type: "baremetal", Microversion: version}
 	return o
@@ -89,7 +89,7 @@ func (o *Operator) run(h *Host, what string, ends func(rests bool) bool) {
 			break
 		}
 		if h.State == state && len(o.writes) == writes {
-			time.Sleep(o.poll)
+			o.pause()
 		}
 	}
 	o.t.Fatalf("gave up waiting until %s: %s is %q, the last requests were %q, the last failures %q, and the node is %+v",

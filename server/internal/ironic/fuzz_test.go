@@ -1,3 +1,5 @@
+//go:build !race
+
 package ironic
 
 import (
@@ -11,6 +13,8 @@ import (
 	"testing"
 	"unicode/utf8"
 )
+
+// These tests are left out of `make race`, where their thousands of requests take long and show nothing more.
 
 var (
 	oddJSON = []string{

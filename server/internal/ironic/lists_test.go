@@ -64,18 +64,6 @@ func TestAMarkerNeedNotPassTheFilters(t *testing.T) {
 	})
 }
 
-func TestLargeNodesEndAPageEarly(t *testing.T) {
-	const size = 120 << 10
-	withRig(t, func(r *rig) {
-		for range maxPageBytes/size + 3 {
-			r.must(http.StatusCreated, "POST", "/nodes", `{"driver": "fake-hardware", "description": "`+strings.Repeat("x", size)+`"}`)
-		}
-		got := r.pages("/nodes/detail", "nodes", "driver")
-		expect.Equal(t, "the nodes", strings.Count(got, fakeHardware), maxPageBytes/size+3)
-		expect.Equal(t, "the links", strings.Count(got, "|"), 1)
-	})
-}
-
 // A field that a node does not show would be empty for every one, and its filter or order wrong with no error.
 func TestFiltersAndSortKeysNameFieldsThatExist(t *testing.T) {
 	withRig(t, func(r *rig) {

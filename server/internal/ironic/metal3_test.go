@@ -1,16 +1,14 @@
 package ironic
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -36,18 +34,15 @@ func (w wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Body == nil {
 		r.Body = http.NoBody
 	}
-	recorder := httptest.NewRecorder()
-	w.rig.front.ServeHTTP(recorder, r)
-	synctest.Wait()
-	response := recorder.Result()
-	if response.Request = r; w.from != nil {
-		response.Body = io.NopCloser(bytes.NewReader(w.from.ReplaceAll(recorder.Body.Bytes(), []byte(w.to))))
+	got := w.rig.do(r)
+	if w.from != nil {
+		got.body = w.from.ReplaceAllString(got.body, w.to)
 	}
-	return response, nil
+	return &http.Response{Request: r, StatusCode: got.status, Header: got.header, Body: io.NopCloser(strings.NewReader(got.body))}, nil
 }
 
 func (w wire) operator(t testing.TB) *metal3test.Operator {
-	return metal3test.New(t, "http://localhost/v1/", w, 5*time.Minute)
+	return metal3test.New(t, "http://localhost/v1/", w, func() { w.rig.pass(5 * time.Minute) })
 }
 
 func (m *model) bareMetalHost() *metal3test.Host {

@@ -98,7 +98,10 @@ func (r *rig) serve(scope api.Scope) {
 	synctest.Wait()
 }
 
-func (r *rig) stop() { expect.NoError(r.t, r.p.Close()) }
+func (r *rig) stop() {
+	r.handOver()
+	expect.NoError(r.t, r.p.Close())
+}
 
 func (r *rig) restart() {
 	r.stop()
@@ -123,8 +126,16 @@ func (r *rig) restore(backup []byte) {
 	r.start()
 }
 
+// handOver tells the race detector that the test has done with the models, before it blocks and time can pass.
+// Nothing else orders the test's use of them before that of a goroutine which a timer wakes.
+func (r *rig) handOver() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+}
+
 // pass lets time go by.
 func (r *rig) pass(d time.Duration) {
+	r.handOver()
 	time.Sleep(d)
 	synctest.Wait()
 }
@@ -146,6 +157,7 @@ func (r *rig) send(method, path, body string) reply {
 }
 
 func (r *rig) do(request *http.Request) reply {
+	r.handOver()
 	w := httptest.NewRecorder()
 	r.front.ServeHTTP(w, request)
 	synctest.Wait()
