@@ -17,6 +17,8 @@ type Facts struct {
 	Now  time.Time
 	// WaitingRepair is the repair that maintenance holds up, if there is one.
 	WaitingRepair api.Verb
+	// NodeError is the last error of the host's node, if Ironic's API gave that one itself.
+	NodeError string
 	// FaultAccepted is set if pools hand the host out although its health is critical.
 	FaultAccepted bool
 	// Upkeep is set for an unclaimed host in a pool that wants it to conform.

@@ -34,6 +34,9 @@ func (a *account) addHeld() {
 	}
 	if node := status.Node; node != nil {
 		a.detail("Ironic's client manages it, as the node %s. So it stays held: hostd starts nothing by itself, and no pool uses it.", cmp.Or(node.Name, node.UUID))
+		if a.NodeError != "" && !a.Confined { // it can name the site's other hosts
+			a.detail("That client was told: %s", a.NodeError)
+		}
 		if idle {
 			a.detail("It waits for that client's next request, such as to inspect, provide or deploy.")
 		}

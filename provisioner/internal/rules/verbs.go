@@ -134,6 +134,8 @@ func (tx *Tx) Simple(r Request[struct{}], h *record.Host) (*record.Operation, er
 		return nil, api.Errorf(api.CodeInvalid, "%s takes arguments", r.Verb)
 	case row.repair, r.Verb == api.VerbInspect && h.InService():
 		return tx.addRepair(r.Call, h, r.Verb, nil)
+	case r.Verb == api.VerbRegister && h.Node != nil && h.Spec.BMC.Address == "":
+		return nil, api.Errorf(api.CodeWrongState, "host %q gets its BMC from its node; run `baremetal node manage %s`", h.Name, h.Node.UUID)
 	case r.Verb == api.VerbRetry:
 		tx.forgetRejections(h.Link.Endpoint)
 		tx.acceptFault(h)

@@ -151,6 +151,9 @@ func (v View) explain(f explain.Facts, h *record.Host) api.Explanation {
 	f.Host, f.Life, f.Env, f.Now, f.MaxDeploys = v.ShowHost(h), h.Life, v.Env(h), v.Now, v.MaxDeploys
 	f.FaultAccepted = h.AcceptedFault != ""
 	f.Upkeep = v.upkeep(h)
+	if n := h.Node; n != nil && n.Progress.Error != nil && n.Operation == h.Operation {
+		f.NodeError = n.Progress.Error.Message
+	}
 	if h.Repair.Waiting() {
 		f.WaitingRepair = h.Repair.Verb
 	}

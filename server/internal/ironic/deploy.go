@@ -121,6 +121,9 @@ func firstBoot(drive json.RawMessage) (api.FirstBoot, error) {
 	if err := decode(drive, &parts); err != nil {
 		return boot, invalid("the config drive: %v", err)
 	}
+	if len(parts.UserData) > 0 && !strings.ContainsRune(`"{[n`, rune(parts.UserData[0])) {
+		return boot, invalid("the config drive's user_data must be text, an object or a list")
+	}
 	if len(parts.VendorData) > 0 {
 		return boot, cannot("hostd takes no vendor_data; send the config drive as a gzipped ISO")
 	}

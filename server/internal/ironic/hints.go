@@ -13,6 +13,14 @@ import (
 // operators are those that a root device hint can start with.
 var operators = strings.Fields("= == != >= <= > < s== s!= s>= s> s<= s< <in> <all-in> <or> <range-in>")
 
+// ownRootDisk returns the hints in the node's properties, or none if they cannot be translated.
+func (f fields) ownRootDisk() api.DiskHints {
+	if hints, err := rootDisk(f.Properties["root_device"]); err == nil {
+		return hints
+	}
+	return api.DiskHints{}
+}
+
 // rootDisk translates root device hints. It refuses one that has no exact equal, since a near one could pick a disk of data.
 func rootDisk(given json.RawMessage) (hints api.DiskHints, _ error) {
 	var all object

@@ -131,7 +131,7 @@ func (r *request) deleteNode() error {
 
 func checkDeletable(n *nodeapi.Node) error {
 	switch now := standingOf(n).state; {
-	case n.Spec.Maintenance != "" || n.Spec.Protected: // the host refuses the latter
+	case n.Spec.Maintenance != "", n.Spec.Protected, n.Claimed: // the host refuses the last two
 	case recordOf(n).Instance != "":
 		return conflict("the node has the instance %s; remove that, or put the node in maintenance", n.Record.Instance)
 	case !slices.Contains([]state{enroll, manageable, available, adoptFailed}, now):

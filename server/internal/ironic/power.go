@@ -58,6 +58,12 @@ func (r *request) power() error {
 		}
 		from, err := d.beginPower()
 		d.show(from, why)
+		// Why a deploy failed is still what there is to mend. Metal3 would not count the refusal if that said "aborted".
+		if cause := failureOf(d.node.Life); from == deployFailed && cause != nil && cause.Code != api.CodeCancelled {
+			both := *cause
+			both.Message += "; the power cannot be switched until the node has been undeployed, or deployed again"
+			d.show(from, &both)
+		}
 		d.record.Progress.Asked = "" // so that no earlier error of the host's is shown in its place
 		return err
 	})

@@ -3,6 +3,7 @@ package ironic
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
@@ -21,6 +22,10 @@ func (d *draft) followFields() error {
 	}
 	if is.firmware() != was.firmware() {
 		d.spec.BootMode, d.spec.SecureBoot = is.firmware().mode, is.firmware().secureBoot
+	}
+	// So that a deploy by hostctl goes to the same disk. An instance's hints are for its own deploy only.
+	if hints, before := is.ownRootDisk(), was.ownRootDisk(); !reflect.DeepEqual(hints, before) && (hints != api.DiskHints{} || reflect.DeepEqual(before, d.spec.RootDisk)) {
+		d.spec.RootDisk = hints
 	}
 	if is.Retired { // it may be on its way to available
 		d.record.Progress.Provided = false

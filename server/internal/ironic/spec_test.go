@@ -124,6 +124,45 @@ func TestTheSpecFollowsTheFields(t *testing.T) {
 	})
 }
 
+func TestTheNodesRootDeviceIsTheHosts(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add("n", `"properties": {"root_device": {"name": "/dev/sdb"}}`)
+		want := func(path string) { expect.Equal(t, "the host's root disk", r.host("n").Spec.RootDisk.DevicePath, path) }
+		want("/dev/sdb")
+		r.check(r.set("n", "/instance_info/root_device", `{"name": "/dev/sdc"}`), http.StatusOK)
+		want("/dev/sdb")
+		r.check(r.set("n", "/properties", `{}`), http.StatusOK)
+		want("")
+
+		r.check(r.set("n", "/properties/root_device", `{"name": "/dev/sdb"}`), http.StatusOK)
+		expect.NoError(t, r.editHost("n", `{"spec": {"rootDisk": {"devicePath": "/dev/sdd"}}}`))
+		r.check(r.set("n", "/properties", `{}`), http.StatusOK)
+		want("/dev/sdd") // an operator's hint is not the client's to remove
+	})
+}
+
+func TestARefusalSaysWhatToDo(t *testing.T) {
+	withRig(t, func(r *rig) {
+		id := r.stage("failed write").name
+		for range 2 {
+			r.must(http.StatusAccepted, "PUT", "/nodes/"+id+"/states/power", `{"target": "power off"}`)
+			why := r.node(id).text("last_error")
+			if !strings.Contains(why, "DiskFailed") || strings.Count(why, "the power cannot be switched") != 1 {
+				t.Errorf("last_error is %q", why)
+			}
+		}
+		r.check(r.ask(id, verbProvide), http.StatusBadRequest, "it can be asked for active, deleted, rebuild")
+		r.check(r.ask(id, verbDeploy, `"configdrive": {"user_data": 5}`), http.StatusBadRequest, "user_data")
+
+		r.must(http.StatusCreated, "POST", "/nodes", `{"name": "bare", "driver": "redfish"}`)
+		r.move("bare", verbManage, enroll)
+		told, err := r.p.ExplainHost(byOperator, r.host("bare").Ref)
+		expect.NoError(t, err)
+		expect.Text(t, string(encode(told)), "driver_info lacks redfish_address")
+		expect.Code(t, r.tell("bare", api.VerbRegister), api.CodeWrongState, "baremetal node manage")
+	})
+}
+
 func TestNoSecretIsShown(t *testing.T) {
 	const secret = modelPassword
 	withRig(t, func(r *rig) {

@@ -3,7 +3,9 @@ package ironic
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hostd-project/hostd/api"
@@ -129,9 +131,9 @@ func (t transition) check() error {
 	case len(t.DeploySteps) > 0:
 		return badRequest("hostd runs no deploy steps")
 	case (len(t.CleanSteps) > 0) != (t.Target == verbClean):
-		return badRequest("the target clean needs clean_steps, and no other target takes them")
+		return badRequest("the target clean needs one or more clean_steps, and no other target takes them")
 	case (len(t.ServiceSteps) > 0) != (t.Target == verbService):
-		return badRequest("the target service needs service_steps, and no other target takes them")
+		return badRequest("the target service needs one or more service_steps, and no other target takes them")
 	}
 	return checkSteps(append(t.CleanSteps, t.ServiceSteps...))
 }
@@ -140,7 +142,13 @@ func (t transition) check() error {
 func (d *draft) begin(v verb) (state, error) {
 	from := standingOf(d.node).state
 	if !slices.Contains(verbs[v].from, from) {
-		return from, badRequest("the node is in the state %q, in which it cannot be asked for %s", from, v)
+		var allowed []string
+		for _, other := range slices.Sorted(maps.Keys(verbs)) {
+			if slices.Contains(verbs[other].from, from) {
+				allowed = append(allowed, string(other))
+			}
+		}
+		return from, badRequest("the node is in the state %q, in which it cannot be asked for %s; it can be asked for %s", from, v, cmp.Or(strings.Join(allowed, ", "), "nothing until that ends"))
 	}
 	p := &d.record.Progress
 	p.At, p.Shown, p.Error = d.now, "", nil
