@@ -26,6 +26,9 @@ linters:
       - path: _test\.go
         linters: [gosec]
         text: "G101|G112|G404|G705"
+      # A test's helper names the node that it is about, even if every test has only one.
+      - path: server/internal/ironic/.*_test\.go
+        linters: [unparam]
       - path: internal/testkit/testtool/
         linters: [forbidigo]
 formatters:

@@ -129,7 +129,7 @@ func TestEndingAHoldLeavesARunningMachineAlone(t *testing.T) {
 
 func TestAdoptionHandsOnNoDirtyDisk(t *testing.T) {
 	onSite(t, func(s *site) {
-		ctx, ref, toRed := s.t.Context(), lab.Ref("used"), api.Move{Tenant: red.Tenant, Namespace: red.Namespace}
+		ctx, ref, toRed := s.t.Context(), lab.Ref("used"), api.Move(red)
 		s.provisionedHost(ref, func(_ *machine, h *api.NewHost) { h.Spec.Cleaning = api.CleanNone })
 		s.carryOut(ref, api.VerbDeprovision)
 		s.enrol(lab.Ref("restored"))

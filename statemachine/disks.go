@@ -80,7 +80,7 @@ func (m *machine) forgetWipe() {
 // Swapped says that the BMC has shown another machine than the one whose disks were wiped.
 type Swapped struct{}
 
-func (Swapped) apply(m *machine) error {
+func (Swapped) apply(m *machine) error { //nolint:unparam // as an Input has to
 	m.Doubted = true
 	m.forgetWipe()
 	return nil

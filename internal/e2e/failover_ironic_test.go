@@ -25,7 +25,7 @@ func TestPeerAFollowerServesIronicsAPIOnlyAsTheLeaderDoes(t *testing.T) {
 	}
 	restart("--ironic-listen", address)
 	nodes := "http://" + address + "/v1/nodes"
-	made := must(http.Post(nodes, "application/json", strings.NewReader(`{"name":"n","driver":"fake-hardware"}`)))(t)
+	made := must(http.DefaultClient.Post(nodes, "application/json", strings.NewReader(`{"name":"n","driver":"fake-hardware"}`)))(t) //nolint:bodyclose // closed below
 	check(t, made.Body.Close())
 	if status, reply := fetch(t, nodes+"/n"); status != http.StatusOK || !bytes.Contains(reply, []byte(nodes+"/")) {
 		t.Errorf("a follower answers %d, with links that are not to itself: %s", status, reply)

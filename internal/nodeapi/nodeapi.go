@@ -57,11 +57,11 @@ type Port struct {
 	Fields json.RawMessage `json:"fields,omitempty"`
 }
 
-// State is a provision state, and Verb a request for one, as Ironic spells them.
-type (
-	State string
-	Verb  string
-)
+// State is a provision state, as Ironic spells it.
+type State string
+
+// Verb is a request for a provision state.
+type Verb string
 
 // Progress is what Ironic's states tell apart and a host's do not.
 type Progress struct {

@@ -73,9 +73,9 @@ func (p *pass) find() string {
 		}
 	}
 	if p.BootMAC != "" {
-		for _, port := range p.ports(ports.ListOpts{Address: p.BootMAC}) {
-			if p.node = p.get(port.NodeUUID); p.node == nil {
-				p.t.Fatalf("the operator would look for ever for the node of the port %+v", port)
+		if found := p.ports(ports.ListOpts{Address: p.BootMAC}); len(found) > 0 {
+			if p.node = p.get(found[0].NodeUUID); p.node == nil {
+				p.t.Fatalf("the operator would look for ever for the node of the port %+v", found[0])
 			}
 			return p.node.Name
 		}

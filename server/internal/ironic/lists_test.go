@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -74,7 +75,7 @@ func TestFiltersAndSortKeysNameFieldsThatExist(t *testing.T) {
 			collection
 			shown object
 		}{{nodeCollection, node}, {portCollection, port}} {
-			fields := append(c.sortKeys[:len(c.sortKeys):len(c.sortKeys)], c.short...)
+			fields := slices.Concat(c.sortKeys, c.short)
 			for _, filter := range c.filters {
 				for _, value := range []string{"true", "enroll", "power failure", node.text("uuid"), port.text("address")} {
 					test, _ := filter(value)

@@ -318,11 +318,11 @@ func (s *simulation) operate() {
 
 // disturb restarts the daemon, or backs it up, or restores it.
 func (s *simulation) disturb() {
-	switch roll := s.chance.IntN(3); {
-	case roll == 0:
+	switch s.chance.IntN(3) {
+	case 0:
 		s.logf("restart")
 		s.restart()
-	case roll == 1:
+	case 1:
 		s.logf("backup")
 		s.saved = s.backup()
 	default:
