@@ -3,6 +3,7 @@ package rest
 import (
 	"context"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -111,10 +112,10 @@ func addReader[T any](a *restAPI, reader provisioner.Reader[T], allowed roles) k
 		register(a, route{
 			id: "list-" + k.plural() + scope.idSuffix, method: http.MethodGet, path: scope.path + "/" + k.plural(),
 			summary: "List the " + k.plural() + scope.summarySuffix, roles: k.read, reach: reach,
-		}, func(_ context.Context, in *listInput) (*reply[page[T]], error) {
+		}.replying(a, reflect.TypeFor[api.List[T]]()), func(_ context.Context, in *listInput) (*reply, error) {
 			opts := api.ListOptions{Selector: in.Selector, Find: in.Find, Limit: in.Limit, After: in.After}
 			found, err := reader.Page(in.Request.call("", ""), in.Request.ref.Scope, opts)
-			return &reply[page[T]]{page[T]{found, in.Request.who, redact, &a.encodedHosts}}, err
+			return &reply{page[T]{found, in.Request.who, redact, &a.encodedHosts}}, err
 		})
 		addWatch(a, route{
 			id: "watch-" + k.plural() + scope.idSuffix, method: http.MethodGet, path: scope.path + "/watch/" + k.plural(),

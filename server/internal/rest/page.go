@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -19,11 +18,6 @@ type page[T any] struct {
 	who    access.Caller
 	redact access.Redactor[T]
 	hosts  *encodedHosts
-}
-
-// Schema implements huma.SchemaProvider.
-func (page[T]) Schema(r huma.Registry) *huma.Schema {
-	return r.Schema(reflect.TypeFor[api.List[T]](), true, "")
 }
 
 func (p page[T]) writeJSON(w io.Writer) error {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -68,25 +69,38 @@ func pathRef(ctx huma.Context) api.Ref {
 
 type plainInput struct{ Request request }
 
-type reply[T any] struct{ Body T }
+// reply is the same type for every route. huma's code for a route is compiled again for each pair of input and output types, at 40 KB a time.
+type reply struct{ Body any }
+
+// replying returns the route with the type of its reply's body in its description.
+func (r route) replying(a *restAPI, body reflect.Type) route {
+	describe := r.describe
+	r.describe = func(op *huma.Operation) {
+		schema := a.huma.OpenAPI().Components.Schemas.Schema(body, true, "")
+		op.Responses = map[string]*huma.Response{strconv.Itoa(cmp.Or(r.status, http.StatusOK)): {Content: content{"application/json": {Schema: schema}}}}
+		if describe != nil {
+			describe(op)
+		}
+	}
+	return r
+}
 
 // add registers a route whose reply is one JSON value.
 func add[In, Out any](a *restAPI, r route, handle func(context.Context, *In) (Out, error)) {
 	redact := access.NewRedactor[Out]()
-	register(a, r, func(ctx context.Context, in *In) (*reply[Out], error) {
+	register(a, r.replying(a, reflect.TypeFor[Out]()), func(ctx context.Context, in *In) (*reply, error) {
 		body, err := handle(ctx, in)
-		out := &reply[Out]{body}
-		if err == nil && !redact(access.CallerOf(ctx), &out.Body) {
+		if err == nil && !redact(access.CallerOf(ctx), &body) {
 			err = api.Errorf(api.CodeNotFound, "there is no such thing in this token's tenant")
 		}
-		return out, err
+		return &reply{body}, err
 	})
 }
 
 // addList registers a route whose reply is a list. It leaves out the items that the caller may not see.
 func addList[In, T any](a *restAPI, r route, handle func(context.Context, *In) (api.List[T], error)) {
 	redact := access.NewRedactor[T]()
-	register(a, r, func(ctx context.Context, in *In) (*reply[api.List[T]], error) {
+	register(a, r.replying(a, reflect.TypeFor[api.List[T]]()), func(ctx context.Context, in *In) (*reply, error) {
 		list, err := handle(ctx, in)
 		if who, all := access.CallerOf(ctx), list.Items; who.Tenant != "" {
 			list.Items = make([]T, 0, len(all))
@@ -96,7 +110,7 @@ func addList[In, T any](a *restAPI, r route, handle func(context.Context, *In) (
 				}
 			}
 		}
-		return &reply[api.List[T]]{list}, err
+		return &reply{list}, err
 	})
 }
 
