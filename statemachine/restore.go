@@ -26,7 +26,9 @@ func (r Restored) apply(m *machine) error {
 	m.doubtSettled()
 	m.endRescue() // the disks may have gone to someone else since
 	m.NextBoot = NextBoot{}
-	m.stoppedOS()
+	if m.stoppedOS(); m.State == api.StateProvisioning && m.Task.Touched { // any sign was from the OS of the deploy that is being dropped
+		m.OS = OS{}
+	}
 	m.DisksAtBackup = m.Disks
 	if m.State == api.StateProvisioning || was.dirty() {
 		m.DisksAtBackup = api.DisksDirty
