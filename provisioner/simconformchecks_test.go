@@ -68,8 +68,12 @@ func (m *simMachine) meddle() {
 // checkChange fails if hostd hands over a change that nobody asked for. It returns the conform that allows it.
 func (m *simMachine) checkChange(c *simChange) *simConform {
 	by := m.host.conform
-	for by != nil && by.previous != nil && by.previous.forgotten && m.askedAt.Before(by.intent.askedAt) { // the call has hung since an earlier conform
-		by = by.previous
+	caller := by
+	for caller != nil && caller.previous != nil && m.askedAt.Before(caller.intent.askedAt) { // the call has hung since an earlier conform
+		caller = caller.previous
+	}
+	if caller != nil && caller.forgotten {
+		by = caller
 	}
 	if why := cmp.Or(m.objection(by, c), m.beyondPlan(by, c)); why != "" {
 		m.s.failf("by surprise: %s was handed %s, but %s", m.name, c.what, why)
