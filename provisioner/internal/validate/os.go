@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"strings"
 	"unicode"
 
 	"github.com/hostd-project/hostd/api"
 	"github.com/hostd-project/hostd/internal/base/jsonsize"
+	"github.com/hostd-project/hostd/internal/base/osname"
 	"github.com/hostd-project/hostd/provisioner/internal/readiness"
 	"github.com/hostd-project/hostd/provisioner/internal/record"
 )
@@ -83,11 +83,9 @@ func ConfigDrive(boot api.FirstBoot) error {
 	return cmp.Or(driveForm(boot.ConfigDrive), networkData(boot.NetworkData, cmp.Or(boot.ConfigDrive, api.ConfigDriveOpenStack)))
 }
 
-var hostnamePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?)*$`)
-
 // FirstBoot checks the data for an OS's first boot.
 func FirstBoot(boot api.FirstBoot) error {
-	if name := boot.Hostname; name != "" && (len(name) > api.MaxNameLength || !hostnamePattern.MatchString(name)) {
+	if name := boot.Hostname; name != "" && !osname.Valid(name) {
 		return api.Errorf(api.CodeInvalid, "host name %.80q: use letters, digits and '-', with up to 63 between dots", name)
 	}
 	for i, key := range boot.SSHKeys {

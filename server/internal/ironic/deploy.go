@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hostd-project/hostd/api"
+	"github.com/hostd-project/hostd/internal/base/osname"
 	"github.com/hostd-project/hostd/internal/nodeapi"
 )
 
@@ -93,14 +94,6 @@ var emptyValue = regexp.MustCompile(`^(|null|""|\{\s*\})$`)
 // given reports whether a client has sent a value, and not one of the spellings of none.
 func given(value json.RawMessage) bool { return !emptyValue.Match(value[:min(len(value), 64)]) }
 
-var hostnameLabel = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$`)
-
-// isHostname reports whether hostd would take a name for an OS. Ironic takes any, so another stays only in the metadata.
-func isHostname(name string) bool {
-	bad := func(label string) bool { return len(label) > 63 || !hostnameLabel.MatchString(label) }
-	return len(name) <= api.MaxNameLength && !slices.ContainsFunc(strings.Split(name, "."), bad)
-}
-
 // firstBoot translates a config drive. What it lacks is empty and not nil, so that a rebuild keeps nothing of the last one.
 func firstBoot(drive json.RawMessage) (api.FirstBoot, error) {
 	boot := api.FirstBoot{ConfigDrive: api.ConfigDriveOpenStack, SSHKeys: []string{}, UserData: []byte{}, NetworkData: []byte{}, MetaData: []byte{}, Drive: []byte{}}
@@ -131,7 +124,8 @@ func firstBoot(drive json.RawMessage) (api.FirstBoot, error) {
 		boot.NetworkData = encode(parts.NetworkData)
 	}
 	boot.MetaData, boot.UserData = encode(parts.MetaData), []byte(object{"": parts.UserData}.text(""))
-	if name := cmp.Or(parts.MetaData.text("hostname"), parts.MetaData.text("local-hostname"), parts.MetaData.text("name")); isHostname(name) {
+	// Ironic takes any name, so one that hostd would refuse stays only in the metadata.
+	if name := cmp.Or(parts.MetaData.text("hostname"), parts.MetaData.text("local-hostname"), parts.MetaData.text("name")); osname.Valid(name) {
 		boot.Hostname = name
 	}
 	return boot, nil

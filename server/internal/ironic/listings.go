@@ -145,15 +145,11 @@ func (r *request) listFirmware() (map[string][]object, error) {
 
 // pickEach shows the fields that the request asks for, or else those in short, or all if that is nil.
 func pickEach[T any](r *request, items []T, short []string) ([]object, error) {
-	wanted, known := wantedFields(r.URL.Query()), objectOf(*new(T))
-	switch detail, err := parseFlag(cmp.Or(r.URL.Query().Get("detail"), "false")); {
-	case err != nil:
+	wanted, err := listedFields(r.URL.Query(), false, short)
+	if err != nil {
 		return nil, err
-	case bool(detail) && wanted != nil:
-		return nil, badRequest("fields and detail cannot be asked for together")
-	case !bool(detail) && wanted == nil:
-		wanted = short
 	}
+	known := objectOf(*new(T))
 	if i := slices.IndexFunc(wanted, func(field string) bool { return known[field] == nil }); i >= 0 {
 		return nil, badRequest("there is no field %.40q", wanted[i])
 	}

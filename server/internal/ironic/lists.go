@@ -108,6 +108,20 @@ func wantedFields(query url.Values) []string {
 	return strings.Split(strings.Join(query["fields"], ","), ",")
 }
 
+// listedFields returns the fields that a list is to show: those that the request names, or else short, or nil for all if it asks for detail.
+func listedFields(query url.Values, detailByDefault bool, short []string) ([]string, error) {
+	wanted := wantedFields(query)
+	switch detail, err := parseFlag(cmp.Or(query.Get("detail"), strconv.FormatBool(detailByDefault))); {
+	case err != nil:
+		return nil, err
+	case bool(detail) && wanted != nil:
+		return nil, badRequest("fields and detail cannot be asked for together")
+	case !bool(detail) && wanted == nil:
+		return short, nil
+	}
+	return wanted, nil
+}
+
 // pick shows the wanted fields of an entry, and its links.
 func pick(r *request, e entry, wanted []string) (object, error) {
 	if wanted == nil {
@@ -164,23 +178,19 @@ func (c collection) parse(r *request) (l listing, _ error) {
 			return l, err
 		}
 	}
-	detail, badDetail := parseFlag(cmp.Or(query.Get("detail"), strconv.FormatBool(strings.HasSuffix(r.URL.Path, "/detail"))))
+	wanted, badFields := listedFields(query, strings.HasSuffix(r.URL.Path, "/detail"), c.short)
 	limit, badLimit := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(api.MaxPageSize)))
 	direction := cmp.Or(query.Get("sort_dir"), "asc")
-	l.wanted, l.sortKey, l.descending, l.limit = wantedFields(query), cmp.Or(query.Get("sort_key"), "id"), direction == "desc", min(limit, api.MaxPageSize)
+	l.wanted, l.sortKey, l.descending, l.limit = wanted, cmp.Or(query.Get("sort_key"), "id"), direction == "desc", min(limit, api.MaxPageSize)
 	switch {
-	case badDetail != nil:
-		return l, badDetail
+	case badFields != nil:
+		return l, badFields
 	case badLimit != nil || limit < 1:
 		return l, badRequest("limit must be a number above zero")
 	case direction != "asc" && !l.descending:
 		return l, badRequest("sort_dir must be asc or desc")
 	case l.sortKey != "id" && !slices.Contains(c.sortKeys, l.sortKey):
 		return l, badRequest("%s cannot be sorted by %.40q", c.name, l.sortKey)
-	case bool(detail) && l.wanted != nil:
-		return l, badRequest("fields and detail cannot be asked for together")
-	case !bool(detail) && l.wanted == nil:
-		l.wanted = c.short
 	}
 	return l, nil
 }

@@ -20,8 +20,8 @@ func (d *draft) followFields() error {
 	if mode := inspectModes[is.inUse().Inspect]; mode != inspectModes[was.inUse().Inspect] {
 		d.spec.Inspect = mode
 	}
-	if is.firmware() != was.firmware() {
-		d.spec.BootMode, d.spec.SecureBoot = is.firmware().mode, is.firmware().secureBoot
+	if wanted := is.firmware(); wanted != was.firmware() {
+		d.spec.BootMode, d.spec.SecureBoot = wanted.mode, wanted.secureBoot
 	}
 	// So that a deploy by hostctl goes to the same disk. An instance's hints are for its own deploy only.
 	if hints, before := is.ownRootDisk(), was.ownRootDisk(); !reflect.DeepEqual(hints, before) && (hints != api.DiskHints{} || reflect.DeepEqual(before, d.spec.RootDisk)) {
